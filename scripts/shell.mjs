@@ -1,0 +1,49 @@
+// What the scripts share: folders, running programs, and failing in one line. It imports no npm package.
+import { spawnSync } from "node:child_process";
+import { existsSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { delimiter, dirname, join, resolve } from "node:path";
+
+export const ROOT = dirname(import.meta.dirname);
+export const CACHE = process.env.RLX_CACHE ?? join(homedir(), ".cache", "rlx");
+export const TARGET = resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target");
+
+export function fail(message) {
+  console.error(`rlx: ${message}`);
+  process.exit(1);
+}
+
+/** The full path of a program on PATH, or undefined. */
+export function which(name, path = process.env.PATH) {
+  const names = process.platform === "win32" ? [`${name}.exe`, `${name}.cmd`] : [name];
+  return path.split(delimiter).flatMap((folder) => names.map((file) => join(folder, file))).find(existsSync);
+}
+
+/** Runs a program in the checkout, showing its output, and says whether it succeeded. */
+export function attempt(program, args, options = {}) {
+  const shell = process.platform === "win32" && program === "npm";
+  return spawnSync(program, args, { cwd: ROOT, stdio: "inherit", shell, ...options }).status === 0;
+}
+
+export function run(program, args, options) {
+  if (!attempt(program, args, options)) fail(`\`${[program, ...args].join(" ").slice(0, 200)}\` failed`);
+}
+
+/** What a program prints, or undefined if it is missing or fails. */
+export function output(program, args, options = {}) {
+  const result = spawnSync(program, args, { cwd: ROOT, encoding: "utf8", ...options });
+  return result.status === 0 ? result.stdout.trim() : undefined;
+}
+
+/** Installs a folder's npm packages if they are missing or older than its lock file. */
+export function installPackages(folder = ROOT) {
+  const changed = (file) => statSync(join(folder, file), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+  if (changed("node_modules/.package-lock.json") >= changed("package-lock.json")) return;
+  run("npm", ["install", "--ignore-scripts", "--no-save"], { cwd: folder });
+}
+
+export function findChromium() {
+  const names = ["chromium", "chromium-browser", "google-chrome", "chrome"];
+  const found = process.env.CHROMIUM ?? names.map((name) => which(name)).find(Boolean);
+  return found ?? fail("install Chromium, or set CHROMIUM to the browser's executable");
+}

@@ -1,0 +1,79 @@
+// Finds the programs that the build needs, and fetches the missing ones into the user's cache folder.
+// Run alone, it prints a PATH that has them all.
+import { existsSync, readFileSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { CACHE, ROOT, attempt, fail, output, which } from "./shell.mjs";
+
+export const WASM_TARGET = "wasm32-unknown-unknown";
+const CONDA = join(CACHE, "conda");
+const CONDA_BIN = join(CONDA, "bin");
+const CONDA_RUST = ["rust", `rust-std-${WASM_TARGET}`, "rust-src"].map((name) => `${name}=1.96.0`);
+
+const prepend = (folder) => (process.env.PATH = folder + delimiter + process.env.PATH);
+const append = (folder) => (process.env.PATH += delimiter + folder);
+
+/** Installers print to stderr, which leaves stdout for this script's answer. */
+function install(program, args) {
+  if (!which(program)) return false;
+  console.error(`rlx: ${program} ${args.join(" ")}`);
+  return attempt(program, args, { stdio: ["ignore", 2, 2] });
+}
+
+function conda(...packages) {
+  const verb = existsSync(join(CONDA, "conda-meta")) ? "install" : "create";
+  return install("micromamba", [verb, "-q", "-y", "-p", CONDA, "-c", "conda-forge", ...packages]);
+}
+
+export const sysroot = () => output("rustc", ["--print", "sysroot"]);
+
+/** The threaded build recompiles the standard library, so it needs the source as well as the target. */
+function rustIsComplete(root) {
+  return Boolean(root) && [WASM_TARGET, "src/rust/library"].every((part) => existsSync(join(root, "lib/rustlib", part)));
+}
+
+export function needRust() {
+  if (rustIsComplete(sysroot())) return;
+  if (!rustIsComplete(CONDA)) {
+    const added = install("rustup", ["target", "add", WASM_TARGET]) && install("rustup", ["component", "add", "rust-src"]);
+    if (added && rustIsComplete(sysroot())) return;
+    if (!conda(...CONDA_RUST)) fail("install rustup (https://rustup.rs) or micromamba, then run this again");
+  }
+  prepend(CONDA_BIN);
+}
+
+/** The CLI and the crate share a private format, so their versions must be equal. */
+export function needWasmBindgen() {
+  const version = /name = "wasm-bindgen"\r?\nversion = "(.+)"/.exec(readFileSync(join(ROOT, "Cargo.lock"), "utf8"))[1];
+  const ready = () => output("wasm-bindgen", ["--version"])?.split(" ")[1] === version;
+  if (ready()) return;
+  const root = join(CACHE, `wasm-bindgen-${version}`);
+  prepend(join(root, "bin"));
+  if (ready() || install("cargo", ["install", "wasm-bindgen-cli", "--version", version, "--root", root])) return;
+  fail(`install wasm-bindgen: cargo install wasm-bindgen-cli --version ${version}`);
+}
+
+/** Older ones, such as Debian 12's, cannot read what rustc now writes. */
+const OLDEST_BINARYEN = 116;
+
+export function needWasmOpt() {
+  const prefix = join(CACHE, "binaryen");
+  const find = () =>
+    [process.env.PATH, CONDA_BIN, join(prefix, "node_modules/.bin")]
+      .map((path) => which("wasm-opt", path))
+      .find((file) => file && Number(/\d+/.exec(output(file, ["--version"]))) >= OLDEST_BINARYEN);
+  if (!find() && !conda("binaryen")) install("npm", ["install", "--prefix", prefix, "binaryen"]);
+  return find() ?? fail(`install wasm-opt from binaryen ${OLDEST_BINARYEN} or later`);
+}
+
+export function needWasmPack() {
+  const root = join(CACHE, "wasm-pack");
+  // Last on PATH, so that conda's compiler does not hide rustup's.
+  [CONDA_BIN, join(root, "bin")].forEach(append);
+  if (which("wasm-pack") || conda("wasm-pack") || install("cargo", ["install", "wasm-pack", "--root", root])) return;
+  fail("install wasm-pack: cargo install wasm-pack");
+}
+
+if (process.argv[1] === import.meta.filename) {
+  for (const need of [needRust, needWasmBindgen, needWasmOpt, needWasmPack]) need();
+  console.log(process.env.PATH);
+}
