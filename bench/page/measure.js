@@ -1,0 +1,92 @@
+// Reads the URL query, times one workload and POSTs the result to /result.
+
+const query = new URLSearchParams(location.search);
+const config = {
+  peer: query.get("peer"),
+  backend: query.get("backend") ?? "wasm",
+  workload: query.get("workload") ?? "op:matmul",
+  threads: Number(query.get("threads") ?? 1),
+  variant: query.get("variant") ?? "",
+  burst: Number(query.get("burst") ?? 1),
+  /** Time the first call alone, with the set-up before it. */
+  once: query.has("once"),
+};
+const BUDGET_MS = Number(query.get("budget") ?? 2000);
+const MIN_SAMPLES = 5;
+const CAP_MS = 20000;
+const MIN_SAMPLE_MS = 10; // performance.now() ticks at 0.1 ms without cross-origin isolation
+const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+export const log = (text) => fetch("/log", { method: "POST", body: text });
+
+/** Values spread over the output: enough to see that peers agree. */
+function probe(data) {
+  const count = Math.min(8, data.length);
+  const at = (i) => data[Math.floor((i * (data.length - 1)) / Math.max(count - 1, 1))];
+  return Array.from({ length: count }, (_, i) => Number(at(i).toPrecision(6)));
+}
+
+/** `step(computed)` resolves to the output as a typed array; it may call `computed()` just before the readback. */
+async function measure(step, setupMs) {
+  const answers = [];
+  async function sample(repeats) {
+    let compute = 0;
+    const start = performance.now();
+    for (let i = 0; i < repeats; i++) {
+      const called = performance.now();
+      const output = await step(() => (compute += performance.now() - called));
+      // A loss changes from step to step, and the later ones vouch for the gradients.
+      if (answers.length < (output.length === 1 ? 3 : 1)) answers.push(probe(output));
+    }
+    return (compute || performance.now() - start) / repeats / config.burst;
+  }
+  const start = performance.now();
+  const elapsed = () => performance.now() - start;
+  const firstMs = await sample(1);
+  if (config.once) return { ms: setupMs + firstMs, setupMs, checks: answers.flat() };
+
+  const warm = [firstMs];
+  const warmUntil = elapsed() + BUDGET_MS / 3;
+  if (firstMs < CAP_MS / 5) while (elapsed() < warmUntil) warm.push(await sample(1));
+  const repeats = Math.ceil(MIN_SAMPLE_MS / Math.max(median(warm.slice(-9)) * config.burst, 0.1));
+
+  const samples = [];
+  const until = elapsed() + BUDGET_MS;
+  while ((samples.length < MIN_SAMPLES || elapsed() < until) && elapsed() < CAP_MS) samples.push(await sample(repeats));
+  // With no samples, only the cold first call fitted under the cap.
+  return { ms: median(samples) ?? firstMs, samples: samples.length, firstMs, checks: answers.flat() };
+}
+
+async function gpuName(backend) {
+  if (backend === "webgpu") {
+    const info = (await navigator.gpu?.requestAdapter())?.info;
+    return info && `${info.vendor} ${info.architecture} ${info.description}`.trim();
+  }
+  if (backend === "webgl") {
+    const gl = new OffscreenCanvas(1, 1).getContext("webgl2");
+    return gl?.getParameter(gl.getExtension("WEBGL_debug_renderer_info").UNMASKED_RENDERER_WEBGL);
+  }
+}
+
+/**
+ * `peer.init(config)` and `peer.finish()` return facts to record. For the workload KIND:NAME:SIZE,
+ * `peer[KIND](NAME, SIZE, config)` sets it up and returns a step function.
+ */
+export async function run(peer) {
+  const result = { ...config };
+  try {
+    const [kind, name, size] = config.workload.split(":");
+    if (!peer[kind]) throw new Error(`${config.peer} has no "${kind}" workloads`);
+    if (config.threads > 1 && !crossOriginIsolated) throw new Error("threads > 1 needs COOP/COEP headers");
+    Object.assign(result, await peer.init(config));
+    const start = performance.now();
+    const step = await peer[kind](name, size, config);
+    Object.assign(result, await measure(step, performance.now() - start));
+    Object.assign(result, await peer.finish?.({ profile: query.get("profile") === "1" }));
+  } catch (error) {
+    result.error = String(error?.message ?? error).slice(0, 400);
+  }
+  result.gpu = await gpuName(config.backend).catch(String);
+  document.getElementById("out").textContent = JSON.stringify(result, null, 2);
+  await fetch("/result", { method: "POST", body: JSON.stringify(result) });
+}

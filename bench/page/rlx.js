@@ -1,0 +1,137 @@
+// Rlx, through its public interface alone. Backends: wasm (its "cpu"), webgl, webgpu.
+// variant=simd128 forces the build that Safari gets; variant=onnx imports the model instead of using the built-in one.
+import Rlx from "./rlx/rlx.js";
+import { log, run } from "./measure.js";
+import {
+  LEARNING_RATE, ONNX_FILES, inferenceInputs, opInputs, takeIndices, trainingData, uniform,
+} from "./workloads.js";
+
+let rlx;
+let options;
+/** Set by each workload: one run's time per kernel. */
+let profileOnce;
+const facts = {};
+// Held to the end, so that the memory figure does not depend on the garbage collector.
+const alive = [];
+
+const memory = () => ({ device: rlx.memory()[options.backend], heap: rlx.heapBytes() });
+
+function trainerFor(slug, batch) {
+  const { layers, x, labels } = trainingData(slug, batch);
+  const tensors = layers.flatMap(({ w, b }) => [w, b]);
+  const model = rlx.model(slug, options);
+  model.setWeights(Object.fromEntries(rlx.modelInfo(slug).paramNames.map((name, i) => [name, tensors[i]])));
+  const trainer = model.trainer({ loss: "crossEntropy", optimizer: "sgd", lr: LEARNING_RATE });
+  alive.push(trainer);
+  profileOnce = () => trainer.profile(x, labels);
+  return async (steps) => {
+    for (let i = 0; i < steps; i++) await trainer.step(x, labels);
+    return [await trainer.loss()];
+  };
+}
+
+/** The least time of each kernel over a few runs. */
+async function steadyProfile() {
+  const runs = [];
+  for (let i = 0; i < 5; i++) runs.push(await profileOnce());
+  return runs[0].map(({ kernel }, i) => ({ kernel, ms: Number(Math.min(...runs.map((r) => r[i].ms)).toFixed(4)) }));
+}
+
+run({
+  async init({ backend, threads, variant }) {
+    rlx = await Rlx.init({ threads, webgpu: backend === "webgpu", relaxedSimd: variant !== "simd128" });
+    if (rlx.threads !== threads) throw new Error(`asked for ${threads} threads and got ${rlx.threads}`);
+    options = { backend: backend === "wasm" ? "cpu" : backend };
+    return { build: rlx.build };
+  },
+
+  async finish({ profile }) {
+    return { ...facts, memory: memory(), ...(profile && profileOnce && { profile: await steadyProfile() }) };
+  },
+
+  train(slug, batch, { burst }) {
+    const train = trainerFor(slug, Number(batch));
+    return () => train(burst);
+  },
+
+  soak(slug, steps) {
+    const train = trainerFor(slug, 8);
+    return async () => {
+      let loss = await train(100);
+      facts.early = memory();
+      for (let done = 100; done < steps; done += 100) {
+        loss = await train(100);
+        if (done % 20000 === 0) await log(`soak: step ${done}, ${JSON.stringify(memory())}`);
+      }
+      return loss;
+    };
+  },
+
+  /** Five nodes to a layer, among them a product and a reduction, so that they cannot fuse into one kernel. */
+  compile(nodes) {
+    const session = rlx.session(options);
+    const weight = session.variable(uniform([16, 16], 1, 0.4));
+    const inputs = { x: uniform([8, 16], 0) };
+    const program = session.compile(({ x }) => {
+      for (let made = 0; made < nodes; made += 5) {
+        const y = x.matmul(weight).tanh().add(x);
+        x = y.sub(y.max(-1, true));
+      }
+      return { x };
+    });
+    return async () => (await program.run(inputs)).x.data;
+  },
+
+  async infer(name, size, { variant }) {
+    const inputs = inferenceInputs(name, size);
+    const load = { ...options, cache: false };
+    if (variant === "onnx") {
+      const model = await rlx.loadOnnx(new URL(ONNX_FILES[name], location.href), load);
+      alive.push(model);
+      profileOnce = model.profile?.bind(model, inputs);
+      return async () => (await model.run(inputs))[model.outputs[0].name].data;
+    }
+    const folder = new URL(`models/${name}/`, location.href);
+    if (name === "resnet18") {
+      const model = await rlx.loadResNet(folder, load);
+      profileOnce = () => model.profile(inputs.input);
+      return async () => (await model.predict(inputs.input)).data;
+    }
+    const bert = await rlx.loadBert(folder, load);
+    const tokens = { inputIds: inputs.input_ids, attentionMask: inputs.attention_mask };
+    profileOnce = () => bert.profile(tokens);
+    return async () => (await bert.forward(tokens)).data;
+  },
+
+  op(name, _, { burst }) {
+    const session = rlx.session(options);
+    const [a, b] = opInputs(name).map((input) => session.variable(input));
+    const indices = takeIndices().map((data) => session.variable({ data, shape: [data.length] }));
+    const [op, shape = a.shape] = {
+      matmul: [() => a.matmul(b)],
+      "matmul-4096": [() => a.matmul(b)],
+      add: [() => a.add(b)],
+      "add-transposed": [() => a.transpose(1, 2).add(b)],
+      "add-vector": [() => a.add(b)],
+      "add-column": [() => a.add(b)],
+      negative: [() => a.neg()],
+      exp: [() => a.exp()],
+      logsumexp: [() => a.logsumexp(-1), [64, 10]],
+      take: [(i) => a.take(indices[i]), [10, 500]],
+      "reshape-transposed": [() => a.permute([1, 0, 2]).reshape([-1]), [256 * 256 * 128]],
+    }[name];
+    const count = name === "take" ? indices.length : 1;
+    const outputs = Array.from({ length: count }, () => session.variable(uniform(shape, 0)));
+    const program = session.compile((_, g) => {
+      outputs.forEach((output, i) => g.assign(output, op(i)));
+      return {};
+    });
+    profileOnce = () => program.profile({});
+    return async (computed) => {
+      await Promise.all(Array.from({ length: burst }, () => program.run()));
+      await session.finish();
+      computed();
+      return (await Promise.all(outputs.map((output) => output.read())))[0].data;
+    };
+  },
+});

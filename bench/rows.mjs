@@ -1,0 +1,134 @@
+// The rows of the benchmark table and their targets. A case is one page load: the query of page/index.html.
+import { MODELS, OPS } from "./page/workloads.js";
+
+const DEFAULTS = { peer: "rlx", backend: "wasm", workload: "", threads: 1, variant: "", burst: 1, once: false };
+
+/** The same string for a case and for a result that it posted. */
+export function queryOf(item) {
+  const differing = Object.keys(DEFAULTS).filter((key) => key === "peer" || (item[key] ?? DEFAULTS[key]) !== DEFAULTS[key]);
+  return differing.map((key) => `${key}=${item[key]}`).join("&");
+}
+
+/** `target` is the least allowed ratio of the fastest rival's time to ours. Rivals inherit what they do not name. */
+function race(id, ours, rivals, target, work = {}) {
+  const cases = rivals.map((rival) => ({ ...ours, variant: "", ...rival }));
+  return { id, cases: [{ peer: "rlx", ...ours }, ...cases.map((c) => ({ peer: "rlx", ...c }))], target, ...work };
+}
+
+/** `judge` gets the cases' results and returns [what was found, the target, whether it is met]. */
+const limit = (id, cases, judge, work = {}) => ({ id, cases: cases.map((c) => ({ peer: "rlx", ...c })), judge, ...work });
+
+const BACKENDS = { cpu: "wasm", webgpu: "webgpu", webgl: "webgl" };
+const modes = (peer, ...variants) => variants.map((variant) => ({ peer, variant }));
+const ORT = modes("ort", "");
+const OP_PEERS = [...modes("tfjs", ""), ...modes("jax", "", "eager"), ...ORT];
+
+function trainingPeers(backend, slug) {
+  if (backend !== "cpu") return [...modes("tfjs", "", "fused"), ...modes("jax", "")];
+  if (slug === "mnist-mlp") return [...modes("tfjs", "", "fused"), ...modes("jax", "", "sync")];
+  // TensorFlow.js's wasm backend cannot train a convolution, which leaves its plain JavaScript one.
+  return [{ peer: "tfjs", backend: "cpu" }, ...modes("jax", "", "eager")];
+}
+
+/** Output pixels of each layer. A step is the forward pass and two gradients, less the first layer's input gradient. */
+const PIXELS = {
+  "mnist-mlp": [1, 1],
+  "mnist-cnn": [676, 121, 1],
+  "cifar-cnn": [1024, 256, 64, 1],
+  resnet: [1024, 1024, 1024, 256, 256, 256, 1],
+};
+const product = (shape) => shape.reduce((a, b) => a * b, 1);
+const stepFlops = (slug, batch) =>
+  batch * MODELS[slug].weights.reduce((sum, shape, i) => sum + 2 * product(shape) * PIXELS[slug][i] * (i ? 3 : 2), 0);
+
+function train(backend, slug, batch, target) {
+  const ours = { backend: BACKENDS[backend], workload: `train:${slug}:${batch}`, burst: backend === "cpu" ? 1 : 20 };
+  const work = { flops: stepFlops(slug, batch) };
+  return race(`${backend}/train/${slug}/${batch}`, ours, trainingPeers(backend, slug), target, work);
+}
+
+function inferenceFlops(model, size) {
+  const [batch, length] = size.split("x").map(Number);
+  if (model === "minilm") return batch * length * 6 * (2 * 12 * 384 ** 2 + 4 * length * 384);
+  return batch * { resnet18: 3.63e9, mobilenet: 0.6e9 }[model];
+}
+
+function infer(group, model, size, target, { variant, rivals = ORT } = {}) {
+  const ours = { backend: BACKENDS[group.split("/")[0]], workload: `infer:${model}:${size}`, variant };
+  return race(`${group}/${model}/${size}`, ours, rivals, target, { flops: inferenceFlops(model, size) });
+}
+
+const MATMUL = { flops: 2 * 1024 ** 3 };
+const OP_TARGETS = { matmul: 1.4, logsumexp: 3, "add-transposed": 2, exp: 2, take: 2 };
+const operation = (name) =>
+  race(`cpu/op/${name}`, { workload: `op:${name}` }, OP_PEERS, OP_TARGETS[name] ?? 1, name === "matmul" ? MATMUL : {});
+
+const twoThreads = (name, workload) => race(`cpu/threads/${name}`, { workload, threads: 2 }, [{ threads: 1 }], 1.7);
+
+function firstStep(backend) {
+  // On the CPU the peers need over a minute at batch 64.
+  const batch = backend === "cpu" ? 1 : 64;
+  const ours = { backend: BACKENDS[backend], workload: `train:resnet:${batch}`, once: true };
+  return race(`${backend}/first-step/resnet/${batch}`, ours, trainingPeers(backend, "resnet"), 1.5);
+}
+
+function scaling(backend) {
+  const burst = backend === "cpu" ? 1 : 20;
+  const cases = [320, 32].map((batch) => ({ backend: BACKENDS[backend], workload: `train:cifar-cnn:${batch}`, burst }));
+  return limit(`${backend}/scaling/cifar-cnn/320`, cases, (large, small) => {
+    const [time, memory] = [large.ms / small.ms, large.memory.device / small.memory.device];
+    return [`${time.toFixed(1)}× the time and ${memory.toFixed(1)}× the memory of batch 32`, "≤ 11×", time <= 11 && memory <= 11];
+  });
+}
+
+function soak(backend) {
+  const cases = [{ backend: BACKENDS[backend], workload: "soak:mnist-cnn:100000", once: true }];
+  return limit(`${backend}/soak/mnist-cnn/100000`, cases, ({ early, memory, checks: [loss] }) => {
+    const [device, heap] = [memory.device - early.device, memory.heap - early.heap];
+    const flat = device <= 0 && heap <= 0 && Number.isFinite(loss);
+    return [`after step 100: device +${device} B, wasm +${heap} B`, "flat", flat];
+  }, { slow: true });
+}
+
+const BUILT_IN_OR_ORT = { variant: "onnx", rivals: [{ peer: "rlx" }, ...ORT] };
+
+export const ROWS = [
+  ...[1, 64].flatMap((batch) => [train("cpu", "cifar-cnn", batch, 30), train("cpu", "resnet", batch, 60)]),
+  train("cpu", "mnist-cnn", 64, 20),
+  train("cpu", "mnist-mlp", 1, 3),
+  train("cpu", "mnist-mlp", 64, 1.5),
+  infer("cpu/infer", "minilm", "1x128", 1.3),
+  infer("cpu/infer", "minilm", "16x32", 1.3),
+  infer("cpu/infer", "resnet18", "1", 1.3),
+  ...Object.keys(OPS).filter((name) => name !== "matmul-4096").map(operation),
+  race("cpu/simd128/matmul", { workload: "op:matmul", variant: "simd128" }, OP_PEERS, 1, MATMUL),
+  twoThreads("matmul", "op:matmul"),
+  twoThreads("minilm/1x128", "infer:minilm:1x128"),
+  twoThreads("cifar-cnn/64", "train:cifar-cnn:64"),
+  // Within 10% of the built-in model.
+  infer("cpu/onnx", "minilm", "1x128", 0.91, BUILT_IN_OR_ORT),
+  infer("cpu/onnx", "resnet18", "1", 0.91, BUILT_IN_OR_ORT),
+  infer("cpu/onnx", "mobilenet", "1", 1, { variant: "onnx" }),
+  limit("cpu/compile/5000", [{ workload: "compile:5000", once: true }], ({ ms }) =>
+    ["traced, compiled and run", "< 1000 ms", ms < 1000]),
+
+  ...Object.keys(MODELS).map((slug) => train("webgpu", slug, 64, 3)),
+  infer("webgpu/infer", "minilm", "1x128", 2),
+  infer("webgpu/infer", "minilm", "32x128", 2),
+  infer("webgpu/infer", "resnet18", "1", 1.5),
+  infer("webgpu/onnx", "minilm", "1x128", 0.91, BUILT_IN_OR_ORT),
+  infer("webgpu/onnx", "resnet18", "1", 0.91, BUILT_IN_OR_ORT),
+  limit("webgpu/op/matmul-4096", [{ backend: "webgpu", workload: "op:matmul-4096", burst: 20 }], ({ ms }) => {
+    const teraflops = (2 * 4096 ** 3) / ms / 1e9;
+    return [`${teraflops.toFixed(1)} TFLOP/s`, "≥ 25 on an H100", teraflops >= 25];
+  }, { flops: 2 * 4096 ** 3 }),
+
+  ...Object.keys(MODELS).map((slug) => train("webgl", slug, 64, slug === "mnist-mlp" ? 1.5 : 5)),
+  ...[firstStep, scaling, soak].flatMap((row) => Object.keys(BACKENDS).map(row)),
+];
+
+/** The rows whose id holds one of the filters. A slow row runs only when a filter says "soak". */
+export function selectRows(filters) {
+  const chosen = (row, filter) => row.id.includes(filter) && (!row.slow || filter.includes("soak"));
+  return ROWS.filter((row) => (filters.length ? filters : [""]).some((filter) => chosen(row, filter)));
+}

@@ -1,0 +1,145 @@
+// `npm run bench`: runs Rlx and its peers in turn, each case in a fresh headless Chromium, and prints the table.
+import { appendFileSync, existsSync } from "node:fs";
+import { cpus } from "node:os";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { parseArgs } from "node:util";
+import { chromium } from "playwright-core";
+import { downloadModel } from "../scripts/models.mjs";
+import { serve } from "../scripts/serve.mjs";
+import { CACHE, ROOT, attempt, fail, findChromium } from "../scripts/shell.mjs";
+import { fastest, parseCeilings, report } from "./report.mjs";
+import { queryOf, selectRows } from "./rows.mjs";
+import { buildSite } from "./site.mjs";
+
+const { values: options, positionals: filters } = parseArgs({
+  allowPositionals: true,
+  options: {
+    repeat: { type: "string", default: "3" },
+    budget: { type: "string", default: "2000" },
+    dist: { type: "string", default: join(ROOT, "pkg/dist") },
+    out: { type: "string" },
+    ceiling: { type: "string" },
+    ...Object.fromEntries(["list", "ours", "profile", "random-weights", "software-gpu"].map((f) => [f, { type: "boolean" }])),
+  },
+});
+
+const FLAGS = [
+  "--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic", "--no-first-run",
+  "--enable-unsafe-webgpu", options["software-gpu"] ? "--enable-unsafe-swiftshader" : "--enable-gpu",
+];
+const CASE_LIMIT_MS = 60_000;
+const SOAK_LIMIT_MS = 3_600_000;
+/** A peer's mode that took this many times its best mode's time is not run again. */
+const HOPELESS = 1.5;
+
+const launch = () => chromium.launch({ executablePath: findChromium(), args: FLAGS });
+
+/** Real MiniLM from the hub, so that its ONNX graph is an exporter's own; the other models with random weights. */
+async function modelMounts(cases) {
+  const needed = new Set(cases.map(({ workload }) => /^infer:(\w+)/.exec(workload)?.[1]).filter(Boolean));
+  const random = join(CACHE, "bench-models");
+  const mounts = { "/models/": random };
+  if (!options["random-weights"] && needed.delete("minilm")) {
+    const files = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"];
+    mounts["/models/minilm/"] = await downloadModel("sentence-transformers/all-MiniLM-L6-v2", files);
+    mounts["/models/minilm-onnx/"] = join(await downloadModel("Xenova/all-MiniLM-L6-v2", ["onnx/model.onnx"]), "onnx");
+  }
+  if (needed.size && !attempt(process.env.PYTHON ?? "python3", ["bench/host/models.py", random, ...needed])) {
+    fail("these rows need Python with numpy: pip install numpy, or set PYTHON");
+  }
+  return mounts;
+}
+
+async function hasHardwareGpu(url) {
+  const browser = await launch();
+  try {
+    const page = await browser.newPage();
+    await page.goto(`${url}index.html`);
+    return await page.evaluate(async () => (await navigator.gpu?.requestAdapter())?.info.isFallbackAdapter === false);
+  } finally {
+    await browser.close();
+  }
+}
+
+/** Chromium's own start-up keeps a core busy for a while. */
+async function waitForIdle() {
+  const busyMs = () => cpus().reduce((sum, { times }) => sum + times.user + times.nice + times.sys, 0);
+  for (let tries = 0; tries < 10; tries++) {
+    const before = busyMs();
+    await sleep(300);
+    if (busyMs() - before < 100) return;
+  }
+}
+
+let deliver;
+async function receive(request, response) {
+  if (request.method !== "POST") return false;
+  const body = await text(request);
+  response.end();
+  if (request.url === "/result") deliver?.(JSON.parse(body));
+  else console.error(body);
+  return true;
+}
+
+async function runCase(url, item, limitMs) {
+  const browser = await launch();
+  let timer;
+  try {
+    const page = await browser.newPage();
+    await waitForIdle();
+    const posted = new Promise((resolve) => (deliver = resolve));
+    page.on("crash", () => deliver({ error: "the tab crashed" }));
+    // A first call may take all of the limit; the extra time is for loading.
+    timer = setTimeout(deliver, limitMs + 5000, { error: "too slow", overMs: limitMs / (item.burst ?? 1) });
+    const extra = `&budget=${options.budget}${options.profile ? "&profile=1" : ""}`;
+    await page.goto(`${url}index.html?${queryOf(item)}${extra}`, { waitUntil: "commit" });
+    return { peer: item.peer, ...item, ...(await posted) };
+  } finally {
+    clearTimeout(timer);
+    await browser.close();
+  }
+}
+
+function worthRepeating(item, row, results) {
+  const of = (cases) => fastest(results.filter((result) => cases.some((c) => queryOf(c) === queryOf(result))));
+  const own = of([item]);
+  if (own.error || row.slow) return false;
+  return item.peer === "rlx" || own.ms < HOPELESS * of(row.cases.filter(({ peer }) => peer === item.peer)).ms;
+}
+
+let rows = selectRows(filters);
+if (!rows.length) fail(`no row matches ${filters.join(" or ")}: see \`npm run bench -- --list\``);
+if (options.list) {
+  console.log(rows.map(({ id }) => id).join("\n"));
+  process.exit();
+}
+if (!existsSync(join(options.dist, "rlx.js"))) fail("run `npm run build` first");
+
+const mounts = { "/": await buildSite(), "/rlx/": options.dist, ...(await modelMounts(rows.flatMap((row) => row.cases))) };
+const server = await serve({ mounts, isolate: true, handle: receive });
+const onCpu = ({ id }) => id.startsWith("cpu/");
+if (!rows.every(onCpu) && !options["software-gpu"] && !(await hasHardwareGpu(server.url))) {
+  console.error("There is no hardware GPU, so its rows are left out. --software-gpu runs them, to check answers only.");
+  rows = rows.filter(onCpu);
+}
+
+const results = [];
+for (const row of rows) {
+  const mine = [];
+  for (let round = 0; round < Number(options.repeat); round++) {
+    for (const item of row.cases.filter(({ peer }) => !options.ours || peer === "rlx")) {
+      if (round && !worthRepeating(item, row, mine)) continue;
+      const result = await runCase(server.url, item, row.slow ? SOAK_LIMIT_MS : CASE_LIMIT_MS);
+      mine.push(result);
+      if (options.out) appendFileSync(options.out, `${JSON.stringify(result)}\n`);
+      console.error(`${queryOf(item)}: ${result.error ?? `${result.ms.toFixed(3)} ms`}`);
+    }
+  }
+  results.push(...mine);
+}
+await server.close();
+const table = report(results, { rows, ceilings: parseCeilings(options.ceiling) });
+console.log(`${table.text}\n- Processor: ${cpus()[0].model}, ${cpus().length} cores`);
+process.exitCode = table.sound ? 0 : 1;
