@@ -1,0 +1,69 @@
+// Browsers and devices unlike the one at hand, imitated by scripts that run before the page's own.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { assertPassed, runSuite } from "./harness.mjs";
+
+const withScript = (script, filter) => ({ before: (page) => page.addInitScript(script), query: { filter } });
+
+function rejectNewerLimits() {
+  const isNewer = (name) => /In(Vertex|Fragment)Stage$/.test(name);
+  for (const name of Object.keys(GPUSupportedLimits.prototype).filter(isNewer)) {
+    delete GPUSupportedLimits.prototype[name];
+  }
+  const { requestDevice } = GPUAdapter.prototype;
+  GPUAdapter.prototype.requestDevice = async function (descriptor) {
+    const limits = Object.entries(descriptor?.requiredLimits ?? {});
+    const unknown = limits.find(([name, value]) => value !== undefined && !(name in this.limits));
+    if (unknown) throw new DOMException(`${unknown[0]} is not a limit`, "OperationError");
+    return requestDevice.call(this, descriptor);
+  };
+}
+
+function defaultLimits() {
+  const defaults = { maxBufferSize: 2 ** 28, maxStorageBufferBindingSize: 2 ** 27, maxStorageBuffersPerShaderStage: 8 };
+  for (const [name, value] of Object.entries(defaults)) {
+    Object.defineProperty(GPUSupportedLimits.prototype, name, { get: () => value });
+  }
+  const { requestDevice } = GPUAdapter.prototype;
+  GPUAdapter.prototype.requestDevice = function (descriptor) {
+    return requestDevice.call(this, { ...descriptor, requiredLimits: {} });
+  };
+}
+
+function capTextures() {
+  const { getParameter, MAX_TEXTURE_SIZE } = WebGL2RenderingContext.prototype;
+  WebGL2RenderingContext.prototype.getParameter = function (name) {
+    return name === MAX_TEXTURE_SIZE ? 2048 : getParameter.call(this, name);
+  };
+}
+
+function removeGpus() {
+  delete Object.getPrototypeOf(navigator).gpu;
+  for (const canvas of [HTMLCanvasElement, OffscreenCanvas]) canvas.prototype.getContext = () => null;
+}
+
+test("WebGPU starts in a browser that rejects limit names it does not know", async (t) => {
+  assertPassed(t, await runSuite("vision", { backend: "webgpu" }, withScript(rejectNewerLimits, "mnist-mlp")));
+});
+
+test("WebGPU with only the default limits", async (t) => {
+  assertPassed(t, await runSuite("edge-cases", { backend: "webgpu" }, withScript(defaultLimits, "limit|bindings")));
+});
+
+test("WebGL with textures of at most 2048 by 2048", async (t) => {
+  assertPassed(t, await runSuite("edge-cases", { backend: "webgl" }, withScript(capTextures, "limit|long sums")));
+});
+
+test("a browser with no GPU", async (t) => {
+  assertPassed(t, await runSuite("without-gpu", { backend: "cpu" }, withScript(removeGpus)));
+});
+
+test("results do not depend on the number of threads", async (t) => {
+  const summaries = [];
+  for (const threads of [1, 2, 3]) {
+    summaries.push(await runSuite("digest", { backend: "cpu", build: "threads", threads }));
+    assertPassed(t, summaries.at(-1));
+    assert.equal(summaries.at(-1).threads, threads);
+    assert.deepEqual(summaries.at(-1).figures, summaries[0].figures);
+  }
+});
