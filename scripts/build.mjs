@@ -5,7 +5,7 @@ import { basename, join, posix, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { publish, readFiles } from "./files.mjs";
 import { ROOT, fail, installPackages, run } from "./shell.mjs";
-import { BUILDS, compile, stageOf } from "./wasm.mjs";
+import { BACKENDS, BUILDS, compile, stageOf } from "./wasm.mjs";
 
 const USAGE = `npm run build -- [options]
   --no-webgpu, --no-webgl  leave a backend out
@@ -16,7 +16,6 @@ const USAGE = `npm run build -- [options]
   --js                     compile no Rust; bundle the SDK with the earlier output`;
 
 const SOURCE = join(ROOT, "pkg/src");
-const BACKENDS = ["webgpu", "webgl"];
 
 function readOptions() {
   const switches = ["no-webgpu", "no-webgl", "no-opt", "no-types", "js", "help"].map((name) => [name, { type: "boolean" }]);

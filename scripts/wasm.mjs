@@ -27,12 +27,15 @@ const BASELINE = [
 // would stay in the baseline tier for the whole of the first large multiplication.
 const WASM_OPT = ["-O3", "--one-caller-inline-max-function-size", "0", "--strip-debug", "--strip-producers"];
 
+export const BACKENDS = ["webgpu", "webgl"];
+const labelOf = (name, backends) => [name, ...BACKENDS.filter((b) => !backends.includes(b))].join("-no-");
+
 /** Where a build's glue and wasm wait to be bundled. */
-export const stageOf = (name, backends) => join(TARGET, "stage", [name, ...backends].join("-"));
+export const stageOf = (name, backends) => join(TARGET, "stage", labelOf(name, backends));
 
 function cargo(name, backends) {
   const { features, shared } = BUILDS[name];
-  const folder = join(TARGET, name);
+  const folder = join(TARGET, labelOf(name, backends));
   const flags = [
     `-Ctarget-feature=${features}`,
     ...(shared ? SHARED_MEMORY.map((argument) => `-Clink-arg=${argument}`) : []),

@@ -88,6 +88,8 @@ function* pieces(paragraph: string): Generator<string> {
 export function splitPassages(text: string): string[] {
   return text
     .normalize("NFC")
+    // eslint-disable-next-line no-control-regex -- a terminal's colour codes, in a saved log
+    .replace(/\x1b\[[\d;]*[A-Za-z]/g, "")
     // \r\r\n is what writing CRLF text through a Windows text stream leaves.
     .replace(/\r{0,2}\n|[\r\v\u0085\u2028]/g, "\n")
     .replace(/[\f\u2029]/g, "\n\n")

@@ -1,0 +1,111 @@
+// `npm run size`: what a page downloads to train a model, and which parts of the Rust code take the space.
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { gzipSync } from "node:zlib";
+import { chromium } from "playwright-core";
+import { serve } from "./serve.mjs";
+import { ROOT, TARGET, findChromium } from "./shell.mjs";
+import { WASM_TARGET } from "./toolchain.mjs";
+
+/** Gzipped bytes of JavaScript and wasm together. */
+export const BUDGET = 350_000;
+const DIST = join(ROOT, "pkg/dist");
+const INIT = { simd: { relaxedSimd: false }, relaxed: {}, threads: { threads: 2 } };
+
+async function trainOneStep(options) {
+  const rlx = await (await import("./rlx.js")).default.init(options);
+  const model = rlx.model((x, nn) => nn.linear("fc", nn.conv2d("conv", x, 4, 3).relu().flatten(1), 2), { input: [1, 4, 4] });
+  const data = { x: { data: new Float32Array(16), shape: [1, 1, 4, 4] }, y: { data: [1], shape: [1] } };
+  await model.trainer({ loss: "crossEntropy", optimizer: "adam", lr: 0.01 }).fit(data);
+  await model.save();
+}
+
+async function filesFetched(browser, build) {
+  const names = new Set();
+  const headers = (path) => {
+    if (/\.(js|wasm)$/.test(path)) names.add(path.slice(1));
+  };
+  const server = await serve({ mounts: { "/": DIST }, isolate: build === "threads", headers });
+  try {
+    const page = await browser.newPage();
+    // Any document on the origin will do, and there is no page in pkg/dist.
+    await page.goto(`${server.url}blank`);
+    await page.evaluate(trainOneStep, INIT[build]);
+    await page.close();
+  } finally {
+    await server.close();
+  }
+  return [...names].map((name) => ({ name, gzipped: gzipSync(readFileSync(join(DIST, name)), { level: 9 }).length }));
+}
+
+/** For each build, the files that a real page asked for. */
+export async function downloads() {
+  const browser = await chromium.launch({ executablePath: findChromium() });
+  try {
+    const found = {};
+    for (const build of Object.keys(INIT)) found[build] = await filesFetched(browser, build);
+    return found;
+  } finally {
+    await browser.close();
+  }
+}
+
+/** Reads a wasm file's LEB128 numbers and length-prefixed parts in order. */
+function reader(bytes, at = 0) {
+  const number = () => {
+    let value = 0;
+    for (let scale = 1; ; scale *= 128) {
+      value += (bytes[at] & 127) * scale;
+      if (bytes[at++] < 128) return value;
+    }
+  };
+  const part = (length = number()) => bytes.subarray(at, (at += length));
+  const list = (item) => Array.from({ length: number() }, item);
+  const sections = () => {
+    const all = new Map();
+    while (at < bytes.length) all.set(number(), part());
+    return all;
+  };
+  return { number, part, list, sections };
+}
+
+/** The first path in a mangled name: a crate, and for this crate its module too. */
+function ownerOf(symbol) {
+  const text = symbol.replaceAll("..", "::");
+  const own = /(?:^|\W|\$|_ZN3)rlx(?:::|\d+)(backend(?:::|\d+))?([a-z_]+)/.exec(text);
+  if (own) return `rlx::${own[1] ? "backend::" : ""}${own[2]}`;
+  return /^(?:_ZN\d+)?(?:_?\$LT\$|<)?([a-z][a-z_]*?)(?:::|\d)/.exec(text)?.[1] ?? "other";
+}
+
+/** Bytes by owner in cargo's output, which still has the functions' names. wasm-opt has not yet shrunk it. */
+function codeByOwner(file) {
+  const [CODE, DATA, FUNCTION_NAMES] = [10, 11, 1];
+  const bytes = readFileSync(file);
+  const module = new WebAssembly.Module(bytes);
+  const imported = WebAssembly.Module.imports(module).filter(({ kind }) => kind === "function").length;
+  const names = reader(reader(Buffer.from(WebAssembly.Module.customSections(module, "name")[0])).sections().get(FUNCTION_NAMES));
+  const symbols = new Map(names.list(() => [names.number(), String(names.part())]));
+  const sections = reader(bytes, 8).sections();
+  const code = reader(sections.get(CODE));
+  const parts = new Map([["data: shaders, messages and tables", [sections.get(DATA)]]]);
+  code.list(() => code.part()).forEach((body, i) => {
+    const owner = ownerOf(symbols.get(imported + i) ?? "");
+    parts.set(owner, [...(parts.get(owner) ?? []), body]);
+  });
+  return [...parts].map(([name, bodies]) => ({ name, gzipped: gzipSync(Buffer.concat(bodies)).length }));
+}
+
+function print(title, parts) {
+  const line = (bytes, name) => console.log(`${(bytes / 1000).toFixed(1).padStart(8)} KB  ${name}`);
+  console.log(`\n${title}`);
+  for (const { name, gzipped } of parts.toSorted((a, b) => b.gzipped - a.gzipped).slice(0, 24)) line(gzipped, name);
+  line(parts.reduce((sum, { gzipped }) => sum + gzipped, 0), "in all");
+}
+
+if (process.argv[1] === import.meta.filename) {
+  for (const [build, files] of Object.entries(await downloads())) {
+    print(`The ${build} build, gzipped (the budget is ${BUDGET / 1000} KB)`, files);
+  }
+  const compiled = join(TARGET, "simd", WASM_TARGET, "release/rlx.wasm");
+  print("Inside the simd build before wasm-opt, each part gzipped alone", codeByOwner(compiled));
+}

@@ -1,0 +1,3 @@
+import { inBrowser } from "./train.js";
+
+inBrowser().then(postMessage, (error) => postMessage({ error: String(error) }));

@@ -1,0 +1,31 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { alerts, useSite } from "./site.mjs";
+
+const open = useSite();
+
+test("the home page lists the backends and leads to every page", async (t) => {
+  const page = await open(t, "index");
+  await page.getByText(/WebAssembly .*SIMD/).last().waitFor();
+  await page.locator(".backend").nth(2).waitFor();
+  assert.deepEqual(await page.locator(".backend .series").allTextContents(), ["CPU", "WebGPU", "WebGL2"]);
+  const links = await page.locator("a.card").evaluateAll((cards) => cards.map(({ href }) => href));
+  assert.equal(links.length, 5);
+  for (const link of links) assert.ok((await page.request.get(link)).ok(), link);
+});
+
+for (const name of ["index", "benchmark", "operations", "search", "teach", "onnx"]) {
+  test(`${name} fits a phone, names its controls and follows the colour scheme`, async (t) => {
+    const page = await open(t, name, { viewport: { width: 340, height: 700 } });
+    assert.deepEqual(await alerts(page), []);
+    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 340);
+    const unnamed = await page.locator("button, input, select, textarea").evaluateAll((controls) => controls
+      .filter((control) => !control.labels.length && !control.ariaLabel && !(control.type in { button: 1, submit: 1 } && control.textContent))
+      .map((control) => control.outerHTML));
+    assert.deepEqual(unnamed, []);
+    const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+    const light = await background();
+    await page.emulateMedia({ colorScheme: "dark" });
+    assert.notEqual(await background(), light);
+  });
+}

@@ -1,0 +1,65 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { MINILM, alerts, choose, drop, file, idle, loseDevice, press, status, useSite } from "./site.mjs";
+
+const open = useSite(MINILM);
+
+async function assertBest(page, query, text) {
+  await page.fill("#query", query);
+  await page.locator("#hits li:first-child p", { hasText: text }).waitFor({ timeout: 60_000 });
+}
+
+test("ranks pasted text and files by meaning", async (t) => {
+  const page = await open(t, "search");
+  await press(page, "Try a sample");
+  assert.deepEqual([await status(page), await alerts(page)], ["10 passages ready, on CPU.", []]);
+  assert.match(await page.textContent("#hits li:first-child"), /^Yeast/);
+  await assertBest(page, "fix a leaking faucet", "A dripping tap");
+
+  const markup = "<img src=x onerror=alert(1)> Volcanoes erupt when <b>magma</b> rises.";
+  await page.fill("#text", markup);
+  await press(page, "Add text");
+  await assertBest(page, "lava", markup);
+
+  await choose(page, "Choose files", [
+    file("utf16.txt", Buffer.from("\uFEFFPenguins live in Antarctica.\r\n\r\n\r\nThe violin has four strings.\r\n", "utf16le")),
+    file("empty.txt", ""),
+    file("photo.png", Uint8Array.from({ length: 999 }, (_, i) => i * 37)),
+  ]);
+  assert.match((await alerts(page))[0], /empty.txt: there are no words.*\n.*photo.png: it is not plain text/);
+  await drop(page.locator("#drop"), [file("windows.txt", Buffer.from("The caf\xe9\x92s espresso costs \x802.", "latin1"))]);
+  assert.equal(await status(page), "14 passages ready, on CPU.");
+  await assertBest(page, "price of an Italian coffee", "The café’s espresso costs €2.");
+  await assertBest(page, "musical instrument", "The violin has four strings.");
+
+  await press(page, "Remove utf16.txt");
+  assert.doesNotMatch(await page.textContent("#hits"), /violin/);
+});
+
+test("goes on after a lost device, with the passages that it had read", async (t) => {
+  const page = await open(t, "search");
+  await press(page, "Try a sample");
+  await page.fill("#query", "");
+  await page.selectOption("#backend", "webgpu");
+  await idle(page);
+  await loseDevice(page, "webgpu");
+  await page.fill("#query", "jet lag");
+  await page.getByText(/GPU device was lost/).waitFor();
+  await press(page, "Continue");
+  assert.deepEqual([await status(page), await alerts(page)], ["10 passages ready, on WebGPU.", []]);
+  assert.match(await page.textContent("#hits li:first-child"), /long flight/);
+});
+
+test("says when the model cannot be had, and keeps the text", async (t) => {
+  const page = await open(t, "search", { query: "hub=/nowhere" });
+  await press(page, "Try a sample");
+  assert.match((await alerts(page))[0], /all-MiniLM-L6-v2/);
+  assert.equal(await page.locator("#sources li").count(), 1);
+  await page.getByRole("button", { name: "Try again" }).waitFor();
+});
+
+test("refuses a hub on another site", async (t) => {
+  const page = await open(t, "search", { query: "hub=https://hub.invalid" });
+  await press(page, "Try a sample");
+  assert.match((await alerts(page))[0], /neither on this site nor on this device/);
+});

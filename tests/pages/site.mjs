@@ -1,0 +1,119 @@
+// Opens the built site in Chromium as a user would meet it: from a sub-path, with the hub replaced by local files.
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { after, before } from "node:test";
+import { chromium } from "playwright-core";
+import { downloadModel } from "../../scripts/models.mjs";
+import { serve } from "../../scripts/serve.mjs";
+import { TARGET, findChromium } from "../../scripts/shell.mjs";
+import { buildSite } from "../../scripts/site.mjs";
+
+const PATIENCE_MS = 240_000;
+const FLAGS = [
+  "--enable-unsafe-webgpu", "--enable-unsafe-swiftshader", "--disable-gpu-watchdog",
+  "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream",
+];
+
+export const MINILM = {
+  "sentence-transformers/all-MiniLM-L6-v2": [
+    "config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json", "modules.json",
+    "sentence_bert_config.json", "1_Pooling/config.json",
+  ],
+};
+export const RESNET = { "timm/resnet18.a1_in1k": ["config.json", "model.safetensors"] };
+
+export async function startSite(models = {}) {
+  const mounts = { "/some/where/": await buildSite(join(TARGET, "site")) };
+  for (const [id, files] of Object.entries(models)) mounts[`/hub/${id}/resolve/main/`] = await downloadModel(id, files);
+  const server = await serve({ mounts, isolate: true });
+  const browser = await chromium.launch({ executablePath: findChromium(), args: FLAGS });
+  return { browser, url: `${server.url}some/where/`, close: () => Promise.all([browser.close(), server.close()]) };
+}
+
+/** Gives `open(t, page, options)`. The test fails if the page throws or asks another site for anything. */
+export function useSite(models) {
+  let site;
+  before(async () => (site = await startSite(models)));
+  after(() => site.close());
+  return async (t, name, { query = "hub=/hub", ...options } = {}) => {
+    const context = await site.browser.newContext(options);
+    const faults = [];
+    context.on("weberror", (error) => faults.push(error.error().message));
+    context.on("request", (request) => {
+      if (new URL(request.url()).origin !== new URL(site.url).origin) faults.push(`asked for ${request.url()}`);
+    });
+    t.after(async () => {
+      await context.close();
+      assert.deepEqual(faults, []);
+    });
+    const page = await context.newPage();
+    page.setDefaultTimeout(PATIENCE_MS);
+    await page.goto(`${site.url}${name}.html?${query}`);
+    if (name !== "index") await idle(page);
+    return page;
+  };
+}
+
+export const idle = (page) => page.waitForSelector("body[data-state=idle]");
+export const alerts = (page) => page.locator("#alerts p").allTextContents();
+export const status = (page) => page.textContent("#status");
+export const statusMatches = (page, pattern) => page.locator("#status", { hasText: pattern }).waitFor();
+
+/** Presses a button and waits for the job that it starts. */
+export async function press(scope, name) {
+  await scope.getByRole("button", { name, exact: typeof name === "string" }).click();
+  await idle(scope.page?.() ?? scope);
+}
+
+/** Presses a button, answers its file dialog, and waits for the job. `files` are paths or Playwright's payloads. */
+export async function choose(scope, name, files) {
+  const page = scope.page?.() ?? scope;
+  const dialog = page.waitForEvent("filechooser");
+  await scope.getByRole("button", { name, exact: true }).click();
+  await page.evaluate(() => delete document.body.dataset.state);
+  await (await dialog).setFiles(files);
+  await idle(page);
+}
+
+export const file = (name, contents) => ({ name, mimeType: "application/octet-stream", buffer: Buffer.from(contents) });
+
+export async function drop(target, files) {
+  const page = target.page();
+  const dataTransfer = await page.evaluateHandle((items) => {
+    const transfer = new DataTransfer();
+    for (const [name, bytes] of items) transfer.items.add(new File([new Uint8Array(bytes)], name));
+    delete document.body.dataset.state;
+    return transfer;
+  }, files.map(({ name, buffer }) => [name, [...buffer]]));
+  await target.dispatchEvent("drop", { dataTransfer });
+  await idle(page);
+}
+
+export async function tick(page, backends) {
+  for (const box of await page.locator("#backends input").all()) {
+    await box.setChecked(backends.includes(await box.getAttribute("value")));
+  }
+}
+
+/** The results table, as each backend's cells by column heading. A failure's cell is named "problem". */
+export function results(page) {
+  return page.locator("#results tbody tr").evaluateAll((rows) => Object.fromEntries(rows.map(({ cells: [head, ...cells] }) => [
+    head.textContent,
+    Object.fromEntries(cells.map((cell) => [cell.dataset.label ?? "problem", cell.textContent])),
+  ])));
+}
+
+/** Makes the page's worker lose its GPU device at a later submit (WebGPU) or draw (WebGL2). */
+export function loseDevice(page, backend, calls = 1) {
+  return page.workers().find((worker) => !worker.url().includes("rlx-worker")).evaluate(([backend, calls]) => {
+    const [prototype, name, lose] = {
+      webgpu: [GPUDevice.prototype, "createCommandEncoder", (device) => device.destroy()],
+      webgl: [WebGL2RenderingContext.prototype, "drawArrays", (gl) => gl.getExtension("WEBGL_lose_context").loseContext()],
+    }[backend];
+    const original = prototype[name];
+    prototype[name] = function (...args) {
+      if (--calls === 0) lose(this);
+      return original.apply(this, args);
+    };
+  }, [backend, calls]);
+}
