@@ -1,0 +1,40 @@
+// Streams safetensors files one tensor at a time, so that neither JavaScript nor wasm ever holds a whole one.
+import { RlxError } from "../errors.js";
+import { parseSafetensorsHeader } from "../safetensors.js";
+import type { Body } from "./body.js";
+import { type Repository, either } from "./repository.js";
+
+/** The format's own limit. */
+const LONGEST_HEADER = 100_000_000;
+
+interface TensorSink {
+  loadTensor(name: string, dtype: string, shape: number[], bytes: Uint8Array): void;
+}
+
+async function streamFile(body: Body, sink: TensorSink): Promise<void> {
+  const head = await body.peek(60);
+  const length = new DataView((await body.read(8, "the header")).buffer).getBigUint64(0, true);
+  if (length > LONGEST_HEADER) {
+    const start = JSON.stringify(new TextDecoder().decode(head));
+    throw new RlxError("format", `not a safetensors file: it starts with ${start}`);
+  }
+  const { tensors } = parseSafetensorsHeader(await body.read(Number(length), "the header"));
+  for (const { name, dtype, shape, begin, end } of tensors) {
+    sink.loadTensor(name, dtype, shape, await body.read(end - begin, `the tensor "${name}"`));
+  }
+}
+
+function shardsOf({ weight_map: map }: { weight_map?: Record<string, string> }): string[] {
+  if (typeof map !== "object" || !map) throw new RlxError("format", "there is no weight_map");
+  return [...new Set(Object.values(map))];
+}
+
+/** Reads model.safetensors, or else the shards that model.safetensors.index.json lists. */
+export async function streamWeights(repository: Repository, sink: TensorSink): Promise<void> {
+  const read = (name: string) => repository.stream(name, (body) => streamFile(body, sink));
+  const shards = await either(
+    () => read("model.safetensors").then((): string[] => []),
+    () => repository.json("model.safetensors.index.json", shardsOf),
+  );
+  for (const shard of shards) await read(shard);
+}
