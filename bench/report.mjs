@@ -40,8 +40,14 @@ function outcome(row, ours, rivals) {
   const best = fastest(rivals);
   if (!best || (best.error && !best.overMs)) return ["", target, "no rival ran"];
   const ratio = (best.error ? best.overMs : best.ms) / ours.ms;
-  const differing = new Set(rivals.filter((rival) => !rival.error && !agree(ours, rival)).map((rival) => PEERS[rival.peer]));
-  const verdict = differing.size ? `**answer differs from ${[...differing].join(", ")}**` : ratio >= row.target ? "met" : "**missed**";
+  const differing = new Set(
+    rivals.filter((rival) => !rival.error && !agree(ours, rival)).map((rival) => PEERS[rival.peer]),
+  );
+  const verdict = differing.size
+    ? `**answer differs from ${[...differing].join(", ")}**`
+    : ratio >= row.target
+      ? "met"
+      : "**missed**";
   return [`${best.error ? "> " : ""}${figure(ratio)}×`, target, verdict];
 }
 
@@ -75,7 +81,9 @@ export function report(results, { rows = ROWS, ceilings = {} } = {}) {
   const text = [
     ...table.map((cells) => `| ${cells.join(" | ")} |`),
     "",
-    ...[...adapters].map((name) => `- Adapter: ${name}${SOFTWARE.test(name) ? " (software: not a GPU's timings)" : ""}`),
+    ...[...adapters].map(
+      (name) => `- Adapter: ${name}${SOFTWARE.test(name) ? " (software: not a GPU's timings)" : ""}`,
+    ),
     ...errors,
     ...results.filter((result) => result.profile).flatMap(profileText),
   ].join("\n");

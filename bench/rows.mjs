@@ -5,7 +5,9 @@ const DEFAULTS = { peer: "rlx", backend: "wasm", workload: "", threads: 1, varia
 
 /** The same string for a case and for a result that it posted. */
 export function queryOf(item) {
-  const differing = Object.keys(DEFAULTS).filter((key) => key === "peer" || (item[key] ?? DEFAULTS[key]) !== DEFAULTS[key]);
+  const differing = Object.keys(DEFAULTS).filter(
+    (key) => key === "peer" || (item[key] ?? DEFAULTS[key]) !== DEFAULTS[key],
+  );
   return differing.map((key) => `${key}=${item[key]}`).join("&");
 }
 
@@ -16,7 +18,12 @@ function race(id, ours, rivals, target, work = {}) {
 }
 
 /** `judge` gets the cases' results and returns [what was found, the target, whether it is met]. */
-const limit = (id, cases, judge, work = {}) => ({ id, cases: cases.map((c) => ({ peer: "rlx", ...c })), judge, ...work });
+const limit = (id, cases, judge, work = {}) => ({
+  id,
+  cases: cases.map((c) => ({ peer: "rlx", ...c })),
+  judge,
+  ...work,
+});
 
 const BACKENDS = { cpu: "wasm", webgpu: "webgpu", webgl: "webgl" };
 const modes = (peer, ...variants) => variants.map((variant) => ({ peer, variant }));
@@ -77,17 +84,26 @@ function scaling(backend) {
   const cases = [320, 32].map((batch) => ({ backend: BACKENDS[backend], workload: `train:cifar-cnn:${batch}`, burst }));
   return limit(`${backend}/scaling/cifar-cnn/320`, cases, (large, small) => {
     const [time, memory] = [large.ms / small.ms, large.memory.device / small.memory.device];
-    return [`${time.toFixed(1)}× the time and ${memory.toFixed(1)}× the memory of batch 32`, "≤ 11×", time <= 11 && memory <= 11];
+    return [
+      `${time.toFixed(1)}× the time and ${memory.toFixed(1)}× the memory of batch 32`,
+      "≤ 11×",
+      time <= 11 && memory <= 11,
+    ];
   });
 }
 
 function soak(backend) {
   const cases = [{ backend: BACKENDS[backend], workload: "soak:mnist-cnn:100000", once: true }];
-  return limit(`${backend}/soak/mnist-cnn/100000`, cases, ({ early, memory, checks: [loss] }) => {
-    const [device, heap] = [memory.device - early.device, memory.heap - early.heap];
-    const flat = device <= 0 && heap <= 0 && Number.isFinite(loss);
-    return [`after step 100: device +${device} B, wasm +${heap} B`, "flat", flat];
-  }, { slow: true });
+  return limit(
+    `${backend}/soak/mnist-cnn/100000`,
+    cases,
+    ({ early, memory, checks: [loss] }) => {
+      const [device, heap] = [memory.device - early.device, memory.heap - early.heap];
+      const flat = device <= 0 && heap <= 0 && Number.isFinite(loss);
+      return [`after step 100: device +${device} B, wasm +${heap} B`, "flat", flat];
+    },
+    { slow: true },
+  );
 }
 
 const BUILT_IN_OR_ORT = { variant: "onnx", rivals: [{ peer: "rlx" }, ...ORT] };
@@ -100,7 +116,9 @@ export const ROWS = [
   infer("cpu/infer", "minilm", "1x128", 1.3),
   infer("cpu/infer", "minilm", "16x32", 1.3),
   infer("cpu/infer", "resnet18", "1", 1.3),
-  ...Object.keys(OPS).filter((name) => name !== "matmul-4096").map(operation),
+  ...Object.keys(OPS)
+    .filter((name) => name !== "matmul-4096")
+    .map(operation),
   race("cpu/simd128/matmul", { workload: "op:matmul", variant: "simd128" }, OP_PEERS, 1, MATMUL),
   twoThreads("matmul", "op:matmul"),
   twoThreads("minilm/1x128", "infer:minilm:1x128"),
@@ -109,8 +127,11 @@ export const ROWS = [
   infer("cpu/onnx", "minilm", "1x128", 0.91, BUILT_IN_OR_ORT),
   infer("cpu/onnx", "resnet18", "1", 0.91, BUILT_IN_OR_ORT),
   infer("cpu/onnx", "mobilenet", "1", 1, { variant: "onnx" }),
-  limit("cpu/compile/5000", [{ workload: "compile:5000", once: true }], ({ ms }) =>
-    ["traced, compiled and run", "< 1000 ms", ms < 1000]),
+  limit("cpu/compile/5000", [{ workload: "compile:5000", once: true }], ({ ms }) => [
+    "traced, compiled and run",
+    "< 1000 ms",
+    ms < 1000,
+  ]),
 
   ...Object.keys(MODELS).map((slug) => train("webgpu", slug, 64, 3)),
   infer("webgpu/infer", "minilm", "1x128", 2),
@@ -118,10 +139,15 @@ export const ROWS = [
   infer("webgpu/infer", "resnet18", "1", 1.5),
   infer("webgpu/onnx", "minilm", "1x128", 0.91, BUILT_IN_OR_ORT),
   infer("webgpu/onnx", "resnet18", "1", 0.91, BUILT_IN_OR_ORT),
-  limit("webgpu/op/matmul-4096", [{ backend: "webgpu", workload: "op:matmul-4096", burst: 20 }], ({ ms }) => {
-    const teraflops = (2 * 4096 ** 3) / ms / 1e9;
-    return [`${teraflops.toFixed(1)} TFLOP/s`, "≥ 25 on an H100", teraflops >= 25];
-  }, { flops: 2 * 4096 ** 3 }),
+  limit(
+    "webgpu/op/matmul-4096",
+    [{ backend: "webgpu", workload: "op:matmul-4096", burst: 20 }],
+    ({ ms }) => {
+      const teraflops = (2 * 4096 ** 3) / ms / 1e9;
+      return [`${teraflops.toFixed(1)} TFLOP/s`, "≥ 25 on an H100", teraflops >= 25];
+    },
+    { flops: 2 * 4096 ** 3 },
+  ),
 
   ...Object.keys(MODELS).map((slug) => train("webgl", slug, 64, slug === "mnist-mlp" ? 1.5 : 5)),
   ...[firstStep, scaling, soak].flatMap((row) => Object.keys(BACKENDS).map(row)),

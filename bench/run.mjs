@@ -21,13 +21,20 @@ const { values: options, positionals: filters } = parseArgs({
     dist: { type: "string", default: join(ROOT, "pkg/dist") },
     out: { type: "string" },
     ceiling: { type: "string" },
-    ...Object.fromEntries(["list", "ours", "profile", "random-weights", "software-gpu"].map((f) => [f, { type: "boolean" }])),
+    ...Object.fromEntries(
+      ["list", "ours", "profile", "random-weights", "software-gpu"].map((f) => [f, { type: "boolean" }]),
+    ),
   },
 });
 
 const FLAGS = [
-  "--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic", "--no-first-run",
-  "--enable-unsafe-webgpu", options["software-gpu"] ? "--enable-unsafe-swiftshader" : "--enable-gpu",
+  "--disable-background-networking",
+  "--disable-component-update",
+  "--disable-sync",
+  "--disable-quic",
+  "--no-first-run",
+  "--enable-unsafe-webgpu",
+  options["software-gpu"] ? "--enable-unsafe-swiftshader" : "--enable-gpu",
 ];
 const CASE_LIMIT_MS = 60_000;
 const SOAK_LIMIT_MS = 3_600_000;
@@ -117,7 +124,11 @@ if (options.list) {
 }
 if (!existsSync(join(options.dist, "rlx.js"))) fail("run `npm run build` first");
 
-const mounts = { "/": await buildSite(), "/rlx/": options.dist, ...(await modelMounts(rows.flatMap((row) => row.cases))) };
+const mounts = {
+  "/": await buildSite(),
+  "/rlx/": options.dist,
+  ...(await modelMounts(rows.flatMap((row) => row.cases))),
+};
 const server = await serve({ mounts, isolate: true, handle: receive });
 const onCpu = ({ id }) => id.startsWith("cpu/");
 if (!rows.every(onCpu) && !options["software-gpu"] && !(await hasHardwareGpu(server.url))) {

@@ -18,9 +18,14 @@ const USAGE = `npm run build -- [options]
 const SOURCE = join(ROOT, "pkg/src");
 
 function readOptions() {
-  const switches = ["no-webgpu", "no-webgl", "no-opt", "no-types", "js", "help"].map((name) => [name, { type: "boolean" }]);
+  const switches = ["no-webgpu", "no-webgl", "no-opt", "no-types", "js", "help"].map((name) => [
+    name,
+    { type: "boolean" },
+  ]);
   try {
-    return parseArgs({ options: { ...Object.fromEntries(switches), out: { type: "string" }, only: { type: "string" } } }).values;
+    return parseArgs({
+      options: { ...Object.fromEntries(switches), out: { type: "string" }, only: { type: "string" } },
+    }).values;
   } catch (error) {
     return fail(`${error.message}\n${USAGE}`);
   }
@@ -31,17 +36,20 @@ function locateOutputs(backends) {
   const stem = (name) => join(stageOf(name, backends), name);
   const compiled = Object.keys(BUILDS).filter((name) => existsSync(`${stem(name)}.js`));
   if (!compiled.length) fail("there is no wasm to bundle yet: run `npm run build` without --js");
-  return Object.fromEntries(Object.keys(BUILDS).map((name) => {
-    if (compiled.includes(name)) return [name, stem(name)];
-    console.error(`rlx: the ${name} build is a copy of ${compiled[0]}; run a full build before shipping`);
-    return [name, stem(compiled[0])];
-  }));
+  return Object.fromEntries(
+    Object.keys(BUILDS).map((name) => {
+      if (compiled.includes(name)) return [name, stem(name)];
+      console.error(`rlx: the ${name} build is a copy of ${compiled[0]}; run a full build before shipping`);
+      return [name, stem(compiled[0])];
+    }),
+  );
 }
 
 /** Puts the glue where the SDK's imports point, for tsc and editors. */
 function exposeGlue(outputs) {
   const files = Object.entries(outputs).flatMap(([name, stem]) =>
-    [".js", ".d.ts"].map((extension) => [name + extension, readFileSync(stem + extension)]));
+    [".js", ".d.ts"].map((extension) => [name + extension, readFileSync(stem + extension)]),
+  );
   publish(join(SOURCE, "generated"), new Map(files));
 }
 
@@ -83,7 +91,9 @@ function declarations() {
   const reached = new Set(["rlx.d.ts"]);
   const read = (name) => all.get(name) ?? readFileSync(join(SOURCE, name));
   for (const name of reached) {
-    for (const [, path] of String(read(name)).matchAll(/^(?!\s*\/?\*).*?(?:from |import\()"(\.[^"]*?)(?:\.[jt]s)?"/gm)) {
+    for (const [, path] of String(read(name)).matchAll(
+      /^(?!\s*\/?\*).*?(?:from |import\()"(\.[^"]*?)(?:\.[jt]s)?"/gm,
+    )) {
       reached.add(posix.join(posix.dirname(name), `${path}.d.ts`));
     }
   }

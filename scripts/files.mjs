@@ -24,5 +24,6 @@ export function publish(folder, files, isStale = () => true) {
     writeFileSync(`${file}.${process.pid}`, contents);
     renameSync(`${file}.${process.pid}`, file);
   }
-  for (const name of listFiles(folder)) if (!files.has(name) && isStale(name)) rmSync(join(folder, name), { force: true });
+  for (const name of listFiles(folder))
+    if (!files.has(name) && isStale(name)) rmSync(join(folder, name), { force: true });
 }

@@ -16,7 +16,10 @@ export function fail(message) {
 /** The full path of a program on PATH, or undefined. */
 export function which(name, path = process.env.PATH) {
   const names = process.platform === "win32" ? [`${name}.exe`, `${name}.cmd`] : [name];
-  return path.split(delimiter).flatMap((folder) => names.map((file) => join(folder, file))).find(existsSync);
+  return path
+    .split(delimiter)
+    .flatMap((folder) => names.map((file) => join(folder, file)))
+    .find(existsSync);
 }
 
 /** Runs a program in the checkout, showing its output, and says whether it succeeded. */

@@ -22,7 +22,12 @@ function html(name) {
   const nav = Object.entries(PAGES)
     .filter(([, { link }]) => link)
     .map(([other, { link }]) => `<a href="${other}.html"${other === name ? ' aria-current="page"' : ""}>${link}</a>`);
-  const parts = { name, title: PAGES[name].title, nav: nav.join(""), main: readFileSync(join(WWW, name, "page.html"), "utf8") };
+  const parts = {
+    name,
+    title: PAGES[name].title,
+    nav: nav.join(""),
+    main: readFileSync(join(WWW, name, "page.html"), "utf8"),
+  };
   return readFileSync(join(WWW, "layout.html"), "utf8").replace(/\{\{(\w+)\}\}/g, (_, key) => parts[key]);
 }
 

@@ -14,7 +14,9 @@ const INIT = { simd: { relaxedSimd: false }, relaxed: {}, threads: { threads: 2 
 
 async function trainOneStep(options) {
   const rlx = await (await import("./rlx.js")).default.init(options);
-  const model = rlx.model((x, nn) => nn.linear("fc", nn.conv2d("conv", x, 4, 3).relu().flatten(1), 2), { input: [1, 4, 4] });
+  const model = rlx.model((x, nn) => nn.linear("fc", nn.conv2d("conv", x, 4, 3).relu().flatten(1), 2), {
+    input: [1, 4, 4],
+  });
   const data = { x: { data: new Float32Array(16), shape: [1, 1, 4, 4] }, y: { data: [1], shape: [1] } };
   await model.trainer({ loss: "crossEntropy", optimizer: "adam", lr: 0.01 }).fit(data);
   await model.save();
@@ -83,15 +85,21 @@ function codeByOwner(file) {
   const bytes = readFileSync(file);
   const module = new WebAssembly.Module(bytes);
   const imported = WebAssembly.Module.imports(module).filter(({ kind }) => kind === "function").length;
-  const names = reader(reader(Buffer.from(WebAssembly.Module.customSections(module, "name")[0])).sections().get(FUNCTION_NAMES));
+  const names = reader(
+    reader(Buffer.from(WebAssembly.Module.customSections(module, "name")[0]))
+      .sections()
+      .get(FUNCTION_NAMES),
+  );
   const symbols = new Map(names.list(() => [names.number(), String(names.part())]));
   const sections = reader(bytes, 8).sections();
   const code = reader(sections.get(CODE));
   const parts = new Map([["data: shaders, messages and tables", [sections.get(DATA)]]]);
-  code.list(() => code.part()).forEach((body, i) => {
-    const owner = ownerOf(symbols.get(imported + i) ?? "");
-    parts.set(owner, [...(parts.get(owner) ?? []), body]);
-  });
+  code
+    .list(() => code.part())
+    .forEach((body, i) => {
+      const owner = ownerOf(symbols.get(imported + i) ?? "");
+      parts.set(owner, [...(parts.get(owner) ?? []), body]);
+    });
   return [...parts].map(([name, bodies]) => ({ name, gzipped: gzipSync(Buffer.concat(bodies)).length }));
 }
 
@@ -99,7 +107,10 @@ function print(title, parts) {
   const line = (bytes, name) => console.log(`${(bytes / 1000).toFixed(1).padStart(8)} KB  ${name}`);
   console.log(`\n${title}`);
   for (const { name, gzipped } of parts.toSorted((a, b) => b.gzipped - a.gzipped).slice(0, 24)) line(gzipped, name);
-  line(parts.reduce((sum, { gzipped }) => sum + gzipped, 0), "in all");
+  line(
+    parts.reduce((sum, { gzipped }) => sum + gzipped, 0),
+    "in all",
+  );
 }
 
 if (process.argv[1] === import.meta.filename) {

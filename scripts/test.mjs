@@ -24,9 +24,14 @@ function wasm() {
 }
 
 const nodeTest = (file) => () => attempt(process.execPath, ["--test", "--test-reporter=spec", file]);
-const files = listFiles(join(ROOT, "tests")).filter((name) => /^[^/]+\/[^/]+\.test\.mjs$/.test(name)).sort();
-const suites = [["rust", rust], ["wasm", wasm], ...files.map((name) => [`tests/${name}`, nodeTest(`tests/${name}`)])]
-  .filter(([name]) => !filters.length || filters.some((filter) => name.includes(filter)));
+const files = listFiles(join(ROOT, "tests"))
+  .filter((name) => /^[^/]+\/[^/]+\.test\.mjs$/.test(name))
+  .sort();
+const suites = [
+  ["rust", rust],
+  ["wasm", wasm],
+  ...files.map((name) => [`tests/${name}`, nodeTest(`tests/${name}`)]),
+].filter(([name]) => !filters.length || filters.some((filter) => name.includes(filter)));
 if (!suites.length) fail(`no suite matches ${filters.join(" or ")}`);
 
 if (suites.some(([name]) => name.startsWith("tests/"))) {

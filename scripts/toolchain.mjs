@@ -28,13 +28,16 @@ export const sysroot = () => output("rustc", ["--print", "sysroot"]);
 
 /** The threaded build recompiles the standard library, so it needs the source as well as the target. */
 function rustIsComplete(root) {
-  return Boolean(root) && [WASM_TARGET, "src/rust/library"].every((part) => existsSync(join(root, "lib/rustlib", part)));
+  return (
+    Boolean(root) && [WASM_TARGET, "src/rust/library"].every((part) => existsSync(join(root, "lib/rustlib", part)))
+  );
 }
 
 export function needRust() {
   if (rustIsComplete(sysroot())) return;
   if (!rustIsComplete(CONDA)) {
-    const added = install("rustup", ["target", "add", WASM_TARGET]) && install("rustup", ["component", "add", "rust-src"]);
+    const added =
+      install("rustup", ["target", "add", WASM_TARGET]) && install("rustup", ["component", "add", "rust-src"]);
     if (added && rustIsComplete(sysroot())) return;
     if (!conda(...CONDA_RUST)) fail("install rustup (https://rustup.rs) or micromamba, then run this again");
   }

@@ -17,11 +17,21 @@ const SHARED_MEMORY = [
 export const BUILDS = {
   simd: { features: "+simd128", enable: [] },
   relaxed: { features: "+simd128,+relaxed-simd", enable: ["relaxed-simd"] },
-  threads: { features: "+simd128,+relaxed-simd,+atomics,+bulk-memory", enable: ["relaxed-simd", "threads"], shared: true },
+  threads: {
+    features: "+simd128,+relaxed-simd,+atomics,+bulk-memory",
+    enable: ["relaxed-simd", "threads"],
+    shared: true,
+  },
 };
 
 const BASELINE = [
-  "simd", "bulk-memory", "nontrapping-float-to-int", "sign-ext", "mutable-globals", "reference-types", "multivalue",
+  "simd",
+  "bulk-memory",
+  "nontrapping-float-to-int",
+  "sign-ext",
+  "mutable-globals",
+  "reference-types",
+  "multivalue",
 ];
 // V8 does not swap optimised code into a running call. A micro-kernel inlined into its long-running driver
 // would stay in the baseline tier for the whole of the first large multiplication.
@@ -45,10 +55,25 @@ function cargo(name, backends) {
   ];
   const env = { ...process.env, CARGO_ENCODED_RUSTFLAGS: flags.join("\x1f"), ...(shared && { RUSTC_BOOTSTRAP: "1" }) };
   // Asking for the cdylib alone matters: cargo skips link-time optimisation when it also makes an rlib.
-  run("cargo", [
-    "rustc", "--release", "--lib", "--crate-type", "cdylib", "--target", WASM_TARGET, "--target-dir", folder,
-    "--no-default-features", "--features", backends.join(","), ...(shared ? ["-Zbuild-std=std,panic_abort"] : []),
-  ], { env });
+  run(
+    "cargo",
+    [
+      "rustc",
+      "--release",
+      "--lib",
+      "--crate-type",
+      "cdylib",
+      "--target",
+      WASM_TARGET,
+      "--target-dir",
+      folder,
+      "--no-default-features",
+      "--features",
+      backends.join(","),
+      ...(shared ? ["-Zbuild-std=std,panic_abort"] : []),
+    ],
+    { env },
+  );
   return join(folder, WASM_TARGET, "release", "rlx.wasm");
 }
 
@@ -57,14 +82,26 @@ export function compile(name, { backends, optimise }) {
   needRust();
   const module = cargo(name, backends);
   const stage = stageOf(name, backends);
-  const hash = createHash("sha256").update(readFileSync(module)).update(readFileSync(import.meta.filename)).digest("hex");
+  const hash = createHash("sha256")
+    .update(readFileSync(module))
+    .update(readFileSync(import.meta.filename))
+    .digest("hex");
   const stamp = `${hash} ${optimise}`;
   if (existsSync(join(stage, "stamp")) && readFileSync(join(stage, "stamp"), "utf8") === stamp) return;
 
   const fresh = `${stage}.new`;
   rmSync(fresh, { recursive: true, force: true });
   needWasmBindgen();
-  run("wasm-bindgen", [module, "--target", "web", "--omit-default-module-path", "--out-dir", fresh, "--out-name", name]);
+  run("wasm-bindgen", [
+    module,
+    "--target",
+    "web",
+    "--omit-default-module-path",
+    "--out-dir",
+    fresh,
+    "--out-name",
+    name,
+  ]);
   if (optimise) {
     const wasm = join(fresh, `${name}_bg.wasm`);
     const enable = [...BASELINE, ...BUILDS[name].enable].map((feature) => `--enable-${feature}`);

@@ -3,7 +3,13 @@
 import Rlx from "./rlx/rlx.js";
 import { log, run } from "./measure.js";
 import {
-  LEARNING_RATE, ONNX_FILES, inferenceInputs, opInputs, takeIndices, trainingData, uniform,
+  LEARNING_RATE,
+  ONNX_FILES,
+  inferenceInputs,
+  opInputs,
+  takeIndices,
+  trainingData,
+  uniform,
 } from "./workloads.js";
 
 let rlx;

@@ -41,7 +41,11 @@ for (const backend of ["cpu", "webgl"]) {
     const reported = new Promise((done) => (report = done));
     const server = await serve({
       mounts: { "/": ROOT },
-      handle: ({ url }, response) => url === "/result" && json(response.req).then(report).then(() => response.end()),
+      handle: ({ url }, response) =>
+        url === "/result" &&
+        json(response.req)
+          .then(report)
+          .then(() => response.end()),
     });
     t.after(() => server.close());
     const browser = launch(`${server.url}tests/browser/run.html?suite=operations&backend=${backend}`);

@@ -18,9 +18,11 @@ let repository;
 before(async () => {
   const folder = temporaryFolder();
   const files = await exec(ROOT, "git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
-  for (const name of files.split("\0")) if (name && existsSync(join(ROOT, name))) cpSync(join(ROOT, name), join(folder, name));
+  for (const name of files.split("\0"))
+    if (name && existsSync(join(ROOT, name))) cpSync(join(ROOT, name), join(folder, name));
   const author = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"];
-  for (const args of [["init"], ["add", "."], [...author, "commit", "-qm", "Snapshot"]]) await exec(folder, "git", args);
+  for (const args of [["init"], ["add", "."], [...author, "commit", "-qm", "Snapshot"]])
+    await exec(folder, "git", args);
   repository = pathToFileURL(folder).href;
 });
 
@@ -38,11 +40,16 @@ test("a Rust program depends on the crate by git URL", async () => {
   needRust();
   const folder = temporaryFolder();
   cpSync(join(import.meta.dirname, "rust"), folder, { recursive: true });
-  writeFileSync(join(folder, "Cargo.toml"), `
+  writeFileSync(
+    join(folder, "Cargo.toml"),
+    `
     package = { name = "consumer", version = "0.0.0", edition = "2024" }
     dependencies = { rlx = { git = "${repository}" } }
-    profile = { dev = { debug = false } }`);
-  const printed = await exec(folder, "cargo", ["run", "--quiet", "--target-dir", join(TARGET, "consumer")], { timeout });
+    profile = { dev = { debug = false } }`,
+  );
+  const printed = await exec(folder, "cargo", ["run", "--quiet", "--target-dir", join(TARGET, "consumer")], {
+    timeout,
+  });
   assert.equal(printed, "[0.0, 2.0]");
 });
 
@@ -54,7 +61,10 @@ test("a backend that is left out is reported as not built", async (t) => {
   assert.ok(size(out) < size(join(ROOT, "pkg/dist")));
 
   writeFileSync(join(out, "index.html"), "<!doctype html>");
-  writeFileSync(join(out, "train.js"), readFileSync(new URL("app/train.js", import.meta.url), "utf8").replace('"rlx"', '"./rlx.js"'));
+  writeFileSync(
+    join(out, "train.js"),
+    readFileSync(new URL("app/train.js", import.meta.url), "utf8").replace('"rlx"', '"./rlx.js"'),
+  );
   const [server, browser] = [await serve({ mounts: { "/": out } }), await launch()];
   t.after(() => Promise.all([server.close(), browser.close()]));
   const page = await browser.newPage();
@@ -69,7 +79,11 @@ test("a backend that is left out is reported as not built", async (t) => {
       }
     };
     return {
-      gpus: ["webgpu", "webgl"].map((backend) => [rlx.isAvailable(backend), rlx.backendInfo(backend).reason, refusal(backend)]),
+      gpus: ["webgpu", "webgl"].map((backend) => [
+        rlx.isAvailable(backend),
+        rlx.backendInfo(backend).reason,
+        refusal(backend),
+      ]),
       exports: ["mlp_forward", "mlp_forward_gpu", "mlp_forward_webgl"].filter((name) => rlx.wasm[name]),
       weights: (await (await import("./train.js")).train()).weights,
     };

@@ -39,7 +39,10 @@ export async function inNode(folder, code) {
 }
 
 export const trainInNode = (folder, options = {}) =>
-  inNode(folder, `import { train } from "./train.js"; console.log(JSON.stringify(await train(${JSON.stringify(options)})));`);
+  inNode(
+    folder,
+    `import { train } from "./train.js"; console.log(JSON.stringify(await train(${JSON.stringify(options)})));`,
+  );
 
 /** Opens app/'s page, and checks that it trained with no error and no request to another site. */
 export async function assertTrains(browser, url, threads = 1) {
@@ -47,11 +50,17 @@ export async function assertTrains(browser, url, threads = 1) {
   const faults = [];
   context.on("weberror", (error) => faults.push(error.error().message));
   context.on("console", (message) => message.type() === "error" && faults.push(message.text()));
-  context.on("request", (request) => new URL(request.url()).origin !== new URL(url).origin && faults.push(request.url()));
+  context.on(
+    "request",
+    (request) => new URL(request.url()).origin !== new URL(url).origin && faults.push(request.url()),
+  );
   try {
     const page = await context.newPage();
     await page.goto(url);
-    const result = await page.locator("#result:not(:empty)").textContent({ timeout: 60_000 }).catch(() => "null");
+    const result = await page
+      .locator("#result:not(:empty)")
+      .textContent({ timeout: 60_000 })
+      .catch(() => "null");
     assert.deepEqual({ result: JSON.parse(result), faults }, { result: { weights: LEARNT, threads }, faults: [] });
   } finally {
     await context.close();

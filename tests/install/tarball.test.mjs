@@ -24,8 +24,12 @@ let browser;
 before(async () => {
   installPackages(import.meta.dirname);
   const folder = temporaryFolder();
-  const [{ filename }] = JSON.parse(await exec(ROOT, "npm", ["pack", "--json", "--ignore-scripts", "--pack-destination", folder]));
-  const withoutRust = process.env.PATH.split(delimiter).filter((path) => !existsSync(join(path, "cargo"))).join(delimiter);
+  const [{ filename }] = JSON.parse(
+    await exec(ROOT, "npm", ["pack", "--json", "--ignore-scripts", "--pack-destination", folder]),
+  );
+  const withoutRust = process.env.PATH.split(delimiter)
+    .filter((path) => !existsSync(join(path, "cargo")))
+    .join(delimiter);
   app = await project(join(folder, filename), { env: { ...process.env, PATH: withoutRust } });
 
   plain = temporaryFolder();
@@ -70,7 +74,10 @@ test("Vite's build", async () => {
 });
 
 test("Vite's development server", async (t) => {
-  const vite = spawn(process.execPath, [VITE, "--host", "127.0.0.1", "--port", "0"], { cwd: app, stdio: ["pipe", "pipe", 2] });
+  const vite = spawn(process.execPath, [VITE, "--host", "127.0.0.1", "--port", "0"], {
+    cwd: app,
+    stdio: ["pipe", "pipe", 2],
+  });
   t.after(() => vite.kill());
   const url = await new Promise((resolve, reject) => {
     let printed = "";
@@ -88,7 +95,10 @@ test("webpack 5", async () => {
   mkdirSync(out);
   const args = [WEBPACK, "--mode", "production", "--entry", "./main.js", "--output-path", out, "--no-performance"];
   await exec(app, process.execPath, [...args, "--fail-on-warnings"]);
-  writeFileSync(join(out, "index.html"), readFileSync(join(app, "index.html"), "utf8").replace('type="module"', "defer"));
+  writeFileSync(
+    join(out, "index.html"),
+    readFileSync(join(app, "index.html"), "utf8").replace('type="module"', "defer"),
+  );
   await assertServes(out, { prefix: "shop/" });
 });
 
@@ -99,31 +109,43 @@ test("Node trains, and then exits", async () => {
 
 test("Node loads a model from a folder", async () => {
   const folder = await downloadModel(...Object.entries(RESNET)[0]);
-  const logits = await inNode(app, `
+  const logits = await inNode(
+    app,
+    `
     import Rlx from "rlx";
     const model = await (await Rlx.init()).loadResNet(${JSON.stringify(folder)});
     const { data } = await model.predict({ data: new Float32Array(3 * 224 * 224), shape: [1, 3, 224, 224] });
-    console.log(JSON.stringify([...data]));`);
+    console.log(JSON.stringify([...data]));`,
+  );
   assert.equal(logits.filter(Number.isFinite).length, 1000);
   assert.ok(Math.max(...logits) - Math.min(...logits) > 1);
 });
 
 test("importing it during server rendering starts nothing", async () => {
-  const touched = await inNode(app, `
+  const touched = await inNode(
+    app,
+    `
     const touched = [];
     for (const name of ["window", "self", "document", "navigator", "Worker", "fetch", "WebAssembly"]) {
       Object.defineProperty(globalThis, name, { get: () => void touched.push(name) });
     }
     const { default: Rlx } = await import("rlx");
-    console.log(JSON.stringify([typeof Rlx.init, ...touched]));`);
+    console.log(JSON.stringify([typeof Rlx.init, ...touched]));`,
+  );
   assert.deepEqual(touched, ["function"]);
 
   await exec(app, process.execPath, [VITE, "build", "--ssr", "train.js", "--outDir", "server"]);
-  const rendered = await inNode(app, `import { train } from "./server/train.js"; console.log(JSON.stringify(await train()));`);
+  const rendered = await inNode(
+    app,
+    `import { train } from "./server/train.js"; console.log(JSON.stringify(await train()));`,
+  );
   assert.deepEqual(rendered.weights, LEARNT);
 });
 
-for (const [module, resolution] of [["esnext", "bundler"], ["nodenext", "nodenext"]]) {
+for (const [module, resolution] of [
+  ["esnext", "bundler"],
+  ["nodenext", "nodenext"],
+]) {
   test(`strict TypeScript compiles against it, with ${resolution} resolution`, async () => {
     const strict = ["--strict", "--exactOptionalPropertyTypes", "--noEmit"];
     const target = ["--target", "es2022", "--module", module, "--moduleResolution", resolution];

@@ -75,7 +75,10 @@ test("Stop ends a run, keeps its figures, and another can follow", async (t) => 
   assert.deepEqual(await alerts(page), ["Tick at least one backend."]);
 });
 
-for (const [backend, name] of [["webgpu", "WebGPU"], ["webgl", "WebGL2"]]) {
+for (const [backend, name] of [
+  ["webgpu", "WebGPU"],
+  ["webgl", "WebGL2"],
+]) {
   test(`losing ${name} spares the other backends, and the run goes on from its checkpoint`, async (t) => {
     const page = await open(t, "benchmark");
     const backends = backend === "webgpu" ? ["cpu", "webgpu", "webgl"] : ["cpu", "webgl"];

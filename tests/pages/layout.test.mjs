@@ -6,7 +6,10 @@ const open = useSite();
 
 test("the home page lists the backends and leads to every page", async (t) => {
   const page = await open(t, "index");
-  await page.getByText(/WebAssembly .*SIMD/).last().waitFor();
+  await page
+    .getByText(/WebAssembly .*SIMD/)
+    .last()
+    .waitFor();
   await page.locator(".backend").nth(2).waitFor();
   assert.deepEqual(await page.locator(".backend .series").allTextContents(), ["CPU", "WebGPU", "WebGL2"]);
   const links = await page.locator("a.card").evaluateAll((cards) => cards.map(({ href }) => href));
@@ -14,14 +17,34 @@ test("the home page lists the backends and leads to every page", async (t) => {
   for (const link of links) assert.ok((await page.request.get(link)).ok(), link);
 });
 
+test("the home page's example trains", async (t) => {
+  const page = await open(t, "index");
+  const code = (await page.textContent("pre code")).replace(/^import .*/, "");
+  const data =
+    "const images = { data: new Float32Array(784), shape: [1, 1, 28, 28] }, labels = { data: [3], shape: [1] };";
+  const body = `import Rlx from "./rlx.js"; ${data} ${code} export default await trainer.loss();`;
+  await page.route("**/example.js", (route) => route.fulfill({ contentType: "text/javascript", body }));
+  const loss = await page.evaluate(async () => (await import("./example.js")).default);
+  assert.ok(Math.abs(loss - Math.log(10)) < 0.5, String(loss));
+});
+
 for (const name of ["index", "benchmark", "operations", "search", "teach", "onnx"]) {
   test(`${name} fits a phone, names its controls and follows the colour scheme`, async (t) => {
     const page = await open(t, name, { viewport: { width: 340, height: 700 } });
     assert.deepEqual(await alerts(page), []);
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 340);
-    const unnamed = await page.locator("button, input, select, textarea").evaluateAll((controls) => controls
-      .filter((control) => !control.labels.length && !control.ariaLabel && !(control.type in { button: 1, submit: 1 } && control.textContent))
-      .map((control) => control.outerHTML));
+    const unnamed = await page
+      .locator("button, input, select, textarea")
+      .evaluateAll((controls) =>
+        controls
+          .filter(
+            (control) =>
+              !control.labels.length &&
+              !control.ariaLabel &&
+              !(control.type in { button: 1, submit: 1 } && control.textContent),
+          )
+          .map((control) => control.outerHTML),
+      );
     assert.deepEqual(unnamed, []);
     const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
     const light = await background();

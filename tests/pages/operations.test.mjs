@@ -32,6 +32,9 @@ test("the profiler lists a training step's kernels on every backend", async (t) 
     assert.deepEqual(await alerts(page), []);
     const kernels = await page.locator("#kernels .bar").allTextContents();
     assert.match(await page.textContent("#total"), new RegExp(`^${kernels.length} kernels`));
-    assert.ok(kernels.some((text) => text.includes("conv")), backend);
+    assert.ok(
+      kernels.some((text) => text.includes("conv")),
+      backend,
+    );
   }
 });

@@ -22,12 +22,20 @@ test("ranks pasted text and files by meaning", async (t) => {
   await assertBest(page, "lava", markup);
 
   await choose(page, "Choose files", [
-    file("utf16.txt", Buffer.from("\uFEFFPenguins live in Antarctica.\r\n\r\n\r\nThe violin has four strings.\r\n", "utf16le")),
+    file(
+      "utf16.txt",
+      Buffer.from("\uFEFFPenguins live in Antarctica.\r\n\r\n\r\nThe violin has four strings.\r\n", "utf16le"),
+    ),
     file("empty.txt", ""),
-    file("photo.png", Uint8Array.from({ length: 999 }, (_, i) => i * 37)),
+    file(
+      "photo.png",
+      Uint8Array.from({ length: 999 }, (_, i) => i * 37),
+    ),
   ]);
   assert.match((await alerts(page))[0], /empty.txt: there are no words.*\n.*photo.png: it is not plain text/);
-  await drop(page.locator("#drop"), [file("windows.txt", Buffer.from("The caf\xe9\x92s espresso costs \x802.", "latin1"))]);
+  await drop(page.locator("#drop"), [
+    file("windows.txt", Buffer.from("The caf\xe9\x92s espresso costs \x802.", "latin1")),
+  ]);
   assert.equal(await status(page), "14 passages ready, on CPU.");
   await assertBest(page, "price of an Italian coffee", "The café’s espresso costs €2.");
   await assertBest(page, "musical instrument", "The violin has four strings.");

@@ -10,14 +10,22 @@ import { buildSite } from "../../scripts/site.mjs";
 
 const PATIENCE_MS = 240_000;
 const FLAGS = [
-  "--enable-unsafe-webgpu", "--enable-unsafe-swiftshader", "--disable-gpu-watchdog",
-  "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream",
+  "--enable-unsafe-webgpu",
+  "--enable-unsafe-swiftshader",
+  "--disable-gpu-watchdog",
+  "--use-fake-device-for-media-stream",
+  "--use-fake-ui-for-media-stream",
 ];
 
 export const MINILM = {
   "sentence-transformers/all-MiniLM-L6-v2": [
-    "config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json", "modules.json",
-    "sentence_bert_config.json", "1_Pooling/config.json",
+    "config.json",
+    "model.safetensors",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "modules.json",
+    "sentence_bert_config.json",
+    "1_Pooling/config.json",
   ],
 };
 export const RESNET = { "timm/resnet18.a1_in1k": ["config.json", "model.safetensors"] };
@@ -79,12 +87,15 @@ export const file = (name, contents) => ({ name, mimeType: "application/octet-st
 
 export async function drop(target, files) {
   const page = target.page();
-  const dataTransfer = await page.evaluateHandle((items) => {
-    const transfer = new DataTransfer();
-    for (const [name, bytes] of items) transfer.items.add(new File([new Uint8Array(bytes)], name));
-    delete document.body.dataset.state;
-    return transfer;
-  }, files.map(({ name, buffer }) => [name, [...buffer]]));
+  const dataTransfer = await page.evaluateHandle(
+    (items) => {
+      const transfer = new DataTransfer();
+      for (const [name, bytes] of items) transfer.items.add(new File([new Uint8Array(bytes)], name));
+      delete document.body.dataset.state;
+      return transfer;
+    },
+    files.map(({ name, buffer }) => [name, [...buffer]]),
+  );
   await target.dispatchEvent("drop", { dataTransfer });
   await idle(page);
 }
@@ -97,23 +108,39 @@ export async function tick(page, backends) {
 
 /** The results table, as each backend's cells by column heading. A failure's cell is named "problem". */
 export function results(page) {
-  return page.locator("#results tbody tr").evaluateAll((rows) => Object.fromEntries(rows.map(({ cells: [head, ...cells] }) => [
-    head.textContent,
-    Object.fromEntries(cells.map((cell) => [cell.dataset.label ?? "problem", cell.textContent])),
-  ])));
+  return page
+    .locator("#results tbody tr")
+    .evaluateAll((rows) =>
+      Object.fromEntries(
+        rows.map(({ cells: [head, ...cells] }) => [
+          head.textContent,
+          Object.fromEntries(cells.map((cell) => [cell.dataset.label ?? "problem", cell.textContent])),
+        ]),
+      ),
+    );
 }
 
 /** Makes the page's worker lose its GPU device at a later submit (WebGPU) or draw (WebGL2). */
 export function loseDevice(page, backend, calls = 1) {
-  return page.workers().find((worker) => !worker.url().includes("rlx-worker")).evaluate(([backend, calls]) => {
-    const [prototype, name, lose] = {
-      webgpu: [GPUDevice.prototype, "createCommandEncoder", (device) => device.destroy()],
-      webgl: [WebGL2RenderingContext.prototype, "drawArrays", (gl) => gl.getExtension("WEBGL_lose_context").loseContext()],
-    }[backend];
-    const original = prototype[name];
-    prototype[name] = function (...args) {
-      if (--calls === 0) lose(this);
-      return original.apply(this, args);
-    };
-  }, [backend, calls]);
+  return page
+    .workers()
+    .find((worker) => !worker.url().includes("rlx-worker"))
+    .evaluate(
+      ([backend, calls]) => {
+        const [prototype, name, lose] = {
+          webgpu: [GPUDevice.prototype, "createCommandEncoder", (device) => device.destroy()],
+          webgl: [
+            WebGL2RenderingContext.prototype,
+            "drawArrays",
+            (gl) => gl.getExtension("WEBGL_lose_context").loseContext(),
+          ],
+        }[backend];
+        const original = prototype[name];
+        prototype[name] = function (...args) {
+          if (--calls === 0) lose(this);
+          return original.apply(this, args);
+        };
+      },
+      [backend, calls],
+    );
 }

@@ -4,15 +4,31 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pictures } from "./pictures.mjs";
-import { RESNET, alerts, choose, drop, file, idle, loseDevice, press, status, statusMatches, useSite } from "./site.mjs";
+import {
+  RESNET,
+  alerts,
+  choose,
+  drop,
+  file,
+  idle,
+  loseDevice,
+  press,
+  status,
+  statusMatches,
+  useSite,
+} from "./site.mjs";
 
 const open = useSite(RESNET);
 /** What version 1 of the page stored in the browser, and the metadata of the weights that it handed out. */
 const VERSION_1 = JSON.parse(readFileSync(new URL("fixtures/teach-v1.json", import.meta.url), "utf8"));
 
 const card = (page, i) => page.locator(".class").nth(i);
-const classes = (page) => page.locator(".class").evaluateAll((cards) =>
-  cards.map((view) => [view.querySelector("input").value, view.querySelectorAll("img").length]));
+const classes = (page) =>
+  page
+    .locator(".class")
+    .evaluateAll((cards) =>
+      cards.map((view) => [view.querySelector("input").value, view.querySelectorAll("img").length]),
+    );
 
 async function reload(page) {
   await page.reload();
@@ -27,8 +43,16 @@ async function addTwoClasses(page, each) {
 }
 
 async function assertTellsApart(page) {
-  await choose(page, "Choose pictures", [...(await pictures(page, "discs", 2, 50)), ...(await pictures(page, "stripes", 2, 50))]);
-  assert.deepEqual((await page.locator(".guess h3").allTextContents()).slice(0, 4), ["stripes", "stripes", "discs", "discs"]);
+  await choose(page, "Choose pictures", [
+    ...(await pictures(page, "discs", 2, 50)),
+    ...(await pictures(page, "stripes", 2, 50)),
+  ]);
+  assert.deepEqual((await page.locator(".guess h3").allTextContents()).slice(0, 4), [
+    "stripes",
+    "stripes",
+    "discs",
+    "discs",
+  ]);
 }
 
 function store(page, records) {
@@ -61,7 +85,10 @@ test("learns two classes, survives a reload, and its weights load in another bro
   await assertTellsApart(page);
 
   await reload(page);
-  assert.deepEqual(await classes(page), [["discs", 6], ["stripes", 5]]);
+  assert.deepEqual(await classes(page), [
+    ["discs", 6],
+    ["stripes", 5],
+  ]);
   assert.equal(await page.inputValue("#epochs"), "25");
   await assertTellsApart(page);
 
@@ -122,14 +149,20 @@ test("takes classes from a folder, and pictures from the camera", async (t) => {
   await page.keyboard.press("Escape");
   assert.deepEqual(await alerts(page), []);
   await reload(page);
-  assert.deepEqual(await classes(page), [["discs", 2], ["stripes", 3]]);
+  assert.deepEqual(await classes(page), [
+    ["discs", 2],
+    ["stripes", 3],
+  ]);
 });
 
 test("reads what version 1 stored, and leaves a later version's records alone", async (t) => {
   const page = await open(t, "teach");
   await store(page, VERSION_1.records);
   await reload(page);
-  assert.deepEqual(await classes(page), [["discs", 1], ["stripes", 0]]);
+  assert.deepEqual(await classes(page), [
+    ["discs", 1],
+    ["stripes", 0],
+  ]);
   assert.deepEqual([await page.inputValue("#scope"), await page.inputValue("#epochs")], ["stage", "7"]);
   assert.equal(await page.textContent("#classifier"), "This classifier knows discs and stripes.");
 

@@ -5,7 +5,11 @@ import { test } from "node:test";
 import { buildSync } from "esbuild";
 import { ROOT } from "../../scripts/shell.mjs";
 
-const [{ text: code }] = buildSync({ entryPoints: [join(ROOT, "www/search/text.ts")], format: "esm", write: false }).outputFiles;
+const [{ text: code }] = buildSync({
+  entryPoints: [join(ROOT, "www/search/text.ts")],
+  format: "esm",
+  write: false,
+}).outputFiles;
 const { decodeText, splitPassages } = await import(`data:text/javascript,${encodeURIComponent(code)}`);
 
 const PASSAGES = ["The café’s pie costs €5.", "Zoë bought two."];

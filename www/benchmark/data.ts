@@ -59,7 +59,12 @@ export type Batches = (step: number) => Dataset;
 
 export function digitBatches(info: VisionInfo, digits: Digits, size: number): Batches {
   const order = range(0, digits.labels.length).sort((a, b) => noise(a) - noise(b));
-  return (step) => examples(info, digits, range(step * size, size).map((i) => order[i % order.length]));
+  return (step) =>
+    examples(
+      info,
+      digits,
+      range(step * size, size).map((i) => order[i % order.length]),
+    );
 }
 
 export function syntheticBatches(vision: VisionModel, size: number): Batches {

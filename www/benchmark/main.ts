@@ -39,7 +39,8 @@ function describe({ slug, data, steps, batch }: Settings): string {
 }
 
 function showRow(backend: Backend, { batch }: Settings, figures?: Figures, problem?: string): void {
-  const shown = (value: number | undefined, format: (x: number) => string) => (value === undefined ? "–" : format(value));
+  const shown = (value: number | undefined, format: (x: number) => string) =>
+    value === undefined ? "–" : format(value);
   const rate = figures?.timedSteps ? (1000 * figures.timedSteps) / figures.trainingMs : undefined;
   const cells = [
     shown(figures?.forwardMs, duration),
@@ -68,7 +69,12 @@ async function showDigits(backend: Backend): Promise<void> {
     const wrong = guess !== label;
     const properties = { className: wrong ? "bad" : "", onclick: () => pad.show(pixels) };
     const caption = element("span", {}, wrong ? `${guess} ≠ ${label}` : String(guess));
-    return element("button", { ...properties, "aria-label": `A ${label}, read as ${guess}` }, digitCanvas(pixels), caption);
+    return element(
+      "button",
+      { ...properties, "aria-label": `A ${label}, read as ${guess}` },
+      digitCanvas(pixels),
+      caption,
+    );
   });
   byId("digits").replaceChildren(...buttons);
   byId("digits-note").textContent = `As read with the weights trained on ${NAMES[backend]}. Mistakes are in red.`;
@@ -88,23 +94,31 @@ async function measure(backend: Backend, settings: Settings, place: (share: numb
     showRow(backend, settings, figures);
     showStatus(`${name}: step ${step} of ${settings.steps}`, place((training * step) / settings.steps));
   };
-  const testing = (text: string, share: number) => showStatus(`${name}: ${text}…`, place(training + (1 - training) * share));
+  const testing = (text: string, share: number) =>
+    showStatus(`${name}: ${text}…`, place(training + (1 - training) * share));
   const figures = await worker.measure(backend, proxy(report), proxy(testing));
   showRow(backend, settings, figures);
-  const tested = figures.accuracy === undefined ? "" : `, ${percent(figures.accuracy, 2)} of ${settings.tests} test digits right`;
-  log(`${name}: ${count(figures.step, "step")} in ${duration(figures.trainingMs)}, loss ${figure(figures.loss!)}${tested}`);
+  const tested =
+    figures.accuracy === undefined ? "" : `, ${percent(figures.accuracy, 2)} of ${settings.tests} test digits right`;
+  log(
+    `${name}: ${count(figures.step, "step")} in ${duration(figures.trainingMs)}, loss ${figure(figures.loss!)}${tested}`,
+  );
   if (figures.accuracy !== undefined) await showDigits(backend);
 }
 
 async function offerToResume(backend: Backend, settings: Settings): Promise<void> {
   const step = await worker.checkpointStep(backend);
-  const kept = step ? `${NAMES[backend]}'s last checkpoint is from step ${step}.` : `${NAMES[backend]} had not begun to train.`;
-  offerRecovery(kept, step ? `Continue from step ${step}` : "Try again", () => job(async () => {
-    log(`${NAMES[backend]}: going on from step ${step} with a new device`);
-    for (const chart of [lossChart, speedChart]) chart.forgetAfter(BACKENDS.indexOf(backend), step);
-    await worker.resume();
-    await measureEach([backend], settings);
-  }));
+  const kept = step
+    ? `${NAMES[backend]}'s last checkpoint is from step ${step}.`
+    : `${NAMES[backend]} had not begun to train.`;
+  offerRecovery(kept, step ? `Continue from step ${step}` : "Try again", () =>
+    job(async () => {
+      log(`${NAMES[backend]}: going on from step ${step} with a new device`);
+      for (const chart of [lossChart, speedChart]) chart.forgetAfter(BACKENDS.indexOf(backend), step);
+      await worker.resume();
+      await measureEach([backend], settings);
+    }),
+  );
 }
 
 async function measureEach(backends: Backend[], settings: Settings): Promise<void> {
@@ -148,7 +162,9 @@ await job(async () => {
   showBackendChoices(statuses);
   for (const { backend, detail } of statuses) log(`${NAMES[backend]}: ${detail}`);
   models = await worker.listModels();
-  const options = models.map(({ slug, title }) => element("option", { value: slug, selected: slug === "mnist-cnn" }, title));
+  const options = models.map(({ slug, title }) =>
+    element("option", { value: slug, selected: slug === "mnist-cnn" }, title),
+  );
   byId("model").append(...options);
   showPlan();
   showStatus("Ready.");

@@ -6,7 +6,10 @@ import { PIXELS, SIDE } from "./data.js";
 const BOX = 20;
 const PEN = 22;
 const ARROWS: Record<string, [number, number] | undefined> = {
-  ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1],
+  ArrowLeft: [-1, 0],
+  ArrowRight: [1, 0],
+  ArrowUp: [0, -1],
+  ArrowDown: [0, 1],
 };
 
 const blank = (side: number) =>
@@ -63,10 +66,13 @@ export class Pad {
       this.#moveTo(this.#at);
     };
     canvas.onpointermove = (event) => canvas.hasPointerCapture(event.pointerId) && this.#moveTo(point(event));
-    canvas.onpointerup = canvas.onpointercancel = canvas.onblur = () => {
-      this.#down = false;
-      this.#paint();
-    };
+    canvas.onpointerup =
+      canvas.onpointercancel =
+      canvas.onblur =
+        () => {
+          this.#down = false;
+          this.#paint();
+        };
     canvas.onfocus = () => this.#paint();
     canvas.onkeydown = (event) => this.#onKey(event);
   }

@@ -4,7 +4,15 @@ import { beginJob, common, engine } from "../shared/engine.js";
 import { argmax, largestDifference, medianTime, softmax } from "../shared/numbers.js";
 import { type Progress, expose } from "../shared/remote.js";
 import {
-  type Batches, type Digits, PIXELS, digitBatches, examples, fetchDigits, images, range, syntheticBatches,
+  type Batches,
+  type Digits,
+  PIXELS,
+  digitBatches,
+  examples,
+  fetchDigits,
+  images,
+  range,
+  syntheticBatches,
 } from "./data.js";
 
 export interface Settings {
@@ -65,7 +73,13 @@ async function batchesFor({ slug, data, batch }: Settings): Promise<Batches> {
 async function timeForward(model: Model): Promise<Figures> {
   const { x } = run.batches(0);
   const difference = largestDifference((await model.predict(x)).data, run.cpuLogits.data);
-  return { step: 0, trainingMs: 0, timedSteps: 0, difference, forwardMs: await medianTime(() => model.predict(x), 150) };
+  return {
+    step: 0,
+    trainingMs: 0,
+    timedSteps: 0,
+    difference,
+    forwardMs: await medianTime(() => model.predict(x), 150),
+  };
 }
 
 async function train(backend: Backend, trainer: Trainer, figures: Figures, report: Report): Promise<void> {
@@ -160,9 +174,11 @@ const api = {
 
   async testDigits(count: number): Promise<{ pixels: Uint8Array; label: number; guess: number }[]> {
     const { pixels, labels } = mnist!.test;
-    return (await odds(pixels.subarray(0, count * PIXELS))).map((chances, i) => (
-      { pixels: pixels.slice(i * PIXELS, (i + 1) * PIXELS), label: labels[i], guess: argmax(chances) }
-    ));
+    return (await odds(pixels.subarray(0, count * PIXELS))).map((chances, i) => ({
+      pixels: pixels.slice(i * PIXELS, (i + 1) * PIXELS),
+      label: labels[i],
+      guess: argmax(chances),
+    }));
   },
 
   read: async (pixels: Uint8Array) => (await odds(pixels))[0],

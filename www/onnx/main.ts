@@ -23,13 +23,19 @@ function usualSize(axis: number, rank: number): number {
 
 function showSizeFields(inputs: Description["inputs"]): void {
   const fields = new Map<string, HTMLInputElement>();
-  axes = new Map(inputs.map(({ name, shape }) => [name, shape.map((size, axis) => {
-    if (typeof size === "number") return size;
-    const label = size && size !== "?" ? size : `${name}, axis ${axis}`;
-    const value = String(usualSize(axis, shape.length));
-    if (!fields.has(label)) fields.set(label, element("input", { type: "number", min: "1", required: true, value }));
-    return fields.get(label)!;
-  })]));
+  axes = new Map(
+    inputs.map(({ name, shape }) => [
+      name,
+      shape.map((size, axis) => {
+        if (typeof size === "number") return size;
+        const label = size && size !== "?" ? size : `${name}, axis ${axis}`;
+        const value = String(usualSize(axis, shape.length));
+        if (!fields.has(label))
+          fields.set(label, element("input", { type: "number", min: "1", required: true, value }));
+        return fields.get(label)!;
+      }),
+    ]),
+  );
   const labels = [...fields].map(([label, input]) => element("label", { className: "field" }, label, input));
   byId("sizes").replaceChildren(...labels);
   byId("sizes").hidden = !fields.size;
@@ -43,32 +49,39 @@ function readShapes(): Shapes {
 function showModel(title: string, { inputs, outputs, operators }: Description): void {
   byId("name").textContent = title;
   for (const [id, tensors] of Object.entries({ inputs, outputs })) {
-    byId(id).replaceChildren(...tensors.map(({ name, shape, dtype }) => {
-      const type = element("code", {}, `${dtype} [${shape.join(", ")}]`);
-      return element("tr", {}, element("th", { scope: "row" }, name), element("td", {}, type));
-    }));
+    byId(id).replaceChildren(
+      ...tensors.map(({ name, shape, dtype }) => {
+        const type = element("code", {}, `${dtype} [${shape.join(", ")}]`);
+        return element("tr", {}, element("th", { scope: "row" }, name), element("td", {}, type));
+      }),
+    );
   }
   const uses = Object.entries(operators).sort(([, a], [, b]) => b - a);
   const nodes = uses.reduce((sum, [, times]) => sum + times, 0);
   byId("nodes").textContent = `${count(uses.length, "operator")} in ${count(nodes, "node")}`;
-  byId("operators").replaceChildren(...uses.map(([name, times]) =>
-    element("li", {}, name, element("span", { className: "muted" }, ` ×${times}`))));
+  byId("operators").replaceChildren(
+    ...uses.map(([name, times]) => element("li", {}, name, element("span", { className: "muted" }, ` ×${times}`))),
+  );
   showSizeFields(inputs);
   table.hidden = true;
   byId("model").hidden = false;
 }
 
-const open = (picked: Picked[]) => job(async () => {
-  clearErrors();
-  const models = picked.length === 1 ? picked : picked.filter(({ file }) => /\.onnx$/i.test(file.name));
-  if (models.length !== 1) throw new Error(`Choose one .onnx file at a time. These files hold ${models.length}.`);
-  const path = ({ file, folders }: Picked) => [...folders, file.name].join("/");
-  const { name } = models[0].file;
-  showStatus(`Reading ${name}…`);
-  const description = await worker.open(Object.fromEntries(picked.map((item) => [path(item), item.file])), path(models[0]));
-  showModel(`${name}, ${megabytes(picked.reduce((sum, { file }) => sum + file.size, 0))}`, description);
-  showStatus(`Loaded ${name}.`);
-});
+const open = (picked: Picked[]) =>
+  job(async () => {
+    clearErrors();
+    const models = picked.length === 1 ? picked : picked.filter(({ file }) => /\.onnx$/i.test(file.name));
+    if (models.length !== 1) throw new Error(`Choose one .onnx file at a time. These files hold ${models.length}.`);
+    const path = ({ file, folders }: Picked) => [...folders, file.name].join("/");
+    const { name } = models[0].file;
+    showStatus(`Reading ${name}…`);
+    const description = await worker.open(
+      Object.fromEntries(picked.map((item) => [path(item), item.file])),
+      path(models[0]),
+    );
+    showModel(`${name}, ${megabytes(picked.reduce((sum, { file }) => sum + file.size, 0))}`, description);
+    showStatus(`Loaded ${name}.`);
+  });
 
 async function measure(backend: Backend, shapes: Shapes): Promise<HTMLElement> {
   try {
@@ -94,11 +107,13 @@ async function measureEach(backends: Backend[], shapes: Shapes): Promise<void> {
   showStatus("Finished.", 1);
 }
 
-onSubmit("form", () => job(() => {
-  rows.clear();
-  table.hidden = true;
-  return measureEach(chosenBackends(), readShapes());
-}));
+onSubmit("form", () =>
+  job(() => {
+    rows.clear();
+    table.hidden = true;
+    return measureEach(chosenBackends(), readShapes());
+  }),
+);
 byId("stop").onclick = () => (stopped = true);
 byId("choose").onclick = () => pickFiles({}, open);
 acceptDrops(byId("drop"), open);

@@ -21,18 +21,21 @@ let source: { files: Record<string, Blob>; file: string };
 /** The CPU's outputs, and the shapes that gave them. */
 let reference: { key: string; outputs: Record<string, Tensor> } | undefined;
 
-const load = async ({ files, file }: typeof source, backend: Backend) => (await engine()).loadOnnx(files, { file, backend });
+const load = async ({ files, file }: typeof source, backend: Backend) =>
+  (await engine()).loadOnnx(files, { file, backend });
 
 async function makeInputs(model: OnnxModel, shapes: Shapes): Promise<Record<string, Tensor>> {
   const { tensorBytes } = (await engine()).limits;
-  return Object.fromEntries(model.inputs.map(({ name, dtype }) => {
-    const shape = shapes[name];
-    const length = product(shape);
-    if (4 * length > tensorBytes) throw new Error(`${name} would be over the limit of ${megabytes(tensorBytes)}`);
-    // 1 is a valid token, an open mask and a true condition.
-    const data = dtype === "i32" ? new Int32Array(length).fill(1) : new Float32Array(length).map((_, i) => noise(i));
-    return [name, { data, shape }];
-  }));
+  return Object.fromEntries(
+    model.inputs.map(({ name, dtype }) => {
+      const shape = shapes[name];
+      const length = product(shape);
+      if (4 * length > tensorBytes) throw new Error(`${name} would be over the limit of ${megabytes(tensorBytes)}`);
+      // 1 is a valid token, an open mask and a true condition.
+      const data = dtype === "i32" ? new Int32Array(length).fill(1) : new Float32Array(length).map((_, i) => noise(i));
+      return [name, { data, shape }];
+    }),
+  );
 }
 
 async function cpuOutputs(shapes: Shapes): Promise<Record<string, Tensor>> {

@@ -25,10 +25,16 @@ function operationView(operation: Operation, results: Map<Backend, Timing | stri
     const { value, unit } = rate(operation, ms);
     return bar(NAMES[backend], least / ms, `${figure(value)} ${unit} · ${duration(ms)}`, backend);
   });
-  const problems = [...results].map(([backend, result]) =>
-    typeof result === "string" && element("p", { className: "bad" }, `${NAMES[backend]}: ${result}`));
+  const problems = [...results].map(
+    ([backend, result]) =>
+      typeof result === "string" && element("p", { className: "bad" }, `${NAMES[backend]}: ${result}`),
+  );
   const kernels = timed.flatMap(([backend, { profile }]) =>
-    kernelBars(profile.map(({ kernel, ms }) => ({ kernel: `${NAMES[backend]} ${kernel}`, ms })), backend));
+    kernelBars(
+      profile.map(({ kernel, ms }) => ({ kernel: `${NAMES[backend]} ${kernel}`, ms })),
+      backend,
+    ),
+  );
   const shapes = operation.inputs.map((shape) => `(${shape.join(", ")})`).join(" and ");
   const profile = element("div", { className: "bars kernels" }, ...kernels);
   return element(
@@ -38,7 +44,9 @@ function operationView(operation: Operation, results: Map<Backend, Timing | stri
     element(
       "div",
       { className: "stack" },
-      results.size ? element("div", { className: "bars" }, ...bars) : element("p", { className: "muted" }, "Not run yet"),
+      results.size
+        ? element("div", { className: "bars" }, ...bars)
+        : element("p", { className: "muted" }, "Not run yet"),
       ...problems,
       timed.length > 0 && element("details", {}, element("summary", {}, "Kernels"), profile),
     ),
@@ -48,7 +56,9 @@ function operationView(operation: Operation, results: Map<Backend, Timing | stri
 function reset(): void {
   shrink = Number(valueOf("size"));
   outcomes = operations(shrink).map(() => new Map());
-  byId("operations").replaceChildren(...operations(shrink).map((operation, i) => operationView(operation, outcomes[i])));
+  byId("operations").replaceChildren(
+    ...operations(shrink).map((operation, i) => operationView(operation, outcomes[i])),
+  );
 }
 
 /** Measures whatever has no outcome yet, which is how a run goes on after a lost device. */
@@ -56,7 +66,9 @@ function measure(backends: () => Backend[]): Promise<void> {
   const recover = () => offerRecovery("The timings so far are kept.", "Continue", () => measure(backends));
   return job(async () => {
     const chosen = backends();
-    const cases = operations(shrink).flatMap((operation, index) => chosen.map((backend) => ({ operation, index, backend })));
+    const cases = operations(shrink).flatMap((operation, index) =>
+      chosen.map((backend) => ({ operation, index, backend })),
+    );
     stopped = false;
     for (const [done, { operation, index, backend }] of cases.entries()) {
       if (stopped) return showStatus("Stopped.");
@@ -73,20 +85,24 @@ function measure(backends: () => Backend[]): Promise<void> {
 }
 
 function profile(): Promise<void> {
-  return job(async () => {
-    const backend = valueOf("backend") as Backend;
-    byId("total").textContent = "Profiling…";
-    byId("kernels").replaceChildren();
-    try {
-      const kernels = await worker.profileStep(valueOf("model") as VisionSlug, backend, Number(valueOf("batch")));
-      const total = kernels.reduce((sum, { ms }) => sum + ms, 0);
-      byId("total").textContent = `${count(kernels.length, "kernel")}, ${duration(total)} in all, on ${NAMES[backend]}.`;
-      byId("kernels").replaceChildren(...kernelBars(kernels, backend));
-    } catch (error) {
-      byId("total").textContent = "";
-      throw error;
-    }
-  }, () => offerRecovery("Nothing was lost with it.", "Profile again", profile));
+  return job(
+    async () => {
+      const backend = valueOf("backend") as Backend;
+      byId("total").textContent = "Profiling…";
+      byId("kernels").replaceChildren();
+      try {
+        const kernels = await worker.profileStep(valueOf("model") as VisionSlug, backend, Number(valueOf("batch")));
+        const total = kernels.reduce((sum, { ms }) => sum + ms, 0);
+        byId("total").textContent =
+          `${count(kernels.length, "kernel")}, ${duration(total)} in all, on ${NAMES[backend]}.`;
+        byId("kernels").replaceChildren(...kernelBars(kernels, backend));
+      } catch (error) {
+        byId("total").textContent = "";
+        throw error;
+      }
+    },
+    () => offerRecovery("Nothing was lost with it.", "Profile again", profile),
+  );
 }
 
 onSubmit("form", () => {
@@ -103,6 +119,8 @@ await job(async () => {
   const statuses = await worker.listBackends();
   showBackendChoices(statuses);
   showBackendMenu(statuses);
-  byId("model").append(...(await worker.listModels()).map(({ slug, title }) => element("option", { value: slug }, title)));
+  byId("model").append(
+    ...(await worker.listModels()).map(({ slug, title }) => element("option", { value: slug }, title)),
+  );
   showStatus("Ready.");
 });

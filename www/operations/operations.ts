@@ -25,7 +25,8 @@ export const TAKEN = 10;
 export const takenRow = (repeat: number, i: number, rows: number) => Math.floor(rows * noise(repeat * TAKEN + i));
 
 const div = (i: number, n: number) => Math.floor(i / n);
-const sum = (length: number, term: (k: number) => number) => Array.from({ length }, (_, k) => term(k)).reduce((x, y) => x + y);
+const sum = (length: number, term: (k: number) => number) =>
+  Array.from({ length }, (_, k) => term(k)).reduce((x, y) => x + y);
 
 /** `shrink` divides each operation's work by about that much. */
 export function operations(shrink: number): Operation[] {
@@ -33,12 +34,20 @@ export function operations(shrink: number): Operation[] {
   const cube = [less(32), 1024, 1024];
   const side = 2 ** Math.floor(Math.log2(1024 / Math.cbrt(shrink)));
   const planes = less(256);
-  const add = (title: string, right: number[], expected: Operation["expected"]): Operation =>
-    ({ title, inputs: [cube, right], output: cube, apply: (x, y) => x.add(y), expected });
+  const add = (title: string, right: number[], expected: Operation["expected"]): Operation => ({
+    title,
+    inputs: [cube, right],
+    output: cube,
+    apply: (x, y) => x.add(y),
+    expected,
+  });
   return [
     {
       title: "Matrix product",
-      inputs: [[side, side], [side, side]],
+      inputs: [
+        [side, side],
+        [side, side],
+      ],
       output: [side, side],
       apply: (x, y) => x.matmul(y),
       expected: (i) => sum(side, (k) => a(div(i, side) * side + k) * b(k * side + (i % side))),
@@ -46,7 +55,11 @@ export function operations(shrink: number): Operation[] {
     },
     add("Add", cube, (i) => a(i) + b(i)),
     {
-      ...add("Add, left side transposed", cube, (i) => a(i - (i % 2 ** 20) + (i % 1024) * 1024 + (div(i, 1024) % 1024)) + b(i)),
+      ...add(
+        "Add, left side transposed",
+        cube,
+        (i) => a(i - (i % 2 ** 20) + (i % 1024) * 1024 + (div(i, 1024) % 1024)) + b(i),
+      ),
       apply: (x, y) => x.transpose(1, 2).add(y),
     },
     add("Add a row", [1024], (i) => a(i) + b(i % 1024)),
@@ -58,7 +71,13 @@ export function operations(shrink: number): Operation[] {
       apply: (x) => x.neg(),
       expected: (i) => -a(i),
     },
-    { title: "Exp", inputs: [[1000, 100]], output: [1000, 100], apply: (x) => x.exp(), expected: (i) => Math.exp(a(i)) },
+    {
+      title: "Exp",
+      inputs: [[1000, 100]],
+      output: [1000, 100],
+      apply: (x) => x.exp(),
+      expected: (i) => Math.exp(a(i)),
+    },
     {
       title: "Logsumexp over the last axis",
       inputs: [[less(64), 10, 10000]],

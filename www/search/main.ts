@@ -3,7 +3,16 @@ import { byId, element, smallButton, track, valueOf } from "../shared/dom.js";
 import { type Picked, acceptDrops, pickFiles } from "../shared/files.js";
 import { count, duration, megabytes } from "../shared/numbers.js";
 import {
-  clearErrors, connect, isBusy, job, offerRecovery, onSubmit, placement, progress, showError, showStatus,
+  clearErrors,
+  connect,
+  isBusy,
+  job,
+  offerRecovery,
+  onSubmit,
+  placement,
+  progress,
+  showError,
+  showStatus,
 } from "../shared/page.js";
 import { isAbort, isDeviceLost, messageOf } from "../shared/remote.js";
 import { SAMPLE, SAMPLE_QUERY } from "./sample.js";
@@ -38,7 +47,9 @@ function update(change?: () => unknown): Promise<void> {
       await worker.index(allPassages(), placement(), progress);
     } catch (error) {
       if (isDeviceLost(error)) throw error;
-      const [text, label] = isAbort(error) ? ["Not every passage was read.", "Continue"] : [messageOf(error), "Try again"];
+      const [text, label] = isAbort(error)
+        ? ["Not every passage was read.", "Continue"]
+        : [messageOf(error), "Try again"];
       showStatus(isAbort(error) ? "Stopped." : "That did not finish.");
       showError(text, { label, run: () => update() });
     }
@@ -106,28 +117,32 @@ function search(): Promise<void> {
   return searching;
 }
 
-onSubmit("form", () => update(() => {
-  try {
-    addSource("Pasted text", valueOf("text"));
-    byId<HTMLTextAreaElement>("text").value = "";
-  } catch (error) {
-    showError(`Nothing was added: ${messageOf(error)}.`);
-  }
-}));
-byId("sample").onclick = () => update(() => {
-  addSource("Sample", SAMPLE);
-  byId<HTMLInputElement>("query").value ||= SAMPLE_QUERY;
-});
+onSubmit("form", () =>
+  update(() => {
+    try {
+      addSource("Pasted text", valueOf("text"));
+      byId<HTMLTextAreaElement>("text").value = "";
+    } catch (error) {
+      showError(`Nothing was added: ${messageOf(error)}.`);
+    }
+  }),
+);
+byId("sample").onclick = () =>
+  update(() => {
+    addSource("Sample", SAMPLE);
+    byId<HTMLInputElement>("query").value ||= SAMPLE_QUERY;
+  });
 byId("choose").onclick = () => pickFiles({}, addFiles);
 acceptDrops(byId("form"), addFiles);
 byId("backend").onchange = () => update();
 byId("stop").onclick = () => worker.stop();
-byId("query").oninput = () => search().catch((error: unknown) => {
-  // A running job meets the same fault and reports it.
-  if (isBusy()) return;
-  if (isDeviceLost(error)) recover();
-  else showError(messageOf(error));
-});
+byId("query").oninput = () =>
+  search().catch((error: unknown) => {
+    // A running job meets the same fault and reports it.
+    if (isBusy()) return;
+    if (isDeviceLost(error)) recover();
+    else showError(messageOf(error));
+  });
 
 await job(async () => {
   showBackendMenu(await worker.listBackends());

@@ -31,7 +31,7 @@ function utf16Order(bytes: Uint8Array): string | undefined {
 function decodeUtf8OrWindows(bytes: Uint8Array): string {
   const [utf8, windows] = [new TextDecoder("utf-8", { fatal: true }), new TextDecoder("windows-1252")];
   const lines = [];
-  for (let start = 0; start < bytes.length; ) {
+  for (let start = 0; start < bytes.length;) {
     const end = bytes.indexOf(0x0a, start) + 1 || bytes.length;
     const line = bytes.subarray(start, end);
     try {
@@ -64,18 +64,25 @@ export function decodeText(bytes: Uint8Array): string {
 
 /** A block is one wrapped paragraph, or else a list with a passage on each line. */
 function paragraphsOf(block: string): string[] {
-  const lines = block.split("\n").map((line) => line.trim()).filter(Boolean);
+  const lines = block
+    .split("\n")
+    .map((line) => line.trim())
+    .filter(Boolean);
   const isItem = (line: string) => /^([-*•]|\d+[.)])\s/.test(line);
   const unfinished = (line: string) => line.length >= WRAPPED_LINE && !/[.!?…。！？]["'”’)]*$/.test(line);
   // A list's lines start afresh, where a wrapped sentence mostly goes on in lower case.
   const wraps = lines.filter((line, i) => i > 0 && unfinished(lines[i - 1]) && /^\p{Ll}/u.test(line)).length;
   if (3 * wraps < lines.length - 1) return lines;
-  return lines.map((line) => (isItem(line) ? `\n${line}` : line)).join(" ").split("\n").map((text) => text.trim());
+  return lines
+    .map((line) => (isItem(line) ? `\n${line}` : line))
+    .join(" ")
+    .split("\n")
+    .map((text) => text.trim());
 }
 
 /** Cuts at the last end of a sentence that fits, failing that at a space, failing that anywhere. */
 function* pieces(paragraph: string): Generator<string> {
-  for (let start = 0; start < paragraph.length; ) {
+  for (let start = 0; start < paragraph.length;) {
     const window = paragraph.slice(start, start + LONGEST_PASSAGE);
     const fits = start + window.length === paragraph.length;
     const cut = /^.{100,}(?:[.!?…]["'”’)]* |[。！？])/s.exec(window) ?? /^.{100,} /s.exec(window);
@@ -86,17 +93,19 @@ function* pieces(paragraph: string): Generator<string> {
 }
 
 export function splitPassages(text: string): string[] {
-  return text
-    .normalize("NFC")
-    // eslint-disable-next-line no-control-regex -- a terminal's colour codes, in a saved log
-    .replace(/\x1b\[[\d;]*[A-Za-z]/g, "")
-    // \r\r\n is what writing CRLF text through a Windows text stream leaves.
-    .replace(/\r{0,2}\n|[\r\v\u0085\u2028]/g, "\n")
-    .replace(/[\f\u2029]/g, "\n\n")
-    .replace(/(?![\t\n])[\p{Cc}\uFEFF\u200B\u00AD]/gu, "")
-    .replace(/[^\S\n]+/g, " ")
-    .split(/\n ?\n/)
-    .flatMap(paragraphsOf)
-    .flatMap((paragraph) => [...pieces(paragraph)])
-    .filter((passage) => /[\p{L}\p{N}]/u.test(passage));
+  return (
+    text
+      .normalize("NFC")
+      // eslint-disable-next-line no-control-regex -- a terminal's colour codes, in a saved log
+      .replace(/\x1b\[[\d;]*[A-Za-z]/g, "")
+      // \r\r\n is what writing CRLF text through a Windows text stream leaves.
+      .replace(/\r{0,2}\n|[\r\v\u0085\u2028]/g, "\n")
+      .replace(/[\f\u2029]/g, "\n\n")
+      .replace(/(?![\t\n])[\p{Cc}\uFEFF\u200B\u00AD]/gu, "")
+      .replace(/[^\S\n]+/g, " ")
+      .split(/\n ?\n/)
+      .flatMap(paragraphsOf)
+      .flatMap((paragraph) => [...pieces(paragraph)])
+      .filter((passage) => /[\p{L}\p{N}]/u.test(passage))
+  );
 }

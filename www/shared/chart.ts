@@ -3,6 +3,7 @@ import uPlot from "uplot";
 import { figure } from "./numbers.js";
 
 const HEIGHT = 200;
+const WHOLE_STEPS = [1, 10, 100, 1e3, 1e4, 1e5, 1e6].flatMap((unit) => [unit, 2 * unit, 5 * unit]);
 const colour = (name: string) => () => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
 
@@ -15,7 +16,7 @@ export interface Series {
 export class Chart {
   readonly #plot: uPlot;
   #points: Map<number, number>[];
-  #lastStep = 1;
+  #lastStep = 100;
   #scheduled = false;
 
   constructor(box: HTMLElement, series: Series[]) {
@@ -41,8 +42,12 @@ export class Chart {
         x: { time: false, range: () => [0, this.#lastStep] },
         y: { range: (_, _least, most) => [0, most ? most * 1.08 : 1] },
       },
-      axes: [{ ...axis, size: 28 }, { ...axis, size: 44 }],
+      axes: [
+        { ...axis, size: 28, incrs: WHOLE_STEPS },
+        { ...axis, size: 44 },
+      ],
       series: [{ label: "Step", value: (_, step) => step ?? "–" }, ...lines],
+      legend: { markers: { width: 0, fill: (_, index) => `var(--${series[index - 1].colour})` } },
       cursor: { y: false, drag: { x: false, y: false } },
     };
     this.#plot = new uPlot(options, [[], ...series.map(() => [])], box);
@@ -50,7 +55,7 @@ export class Chart {
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.#plot.redraw());
   }
 
-  reset(lastStep: number): void {
+  reset(lastStep = 100): void {
     this.#lastStep = lastStep;
     this.#points = this.#points.map(() => new Map());
     this.#redraw();

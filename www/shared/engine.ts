@@ -20,7 +20,7 @@ export async function listBackends(): Promise<BackendStatus[]> {
   const cpu = `WebAssembly ${rlx.build === "simd" ? "SIMD" : "relaxed SIMD"}, ${count(rlx.threads, "thread")}`;
   return BACKENDS.map((backend) => {
     const { available, software, adapter, reason } = rlx.backendInfo(backend);
-    const gpu = `${software ? "Software, and slow: " : ""}${adapter || "unnamed adapter"}`;
+    const gpu = `${software ? "Software (slow), " : ""}${adapter || "unnamed adapter"}`;
     const detail = !available ? `Not available: ${reason}` : backend === "cpu" ? cpu : gpu;
     return { backend, available, software: software && backend !== "cpu", detail };
   });

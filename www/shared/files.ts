@@ -12,7 +12,8 @@ type Receiver = (picked: Picked[]) => unknown;
 
 /** What file managers leave in folders. */
 const isClutter = ({ file, folders }: Picked) =>
-  folders.length > 0 && [...folders.slice(1), file.name].some((name) => /^(\.|__MACOSX$|thumbs\.db$|desktop\.ini$)/i.test(name));
+  folders.length > 0 &&
+  [...folders.slice(1), file.name].some((name) => /^(\.|__MACOSX$|thumbs\.db$|desktop\.ini$)/i.test(name));
 
 function deliver(picked: Picked[], receive: Receiver): void {
   const path = ({ file, folders }: Picked) => [...folders, file.name].join("/");
@@ -26,19 +27,24 @@ export function pickFiles(options: { accept?: string; folder?: boolean; single?:
   const input = element("input", { type: "file", accept, multiple: !single, webkitdirectory: folder });
   input.onchange = () => {
     const files = [...(input.files ?? [])];
-    deliver(files.map((file) => ({ file, folders: file.webkitRelativePath.split("/").slice(0, -1) })), receive);
+    deliver(
+      files.map((file) => ({ file, folders: file.webkitRelativePath.split("/").slice(0, -1) })),
+      receive,
+    );
   };
   input.click();
 }
 
 async function walk(entry: FileSystemEntry, folders: string[]): Promise<Picked[]> {
   if (entry.isFile) {
-    return [{ file: await new Promise((found, failed) => (entry as FileSystemFileEntry).file(found, failed)), folders }];
+    return [
+      { file: await new Promise((found, failed) => (entry as FileSystemFileEntry).file(found, failed)), folders },
+    ];
   }
   const reader = (entry as FileSystemDirectoryEntry).createReader();
   const children: FileSystemEntry[] = [];
   // A reader gives a hundred entries at a time.
-  for (let before = -1; before < children.length; ) {
+  for (let before = -1; before < children.length;) {
     before = children.length;
     children.push(...(await new Promise<FileSystemEntry[]>((found, failed) => reader.readEntries(found, failed))));
   }
@@ -54,10 +60,12 @@ export function acceptDrops(target: HTMLElement, receive: Receiver): void {
     target.classList.remove("dragging");
     if (!hasFiles(event)) return;
     // The items are only readable until this handler returns.
-    const reads = [...event.dataTransfer!.items].filter(({ kind }) => kind === "file").map((item) => {
-      const entry = item.webkitGetAsEntry();
-      return entry?.isDirectory ? walk(entry, []) : [{ file: item.getAsFile()!, folders: [] }];
-    });
+    const reads = [...event.dataTransfer!.items]
+      .filter(({ kind }) => kind === "file")
+      .map((item) => {
+        const entry = item.webkitGetAsEntry();
+        return entry?.isDirectory ? walk(entry, []) : [{ file: item.getAsFile()!, folders: [] }];
+      });
     Promise.all(reads).then(
       (found) => deliver(found.flat(), receive),
       (error) => showError(`The dropped folder could not be read: ${messageOf(error)}`),

@@ -33,11 +33,13 @@ export const progress: Progress = proxy((text: string, share: number) => showSta
 export function showError(text: string, action?: { label: string; run: () => unknown }): void {
   const notice = element("div", { className: "notice" }, element("p", {}, text));
   if (action) {
-    notice.append(smallButton(action.label, () => {
-      if (busy) return;
-      notice.remove();
-      action.run();
-    }));
+    notice.append(
+      smallButton(action.label, () => {
+        if (busy) return;
+        notice.remove();
+        action.run();
+      }),
+    );
   }
   notice.append(smallButton("Dismiss", () => notice.remove()));
   byId("alerts").append(notice);

@@ -23,7 +23,12 @@ class Card {
     this.#view = element(
       "section",
       { className: "card class" },
-      element("div", { className: "row" }, this.#name, smallButton("Delete", () => this.#confirmRemoval())),
+      element(
+        "div",
+        { className: "row" },
+        this.#name,
+        smallButton("Delete", () => this.#confirmRemoval()),
+      ),
       this.#list,
       this.#size,
       element(
@@ -81,7 +86,9 @@ class Card {
   }
 
   #showSize(): void {
-    this.#size.textContent = this.pictures.size ? count(this.pictures.size, "picture") : "Drop pictures or a folder here.";
+    this.#size.textContent = this.pictures.size
+      ? count(this.pictures.size, "picture")
+      : "Drop pictures or a folder here.";
   }
 }
 
@@ -108,7 +115,8 @@ function addPictures(picked: Picked[], cardFor: (item: Picked) => Card): Promise
 
 /** Each picture joins the class named after the folder that holds it. */
 export async function addFolders(picked: Picked[]): Promise<void> {
-  if (picked.some(({ folders }) => !folders.length)) return showError("Choose a folder with one folder for each class.");
+  if (picked.some(({ folders }) => !folders.length))
+    return showError("Choose a folder with one folder for each class.");
   const placeholders = [...cards].filter(({ item }) => /^Class \d+$/.test(item.name));
   await addPictures(picked, ({ folders }) => named(folders.at(-1)!) ?? addClass(folders.at(-1)));
   if (cards.size === placeholders.length) return;
@@ -131,5 +139,8 @@ export function trainingSet(): { classes: string[]; examples: Example[] } {
     if (classes.indexOf(classes[i]) < i) throw new Error(`Two classes are named “${classes[i]}”. Rename one.`);
     if (!pictures.size) throw new Error(`“${classes[i]}” has no pictures. Add some, or delete the class.`);
   });
-  return { classes, examples: all.flatMap(({ pictures }, label) => [...pictures].map(({ blob }) => ({ blob, label }))) };
+  return {
+    classes,
+    examples: all.flatMap(({ pictures }, label) => [...pictures].map(({ blob }) => ({ blob, label }))),
+  };
 }

@@ -29,7 +29,7 @@ function showClassifier(next: Classifier | undefined): void {
     ? `This classifier knows ${new Intl.ListFormat("en").format(next.classes)}.`
     : "Train a classifier, or load one that you downloaded.";
   byId("guesses").replaceChildren();
-  chart.reset(next?.losses.at(-1)?.[0] ?? 1);
+  chart.reset(next?.losses.at(-1)?.[0]);
   for (const [step, loss] of next?.losses ?? []) chart.add(0, step, loss);
 }
 
@@ -75,29 +75,37 @@ function trial(work: () => Promise<void>): Promise<void> {
   }, recover);
 }
 
-const tryFiles = (picked: Picked[]) => trial(async () => {
-  for await (const { file, blob } of readPictures(picked)) await guess(file.name, blob);
-});
+const tryFiles = (picked: Picked[]) =>
+  trial(async () => {
+    for await (const { file, blob } of readPictures(picked)) await guess(file.name, blob);
+  });
 
-const loadWeights = ([{ file }]: Picked[]) => job(async () => {
-  clearErrors();
-  const opened = await worker.open(file, placement(), progress);
-  await keep({ ...opened, losses: [] }, `Loaded ${count(opened.classes.length, "class", "classes")} from ${file.name}.`);
-});
+const loadWeights = ([{ file }]: Picked[]) =>
+  job(async () => {
+    clearErrors();
+    const opened = await worker.open(file, placement(), progress);
+    await keep(
+      { ...opened, losses: [] },
+      `Loaded ${count(opened.classes.length, "class", "classes")} from ${file.name}.`,
+    );
+  });
 
-onSubmit("form", () => job(async () => {
-  const { classes, examples } = trainingSet();
-  lesson = { classes, losses: new Map() };
-  await worker.begin({ classes, examples, ...readSettings() });
-  await train();
-}, offerToResume));
+onSubmit("form", () =>
+  job(async () => {
+    const { classes, examples } = trainingSet();
+    lesson = { classes, losses: new Map() };
+    await worker.begin({ classes, examples, ...readSettings() });
+    await train();
+  }, offerToResume),
+);
 byId("scope").oninput = () => (byId<HTMLInputElement>("epochs").valueAsNumber = USUAL_EPOCHS[readSettings().scope]);
 byId("form").onchange = () => saveSettings(readSettings());
 byId("stop").onclick = () => worker.stop();
 byId("add-class").onclick = () => addClass().rename();
 byId("add-folders").onclick = () => pickFiles({ folder: true }, addFolders);
 byId("try-files").onclick = () => pickFiles({ accept: "image/*" }, tryFiles);
-byId("try-camera").onclick = () => openCamera("Try a picture", (blob) => trial(() => guess("Camera picture", blob)), true);
+byId("try-camera").onclick = () =>
+  openCamera("Try a picture", (blob) => trial(() => guess("Camera picture", blob)), true);
 acceptDrops(byId("trial"), (picked) => (picked[0].file.name.endsWith(".safetensors") ? loadWeights : tryFiles)(picked));
 byId("download").onclick = () => download(classifier!.file, "classifier.safetensors");
 byId("load").onclick = () => pickFiles({ accept: ".safetensors", single: true }, loadWeights);

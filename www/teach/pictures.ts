@@ -28,7 +28,9 @@ export async function* readPictures(picked: Picked[]): AsyncGenerator<Picked & {
     else skipped.push(item.file.name);
   }
   if (skipped.length) {
-    showError(`Skipped ${count(skipped.length, "file")} that this browser cannot read as a picture: ${skipped.join(", ")}`);
+    showError(
+      `Skipped ${count(skipped.length, "file")} that this browser cannot read as a picture: ${skipped.join(", ")}`,
+    );
   }
 }
 

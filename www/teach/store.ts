@@ -54,8 +54,10 @@ export async function loadSaved(): Promise<Saved> {
   try {
     const records = new Map(await entries<string, unknown>(database));
     const version = records.get("version") ?? VERSION;
-    if (version !== VERSION) throw new Error(`what is stored has version ${String(version)}, and this page reads ${VERSION}.`);
-    const all = <T>(prefix: string) => [...records].filter(([key]) => key.startsWith(prefix)).map(([, value]) => value as T);
+    if (version !== VERSION)
+      throw new Error(`what is stored has version ${String(version)}, and this page reads ${VERSION}.`);
+    const all = <T>(prefix: string) =>
+      [...records].filter(([key]) => key.startsWith(prefix)).map(([, value]) => value as T);
     return {
       classes: all<Class>("class/"),
       pictures: all<Picture>("picture/"),
@@ -79,7 +81,16 @@ async function write(change: () => Promise<void>): Promise<void> {
   }
 }
 
-const save = (key: string, value: unknown) => write(() => setMany([["version", VERSION], [key, value]], database));
+const save = (key: string, value: unknown) =>
+  write(() =>
+    setMany(
+      [
+        ["version", VERSION],
+        [key, value],
+      ],
+      database,
+    ),
+  );
 
 export const saveClass = (item: Class) => save(`class/${item.id}`, item);
 export const savePicture = (item: Picture) => save(`picture/${item.id}`, item);

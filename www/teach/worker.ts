@@ -45,7 +45,10 @@ async function gather(convert: (blobs: Blob[]) => Promise<Tensor>, progress: Pro
   for (let start = 0; start < examples.length; start += BATCH) {
     await progress(`Looking at picture ${start + 1} of ${examples.length}…`, start / examples.length);
     signal.throwIfAborted();
-    const { data, shape: [, ...each] } = await convert(examples.slice(start, start + BATCH).map(({ blob }) => blob));
+    const {
+      data,
+      shape: [, ...each],
+    } = await convert(examples.slice(start, start + BATCH).map(({ blob }) => blob));
     all ??= { data: new Float32Array(examples.length * product(each)), shape: [examples.length, ...each] };
     all.data.set(data, start * product(each));
   }
