@@ -1,0 +1,178 @@
+// A GPU may assume that infinities and NaN never occur, and its built-ins overflow or lose accuracy at the edges.
+// So special values are made and tested through their bits, and each edge is guarded.
+fn is_nan(x: f32) -> bool { return (as_u32(x) & 0x7fffffffu) > 0x7f800000u; }
+
+fn is_finite(x: f32) -> bool { return (as_u32(x) & 0x7fffffffu) < 0x7f800000u; }
+
+fn infinity() -> f32 { return as_f32(0x7f800000u); }
+
+fn not_a_number() -> f32 { return as_f32(0x7fc00000u); }
+
+fn quotient(a: i32, b: i32) -> i32 { return i32(u32(a) / u32(b)); }
+
+fn modulo(a: i32, b: i32) -> i32 { return i32(u32(a) % u32(b)); }
+
+fn isnan_f(x: f32) -> i32 { return i32(is_nan(x)); }
+
+fn abs_f(x: f32) -> f32 { return abs(x); }
+
+fn abs_i(x: i32) -> i32 { return abs(x); }
+
+fn sign_f(x: f32) -> f32 { return f32(x > 0.0) - f32(x < 0.0); }
+
+fn sign_i(x: i32) -> i32 { return i32(x > 0) - i32(x < 0); }
+
+fn floor_f(x: f32) -> f32 { return floor(x); }
+
+fn ceil_f(x: f32) -> f32 { return ceil(x); }
+
+fn round_f(x: f32) -> f32 { return round_even(x); }
+
+fn relu_f(x: f32) -> f32 { return select(max(x, 0.0), x, is_nan(x)); }
+
+fn sqrt_f(x: f32) -> f32 { return select(sqrt(x), not_a_number(), x < 0.0); }
+
+fn cast_i(x: i32) -> f32 { return f32(x); }
+
+fn cast_f(x: f32) -> i32 {
+  if (is_nan(x)) { return 0; }
+  return select(i32(clamp(x, -2147483648.0, 2147483520.0)), 2147483647, x >= 2147483648.0);
+}
+
+fn exp_f(x: f32) -> f32 {
+  return select(select(exp(x), infinity(), x > 88.72283), 0.0, x < -87.33);
+}
+
+fn expm1_f(x: f32) -> f32 {
+  let series: f32 = x * (1.0 + x * (0.5 + x * (0.16666667 + x * (0.041666668 + x * (0.008333334 + x * 0.0013888889)))));
+  return select(exp_f(x) - 1.0, series, abs(x) < 0.34657359);
+}
+
+// log((1 + r) / (1 - r)), for |r| up to 0.18.
+fn log_ratio(r: f32) -> f32 {
+  let s: f32 = r * r;
+  return r * (2.0 + s * (0.6666667 + s * (0.4 + s * (0.2857143 + s * 0.22222222))));
+}
+
+fn log_f(x: f32) -> f32 {
+  if (x < 0.0) { return not_a_number(); }
+  if (!is_finite(x)) { return x; }
+  if (x == 0.0) { return -infinity(); }
+  // Near 1 the built-in has only an absolute error bound.
+  return select(log(x), log_ratio((x - 1.0) / (x + 1.0)), x > 0.71 && x < 1.41);
+}
+
+fn log1p_f(x: f32) -> f32 {
+  return select(log_f(1.0 + x), log_ratio(x / (2.0 + x)), x > -0.29 && x < 0.41);
+}
+
+// sin(x + quarters * π / 2). The built-in is good to only 2^-11, and only within one turn.
+fn sine(x: f32, quarters: i32) -> f32 {
+  let turns: f32 = round_even(x * 0.63661975);
+  let r: f32 = ((x - turns * 1.5703125) - turns * 4.837513e-4) - turns * 7.54979e-8;
+  let s: f32 = r * r;
+  let quadrant: i32 = i32(turns) + quarters;
+  let odd: f32 = r + r * s * (-0.16666667 + s * (0.008333334 + s * (-1.984127e-4 + s * 2.7557319e-6)));
+  let even: f32 = 1.0 + s * (-0.5 + s * (0.041666668 + s * (-0.0013888889 + s * 2.4801587e-5)));
+  let size: f32 = select(odd, even, (quadrant & 1) != 0);
+  return select(not_a_number(), clamp(select(size, -size, (quadrant & 2) != 0), -1.0, 1.0), is_finite(x));
+}
+
+fn sin_f(x: f32) -> f32 { return sine(x, 0); }
+
+fn cos_f(x: f32) -> f32 { return sine(x, 1); }
+
+// The same fits as in src/backend/cpu/math.rs.
+fn erf_f(x: f32) -> f32 {
+  let c: f32 = clamp(x, -3.9, 3.9);
+  let s: f32 = c * c;
+  let p: f32 = 1.1283791 + s * (0.18966752 + s * (0.052668177 + s * (0.0037383765 + s * (2.85063e-4 + s * 2.0664695e-6))));
+  let q: f32 = 1.0 + s * (0.5014213 + s * (0.11381925 + s * (0.0149143385 + s * (0.0011573838 + s * 3.8270024e-5))));
+  return select(select(clamp(c * p / q, -1.0, 1.0), sign_f(x), abs(x) >= 3.9), x, is_nan(x));
+}
+
+fn tanh_f(x: f32) -> f32 {
+  let c: f32 = clamp(x, -9.0, 9.0);
+  let s: f32 = c * c;
+  let p: f32 = 1.0 + s * (0.13381027 + s * (0.0034955896 + s * (2.0609106e-5 + s * 1.3354692e-8)));
+  let q: f32 = 1.0 + s * (0.46714342 + s * (0.025876988 + s * (3.2856374e-4 + s * 7.7765714e-7)));
+  return select(select(clamp(c * p / q, -1.0, 1.0), sign_f(x), abs(x) >= 9.0), x, is_nan(x));
+}
+
+fn sigmoid_f(x: f32) -> f32 {
+  let small: f32 = exp_f(-abs(x));
+  return select(1.0, small, x < 0.0) / (1.0 + small);
+}
+
+fn div_i(a: i32, b: i32) -> i32 {
+  if (b == 0) { return 0; }
+  return quotient(abs(a), abs(b)) * select(1, -1, (a < 0) != (b < 0));
+}
+
+// The built-in goes through a logarithm, so it is inexact for small powers and undefined for a negative base.
+fn pow_f(a: f32, b: f32) -> f32 {
+  if (b == 0.0 || a == 1.0) { return 1.0; }
+  let whole: bool = floor(b) == b;
+  if (whole && abs(b) <= 32.0) {
+    var result: f32 = 1.0;
+    var square: f32 = select(a, 1.0 / a, b < 0.0);
+    for (var n: i32 = i32(abs(b)); n > 0; n = n >> 1u) {
+      result = select(result, result * square, (n & 1) != 0);
+      square = square * square;
+    }
+    return result;
+  }
+  if (a < 0.0 && !whole && is_finite(a)) { return not_a_number(); }
+  let size: f32 = exp_f(b * log_f(abs(a)));
+  return select(size, -size, a < 0.0 && whole && floor(b * 0.5) != b * 0.5);
+}
+
+fn pow_i(a: i32, b: i32) -> i32 {
+  if (b < 0 && abs(a) != 1) { return 0; }
+  var result: i32 = 1;
+  var square: i32 = a;
+  for (var n: i32 = abs(b); n > 0; n = n >> 1u) {
+    result = select(result, result * square, (n & 1) != 0);
+    square = square * square;
+  }
+  return result;
+}
+
+fn max_f(a: f32, b: f32) -> f32 { return select(select(max(a, b), b, is_nan(b)), a, is_nan(a)); }
+
+fn min_f(a: f32, b: f32) -> f32 { return select(select(min(a, b), b, is_nan(b)), a, is_nan(a)); }
+
+fn max_i(a: i32, b: i32) -> i32 { return max(a, b); }
+
+fn min_i(a: i32, b: i32) -> i32 { return min(a, b); }
+
+fn eq_f(a: f32, b: f32) -> i32 { return i32(a == b && !is_nan(a) && !is_nan(b)); }
+
+fn ne_f(a: f32, b: f32) -> i32 { return 1 - eq_f(a, b); }
+
+fn lt_f(a: f32, b: f32) -> i32 { return i32(a < b); }
+
+fn le_f(a: f32, b: f32) -> i32 { return i32(a <= b); }
+
+fn eq_i(a: i32, b: i32) -> i32 { return i32(a == b); }
+
+fn ne_i(a: i32, b: i32) -> i32 { return i32(a != b); }
+
+fn lt_i(a: i32, b: i32) -> i32 { return i32(a < b); }
+
+fn le_i(a: i32, b: i32) -> i32 { return i32(a <= b); }
+
+fn where_f(condition: i32, a: f32, b: f32) -> f32 { return select(b, a, condition != 0); }
+
+fn where_i(condition: i32, a: i32, b: i32) -> i32 { return select(b, a, condition != 0); }
+
+fn scramble(word: u32) -> u32 {
+  let first: u32 = (word ^ (word >> 16u)) * 0x7feb352du;
+  let second: u32 = (first ^ (first >> 15u)) * 0x846ca68bu;
+  return second ^ (second >> 16u);
+}
+
+fn hash_i(a: i32, b: i32) -> i32 { return i32(scramble(scramble(u32(a) + 0x9e3779b9u) + u32(b)) >> 1u); }
+
+// An index along an axis of `size`: negative ones count from the end, and the rest are clamped.
+fn wrap_index(index: i32, size: i32) -> i32 { return clamp(select(index, index + size, index < 0), 0, size - 1); }

@@ -1,0 +1,33 @@
+#version 300 es
+// The defaults may be 16 bits wide on a phone.
+precision highp float;
+precision highp int;
+precision highp usampler2D;
+precision highp usampler2DArray;
+
+// WGSL's names, so that shaders/common serves here too.
+#define f32 float
+#define i32 int
+#define u32 uint
+#define vec4f vec4
+#define vec4i ivec4
+#define vec4u uvec4
+#define vec3i ivec3
+#define mat4x4f mat4
+#define as_f32 uintBitsToFloat
+#define as_u32 floatBitsToUint
+#define floats uintBitsToFloat
+#define words floatBitsToUint
+#define round_even roundEven
+float select(float no, float yes, bool condition) { return condition ? yes : no; }
+int select(int no, int yes, bool condition) { return condition ? yes : no; }
+
+uniform ivec4 u[{{uniforms}}];
+
+// A buffer is a texture whose width is 1 << shift, holding four words to a texel in row-major order.
+ivec2 texel(int number, int shift) { return ivec2(number & ((1 << shift) - 1), number >> shift); }
+int fragment(int shift) { return (int(gl_FragCoord.y) << shift) + int(gl_FragCoord.x); }
+uvec4 one_lane(uvec4 lanes, int i) {
+  uvec2 pair = (i & 2) == 0 ? lanes.xy : lanes.zw;
+  return uvec4((i & 1) == 0 ? pair.x : pair.y);
+}

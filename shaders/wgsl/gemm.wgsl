@@ -1,0 +1,113 @@
+// A workgroup computes one tile of the result, and each thread a few 4 x 4 blocks of it. At each step a thread
+// fetches one 4 x 4 block of an operand, while the last step's blocks are multiplied out of workgroup memory.
+const DEPTH = {{depth}};
+// A tile's rows and columns in fours, and the threads along each.
+const ROWS = {{row_quads}};
+const COLUMNS = {{column_quads}};
+const DOWN = ROWS / {{thread_rows}};
+const ACROSS = COLUMNS / {{thread_columns}};
+const LEVELS = DEPTH / 4;
+const PITCH = ROWS + COLUMNS;
+
+// For each depth, the left operand's rows and then the right operand's columns.
+var<workgroup> tile: array<vec4f, DEPTH * PITCH>;
+
+fn finish(i: i32, given: vec4u) {
+{{body}}
+}
+
+fn emit(origin: i32, row: i32, column: i32, sums: vec4f) {
+  if (row >= {{m}} || column >= {{n}}) { return; }
+  let i = origin + row * {{row_pitch}} + column;
+#if wide
+  finish(i, words(sums));
+#else
+  for (var lane = 0; lane < min(4, {{n}} - column); lane++) { finish(i + lane, words(vec4f(sums[lane]))); }
+#end
+}
+
+@compute @workgroup_size(DOWN * ACROSS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, @builtin(local_invocation_index) local: u32) {
+  let number = i32(id.y * grid.x + id.x);
+  if (number >= {{groups}}) { return; }
+  let strip = quotient(number, {{tiles_across}});
+  let product = quotient(strip, {{tiles_down}});
+  let left = (number - strip * {{tiles_across}}) * COLUMNS * 4;
+  let top = (strip - product * {{tiles_down}}) * ROWS * 4;
+  let split = quotient(product, {{batch}});
+  let batch = product - split * {{batch}};
+  let start = split * {{chunk}};
+  let end = min(start + {{chunk}}, {{k}});
+
+  // Neighbouring threads fetch neighbouring addresses.
+  let thread = i32(local);
+  let fetches_a = thread < ROWS * LEVELS;
+  let fetches = thread < PITCH * LEVELS;
+  var level: i32;
+  var slot: i32;
+  var p0: vec3i; var p1: vec3i; var p2: vec3i; var p3: vec3i;
+  if (fetches_a) {
+    level = select(thread % LEVELS, thread / ROWS, {{a_along_outer}});
+    slot = select(thread / LEVELS, thread % ROWS, {{a_along_outer}});
+#for i 4
+    p{{i}} = a_outer(batch, top + slot * 4 + {{i}});
+#end
+  } else {
+    let nth = thread - ROWS * LEVELS;
+    let quad = select(nth / LEVELS, nth % COLUMNS, {{b_along_outer}});
+    level = select(nth % LEVELS, nth / COLUMNS, {{b_along_outer}});
+    slot = ROWS + quad;
+#for i 4
+    p{{i}} = b_outer(batch, left + quad * 4 + {{i}});
+#end
+  }
+
+  let down = thread / ACROSS;
+  let across = thread % ACROSS;
+#for r thread_rows
+#for c thread_columns
+#for i 4
+  var sum{{r}}{{c}}{{i}} = vec4f();
+#end
+#end
+#end
+  for (var k = start; k < end + DEPTH; k += DEPTH) {
+    var fetched = mat4x4f();
+    let own = k + level * 4;
+    if (own < end) {
+      if (fetches_a) { fetched = a_block(p0, p1, p2, p3, own, end); }
+      else if (fetches) { fetched = b_block(p0, p1, p2, p3, own, end); }
+    }
+    if (k > start) {
+      for (var j = 0; j < DEPTH; j++) {
+#for c thread_columns
+        let b{{c}} = tile[j * PITCH + ROWS + {{c}} * ACROSS + across];
+#end
+#for r thread_rows
+        let a{{r}} = tile[j * PITCH + {{r}} * DOWN + down];
+#for c thread_columns
+#for i 4
+        sum{{r}}{{c}}{{i}} = fma(vec4f(a{{r}}[{{i}}]), b{{c}}, sum{{r}}{{c}}{{i}});
+#end
+#end
+#end
+      }
+    }
+    workgroupBarrier();
+    if (fetches) {
+#for j 4
+      tile[(level * 4 + {{j}}) * PITCH + slot] = fetched[{{j}}];
+#end
+    }
+    workgroupBarrier();
+  }
+
+  let origin = split * {{split_pitch}} + batch * {{batch_pitch}};
+#for r thread_rows
+#for c thread_columns
+#for i 4
+  emit(origin, top + ({{r}} * DOWN + down) * 4 + {{i}}, left + ({{c}} * ACROSS + across) * 4, sum{{r}}{{c}}{{i}});
+#end
+#end
+#end
+}

@@ -1,0 +1,185 @@
+//! Moving elements between buffers, through views, and the evaluator's dense registers.
+
+use super::simd::{V, unroll};
+use crate::ir::{Dim, View};
+
+#[derive(Clone, Copy)]
+pub(super) struct Memory {
+    pub start: *mut f32,
+    pub half: bool,
+}
+
+/// `rows` runs of `cols` flat indices, `pitch` apart. A register holds them densely.
+#[derive(Clone, Copy)]
+pub(super) struct Block {
+    pub start: usize,
+    pub rows: usize,
+    pub cols: usize,
+    pub pitch: usize,
+}
+
+impl Block {
+    pub fn run(start: usize, len: usize) -> Self {
+        Self { start, rows: 1, cols: len, pitch: len }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows * self.cols
+    }
+
+    /// As one row, if the rows are adjacent.
+    pub fn merged(self) -> Self {
+        if self.pitch == self.cols { Self::run(self.start, self.len()) } else { self }
+    }
+}
+
+impl Memory {
+    /// Four consecutive elements as f32.
+    #[inline(always)]
+    pub unsafe fn load<const HALF: bool>(self, address: isize) -> V {
+        if HALF { from_half(V::widen(self.start.cast::<u16>().offset(address))) } else { V::load(self.start.offset(address)) }
+    }
+
+    /// `len` consecutive elements, and up to three more.
+    #[inline(always)]
+    pub unsafe fn copy_out<const HALF: bool>(self, address: isize, len: usize, to: *mut f32) {
+        let mut at = 0;
+        while at + 16 <= len {
+            unroll!(i in [0, 4, 8, 12] { self.load::<HALF>(address + (at + i) as isize).store(to.add(at + i)); });
+            at += 16;
+        }
+        while at < len {
+            self.load::<HALF>(address + at as isize).store(to.add(at));
+            at += 4;
+        }
+    }
+}
+
+#[inline(always)]
+fn from_half(half: V) -> V {
+    let magnitude = half.shl(17).shr(4);
+    let rebias = V::bits(112 << 23);
+    let normal = magnitude.int_add(rebias).int_add(V::bits((31 << 23) - 1).int_lt(magnitude) & rebias);
+    // Subnormals are scaled by a subtraction, since multiplying them is slow.
+    let subnormal = magnitude.int_add(V::bits(113 << 23)) - V::bits(113 << 23);
+    magnitude.int_lt(V::bits(1 << 23)).select(subnormal, normal) | half.shr(15).shl(31)
+}
+
+/// Writes `len` elements, and up to three more.
+#[inline(always)]
+pub(super) unsafe fn fill(to: *mut f32, len: usize, value: V) {
+    let mut at = 0;
+    while at < len {
+        value.store(to.add(at));
+        at += 4;
+    }
+}
+
+/// Writes exactly `len` elements. The ranges are the same or disjoint.
+#[inline(always)]
+pub(super) unsafe fn copy(from: *const f32, to: *mut f32, len: usize) {
+    if len < 4 {
+        unroll!(i in [0, 1, 2] { if i < len { *to.add(i) = *from.add(i); } });
+        return;
+    }
+    Memory { start: from.cast_mut(), half: false }.copy_out::<false>(0, len & !3, to);
+    V::load(from.add(len - 4)).store(to.add(len - 4));
+}
+
+/// A buffer seen through a view.
+pub(super) struct Reader {
+    pub memory: Memory,
+    /// Maps a line, one pass over `inner`, to its first address.
+    lines: View,
+    inner: Dim,
+}
+
+impl Reader {
+    pub fn new(memory: Memory, view: &View) -> Self {
+        let mut lines = view.clone();
+        let inner = lines.dims.pop().unwrap_or(Dim { size: 1, stride: 0 });
+        Self { memory, lines, inner }
+    }
+
+    /// The address of a block that lies within one line, and the stride along it.
+    pub fn line(&self, block: Block) -> Option<(isize, isize)> {
+        let (line, column) = (block.start / self.inner.size, block.start % self.inner.size);
+        let within = column + (block.rows - 1) * block.pitch + block.cols <= self.inner.size;
+        within.then(|| (self.lines.address(line) + column as isize * self.inner.stride, self.inner.stride))
+    }
+
+    /// Calls `visit(address, stride, len, elements so far)` for each run of a range of flat indices.
+    #[inline(always)]
+    pub fn runs(&self, start: usize, len: usize, mut visit: impl FnMut(isize, isize, usize, usize)) {
+        let (mut line, mut column) = (start / self.inner.size, start % self.inner.size);
+        let next = self.lines.dims.last().copied().unwrap_or(Dim { size: 1, stride: 0 });
+        let (mut address, mut left) = (self.lines.address(line), next.size - line % next.size);
+        let mut done = 0;
+        loop {
+            let run = (self.inner.size - column).min(len - done);
+            visit(address + column as isize * self.inner.stride, self.inner.stride, run, done);
+            done += run;
+            if done == len {
+                return;
+            }
+            (line, column, left, address) = (line + 1, 0, left - 1, address + next.stride);
+            if left == 0 {
+                (address, left) = (self.lines.address(line), next.size);
+            }
+        }
+    }
+
+    /// Writes a range of flat indices, and up to three elements more.
+    pub unsafe fn read(&self, start: usize, len: usize, to: *mut f32) {
+        if self.memory.half { self.read_as::<true>(start, len, to) } else { self.read_as::<false>(start, len, to) }
+    }
+
+    unsafe fn read_as<const HALF: bool>(&self, start: usize, len: usize, to: *mut f32) {
+        let memory = self.memory;
+        let one = |address| if HALF { memory.load::<true>(address).lanes()[0] } else { *memory.start.offset(address) };
+        self.runs(start, len, |address, stride, run, done| match stride {
+            1 => memory.copy_out::<HALF>(address, run, to.add(done)),
+            0 => fill(to.add(done), run, V::splat(one(address))),
+            _ => (0..run).for_each(|at| *to.add(done + at) = one(address + at as isize * stride)),
+        });
+    }
+
+    pub unsafe fn read_block(&self, block: Block, to: *mut f32) {
+        if block.rows > 1 && self.is_transposed(block) {
+            let (first, stride) = self.line(Block::run(block.start, block.cols)).unwrap_or_default();
+            return transpose(self.memory.start.offset(first), stride, block.cols, block.rows, to, block.cols);
+        }
+        (0..block.rows).for_each(|row| self.read(block.start + row * block.pitch, block.cols, to.add(row * block.cols)));
+    }
+
+    /// If consecutive indices are far apart in memory, the distance between indices that are adjacent there.
+    pub fn transposed_pitch(&self) -> Option<(usize, usize)> {
+        let at = self.lines.dims.iter().rposition(|dim| dim.stride == 1 && dim.size >= 4)?;
+        let pitch = self.lines.dims[at + 1..].iter().map(|dim| dim.size).product::<usize>() * self.inner.size;
+        (self.inner.stride.abs() > 1 && self.inner.size >= 4 && !self.memory.half).then_some((pitch, self.lines.dims[at].size))
+    }
+
+    fn is_transposed(&self, block: Block) -> bool {
+        self.transposed_pitch().is_some_and(|(pitch, size)| {
+            pitch == block.pitch
+                && block.start / pitch % size + block.rows <= size
+                && block.start % self.inner.size + block.cols <= self.inner.size
+        })
+    }
+}
+
+/// Writes element j of line i to `to[j * pitch + i]`.
+pub(super) unsafe fn transpose(from: *const f32, stride: isize, lines: usize, len: usize, to: *mut f32, pitch: usize) {
+    let line = |i: usize| from.offset(i as isize * stride);
+    let (whole_lines, whole_len) = (lines & !3, len & !3);
+    for i in (0..whole_lines / 4).map(|i| i * 4) {
+        for j in (0..whole_len / 4).map(|j| j * 4) {
+            let load = |k| V::load(line(i + k).add(j));
+            let columns = V::transpose([load(0), load(1), load(2), load(3)]);
+            unroll!(k in [0, 1, 2, 3] { columns[k].store(to.add((j + k) * pitch + i)); });
+        }
+    }
+    for i in if whole_len == len { whole_lines } else { 0 }..lines {
+        (if i < whole_lines { whole_len } else { 0 }..len).for_each(|j| *to.add(j * pitch + i) = *line(i).add(j));
+    }
+}

@@ -1,0 +1,182 @@
+//! Cuts each kernel into independent tasks, and each task into blocks for the evaluator.
+
+use super::access::{Block, Memory, Reader, fill};
+use super::evaluate::{Part, Routine};
+use super::gemm::Product;
+use super::math::{self, Lanes};
+use super::pack::Tables;
+use super::simd::V;
+use super::{Words, indexing, pool, window};
+use crate::error::Result;
+use crate::ir::{DType, Reducer};
+use crate::program::{Instr, Kernel, Kind};
+
+/// Elements in a block: a few registers of this size fit the first-level cache.
+const BLOCK: usize = 1024;
+const BLOCKS_PER_TASK: usize = 16;
+/// The side of a block that reads a transposed operand.
+const TILE: usize = 64;
+/// Less work than this is done before another thread could wake.
+const PARALLEL_WORK: f64 = 150_000.0;
+
+/// One thread's scratch memory.
+pub(super) struct Workspace {
+    floats: Words,
+    tables: Tables,
+}
+
+impl Workspace {
+    pub fn new(len: usize) -> Result<Self> {
+        Ok(Self { floats: Words::new(len)?, tables: Tables::new() })
+    }
+
+    pub fn len(&self) -> usize {
+        self.floats.len()
+    }
+}
+
+enum Traversal {
+    /// Runs of the flat index, a block at a time.
+    Runs,
+    /// Square blocks of the flat index seen as rows of `pitch`, none crossing a multiple of `height` rows.
+    Tiles { pitch: usize, height: usize },
+    Columns { terms: Routine, reducer: Reducer, dtype: DType, width: usize },
+    Gemm(Product),
+    /// The head builds slabs of this many elements in the output, and the expression then finishes them in place.
+    Staged { slab: usize },
+}
+
+pub(super) struct CpuKernel {
+    kind: Kind,
+    count: usize,
+    operands: Vec<Reader>,
+    routine: Routine,
+    traversal: Traversal,
+    tasks: usize,
+    parallel: bool,
+}
+
+impl CpuKernel {
+    pub fn new(kernel: &Kernel, memory: &[Memory]) -> Self {
+        let count = kernel.count;
+        // Blocks hold whole rows, or whole pixels.
+        let unit = match kernel.kind {
+            Kind::Rows { len } => len,
+            Kind::Depthwise(stencil) | Kind::Pool(stencil) => stencil.image[3],
+            _ => 1,
+        };
+        let part = if matches!(kernel.kind, Kind::Columns { .. }) { Part::Results } else { Part::Whole };
+        let mut routine = Routine::new(kernel, part, memory, (BLOCK / unit).max(1) * unit);
+        let transposed = routine.readers().find_map(Reader::transposed_pitch);
+        let staged = |slab: usize| (Traversal::Staged { slab }, count / slab);
+        let (traversal, tasks) = match (&kernel.kind, transposed) {
+            (Kind::Map, Some((pitch, height))) => {
+                routine.capacity = TILE * TILE;
+                (Traversal::Tiles { pitch, height }, count / (pitch * height) * height.div_ceil(TILE))
+            }
+            (&Kind::Columns { len }, _) => {
+                let reduction = |step: &crate::program::Step| if let Instr::Reduce(reducer, _) = step.instr { Some((reducer, step.dtype)) } else { None };
+                let (reducer, dtype) = kernel.steps.iter().find_map(reduction).expect("a column kernel reduces");
+                let (terms, width) = (Routine::new(kernel, Part::Terms, memory, BLOCK), if len < 16 { BLOCK } else { 128 });
+                (Traversal::Columns { terms, reducer, dtype, width }, (count / len).div_ceil(width))
+            }
+            (Kind::Gemm(gemm), _) => {
+                let product = Product::new(gemm, [0, 1].map(|at| memory[kernel.operands[at].buffer]), pool::threads());
+                let tasks = product.tasks();
+                (Traversal::Gemm(product), tasks)
+            }
+            (Kind::Unpool(stencil), _) => staged(count / stencil.image[0]),
+            (Kind::Scatter { size, inner, .. }, _) => staged(size * inner),
+            _ => (Traversal::Runs, count.div_ceil(routine.capacity * BLOCKS_PER_TASK)),
+        };
+        let operands = kernel.operands.iter().map(|source| Reader::new(memory[source.buffer], &source.view)).collect();
+        let parallel = kernel.work() > PARALLEL_WORK * if matches!(kernel.kind, Kind::Gemm(_)) { 8.0 } else { 1.0 };
+        Self { kind: kernel.kind.clone(), count, operands, routine, traversal, tasks, parallel }
+    }
+
+    /// The routine's registers come first in a workspace, and then what the head needs.
+    pub fn workspace_len(&self) -> usize {
+        let head = match &self.traversal {
+            Traversal::Gemm(product) => product.workspace_len(),
+            Traversal::Columns { terms, .. } => 2 * terms.register_len() + terms.workspace_len(),
+            _ => self.routine.register_len(),
+        };
+        self.routine.workspace_len() + head
+    }
+
+    pub fn run(&self, workspaces: &mut [Workspace]) {
+        let (threads, first) = (if self.parallel { workspaces.len() } else { 1 }, workspaces.as_mut_ptr());
+        // SAFETY: the pool gives each thread its own number below `threads`, and the module's rules hold.
+        unsafe { pool::run(self.tasks, threads, &|task, thread| self.task(task, &mut *first.add(thread))) }
+    }
+
+    unsafe fn task(&self, task: usize, workspace: &mut Workspace) {
+        let (routine, registers) = (&self.routine, workspace.floats.start);
+        let head = registers.add(routine.workspace_len());
+        let blocks = |start: usize, end: usize| {
+            (start..end).step_by(routine.capacity).map(move |at| Block::run(at, routine.capacity.min(end - at)))
+        };
+        match self.traversal {
+            Traversal::Runs => {
+                let span = routine.capacity * BLOCKS_PER_TASK;
+                for block in blocks(task * span, self.count.min((task + 1) * span)) {
+                    self.compute_head(block, head);
+                    routine.run(block, head, block.cols, registers);
+                }
+            }
+            Traversal::Tiles { pitch, height } => {
+                let (matrix, top) = (task / height.div_ceil(TILE), task % height.div_ceil(TILE) * TILE);
+                let (start, rows) = ((matrix * height + top) * pitch, TILE.min(height - top));
+                for left in (0..pitch).step_by(TILE) {
+                    routine.run(Block { start: start + left, rows, cols: TILE.min(pitch - left), pitch }, head, 0, registers);
+                }
+            }
+            Traversal::Columns { ref terms, reducer, dtype, width } => {
+                let Kind::Columns { len } = self.kind else { return };
+                let (pitch, left) = (self.count / len, task * width);
+                let cols = width.min(pitch - left);
+                let term_registers = head.add(2 * terms.register_len());
+                fill(head, cols + math::CHUNK, V::bits(reducer.identity(dtype)));
+                for top in (0..len).step_by(BLOCK / cols) {
+                    let block = Block { start: top * pitch + left, rows: (BLOCK / cols).min(len - top), cols, pitch };
+                    let values = terms.run(block, head, 0, term_registers);
+                    for row in 0..block.rows {
+                        math::binary(reducer.binary(), dtype, Lanes::dense(head), values.skip(row * cols), head, cols);
+                    }
+                }
+                routine.run(Block::run(left, cols), head, cols, registers);
+            }
+            Traversal::Gemm(ref product) => product.task(task, head, &mut workspace.tables, &|block, sums, pitch| {
+                let height = routine.capacity / block.cols;
+                for top in (0..block.rows).step_by(height) {
+                    let part = Block { start: block.start + top * block.pitch, rows: height.min(block.rows - top), ..block };
+                    routine.run(part, sums.add(top * pitch), pitch, registers);
+                }
+            }),
+            Traversal::Staged { slab } => {
+                let output = routine.first_output();
+                output.add(task * slab).write_bytes(0, slab);
+                match self.kind {
+                    Kind::Unpool(ref stencil) => window::unpool(stencil, &self.operands, task, output),
+                    Kind::Scatter { size, picks, inner } => {
+                        indexing::scatter([size, picks, inner], &self.operands, task, output, head, routine.capacity);
+                    }
+                    _ => {}
+                }
+                for block in blocks(task * slab, (task + 1) * slab) {
+                    routine.run(block, output.add(block.start), block.cols, registers);
+                }
+            }
+        }
+    }
+
+    unsafe fn compute_head(&self, block: Block, to: *mut f32) {
+        match self.kind {
+            Kind::Depthwise(ref stencil) => window::depthwise(stencil, &self.operands, block, to),
+            Kind::Pool(ref stencil) => window::pool(stencil, &self.operands, block, to),
+            Kind::Gather { size, picks, inner } => indexing::gather([size, picks, inner], &self.operands, block, to),
+            Kind::Place { size, inner, ref pieces, fill } => indexing::place([size, inner], pieces, fill, &self.operands, block, to),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The innermost loops of the gemm, and the block sizes that they are built for.
+//!
+//! Each is a short function of its own, because V8 never swaps optimised code into a call that is running.
+
+use super::simd::{V, unroll};
+
+/// The register tile. With its operands it fills the sixteen vector registers of x86.
+pub(super) const MR: usize = 6;
+pub(super) const NR: usize = 8;
+/// The largest packed blocks: `MC` by `KC` on the left, and `KC` by `NC` on the right.
+pub(super) const MC: usize = 48;
+pub(super) const KC: usize = 384;
+pub(super) const NC: usize = 192;
+/// An odd number of cache lines, so that a tile's rows fall in different sets.
+pub(super) const A_PITCH: usize = KC + 16;
+
+/// A packed right operand, and the sums that its product goes to.
+#[derive(Clone, Copy)]
+pub(super) struct Panels {
+    pub b: *const f32,
+    pub count: usize,
+    pub pitch: usize,
+    pub depth: usize,
+    pub sums_pitch: usize,
+    /// Whether to add to the sums, or to replace them.
+    pub accumulate: bool,
+}
+
+/// Multiplies a packed left block of `rows`, whose element (i, k) is at `i * ROW + k * STEP`.
+pub(super) unsafe fn multiply<const ROW: usize, const STEP: usize>(a: *const f32, rows: usize, panels: &Panels, sums: *mut f32) {
+    let mut row = 0;
+    while row < rows {
+        let (a, sums) = (a.add(row * ROW), sums.add(row * panels.sums_pitch));
+        // Short tiles wait on their few sums, so a last eight rows go as two fours.
+        row += match rows - row {
+            1 => strip::<1, ROW, STEP>(a, panels, sums),
+            2 => strip::<2, ROW, STEP>(a, panels, sums),
+            3 => strip::<3, ROW, STEP>(a, panels, sums),
+            4 | 5 | 7 | 8 => strip::<4, ROW, STEP>(a, panels, sums),
+            _ => strip::<MR, ROW, STEP>(a, panels, sums),
+        };
+    }
+}
+
+/// `R` rows against every panel. Returns `R`.
+#[inline(always)]
+unsafe fn strip<const R: usize, const ROW: usize, const STEP: usize>(a: *const f32, panels: &Panels, sums: *mut f32) -> usize {
+    #[allow(unused_mut)]
+    let mut first = 0;
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+        while first < panels.count {
+            avx2_tiles::<R, ROW, STEP>(a, panels, first, sums);
+            first += 2;
+        }
+    }
+    for panel in first..panels.count {
+        let (b, sums) = (panels.b.add(panel * panels.pitch), sums.add(panel * NR));
+        tile::<R, ROW, STEP>(a, b, panels.depth, sums, panels.sums_pitch, panels.accumulate);
+    }
+    R
+}
+
+#[inline(never)]
+unsafe fn tile<const R: usize, const ROW: usize, const STEP: usize>(
+    mut a: *const f32,
+    mut b: *const f32,
+    depth: usize,
+    sums: *mut f32,
+    pitch: usize,
+    accumulate: bool,
+) {
+    let mut tile = [[V::zero(); 2]; MR];
+    let end = b.add(depth * NR);
+    while b != end {
+        let (left, right) = (V::load(b), V::load(b.add(4)));
+        unroll!(i in [0, 1, 2, 3, 4, 5] {
+            if i < R {
+                let x = V::splat(*a.add(i * ROW));
+                tile[i] = [x.mul_add(left, tile[i][0]), x.mul_add(right, tile[i][1])];
+            }
+        });
+        (a, b) = (a.add(STEP), b.add(NR));
+    }
+    unroll!(i in [0, 1, 2, 3, 4, 5] {
+        if i < R {
+            let to = sums.add(i * pitch);
+            let [left, right] = if accumulate { [tile[i][0] + V::load(to), tile[i][1] + V::load(to.add(4))] } else { tile[i] };
+            left.store(to);
+            right.store(to.add(4));
+        }
+    });
+}
+
+/// Panels `first` and `first + 1` at once. A last odd panel stands in for its missing partner.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,fma")]
+unsafe fn avx2_tiles<const R: usize, const ROW: usize, const STEP: usize>(a: *const f32, panels: &Panels, first: usize, sums: *mut f32) {
+    use std::arch::x86_64::*;
+    let width = (panels.count - first).min(2);
+    let b = [first, first + width - 1].map(|panel| panels.b.add(panel * panels.pitch));
+    let mut tile = [[_mm256_setzero_ps(); 2]; R];
+    for k in 0..panels.depth {
+        let (left, right) = (_mm256_loadu_ps(b[0].add(k * NR)), _mm256_loadu_ps(b[1].add(k * NR)));
+        for (i, row) in tile.iter_mut().enumerate() {
+            let x = _mm256_set1_ps(*a.add(i * ROW + k * STEP));
+            *row = [_mm256_fmadd_ps(x, left, row[0]), _mm256_fmadd_ps(x, right, row[1])];
+        }
+    }
+    for (i, row) in tile.into_iter().enumerate() {
+        for (side, sum) in row.into_iter().enumerate().take(width) {
+            let to = sums.add(i * panels.sums_pitch + (first + side) * NR);
+            _mm256_storeu_ps(to, if panels.accumulate { _mm256_add_ps(sum, _mm256_loadu_ps(to)) } else { sum });
+        }
+    }
+}
+
+/// Adds one row `a` times a matrix whose rows are `stride` apart to `sums`, sixteen columns at a time.
+#[inline(never)]
+pub(super) unsafe fn row_by_rows(a: *const f32, depth: usize, b: *const f32, stride: isize, columns: usize, sums: *mut f32) {
+    for column in (0..columns.div_ceil(16)).map(|group| group * 16) {
+        let (mut total, mut b) = ([V::zero(); 4], b.add(column));
+        for k in 0..depth {
+            let x = V::splat(*a.add(k));
+            unroll!(i in [0, 1, 2, 3] { total[i] = x.mul_add(V::load(b.add(4 * i)), total[i]); });
+            b = b.wrapping_offset(stride);
+        }
+        unroll!(i in [0, 1, 2, 3] { (V::load(sums.add(column + 4 * i)) + total[i]).store(sums.add(column + 4 * i)); });
+    }
+}
+
+/// The same for a matrix whose columns are contiguous and `stride` apart, four dot products at a time.
+#[inline(never)]
+pub(super) unsafe fn row_by_columns(a: *const f32, depth: usize, b: *const f32, stride: isize, columns: usize, sums: *mut f32) {
+    for column in (0..columns.div_ceil(4)).map(|group| group * 4) {
+        let line = |i: usize| b.offset((column + i).min(columns - 1) as isize * stride);
+        let (lines, mut partial) = ([line(0), line(1), line(2), line(3)], [V::zero(); 4]);
+        for k in (0..depth / 4).map(|group| group * 4) {
+            let x = V::load(a.add(k));
+            unroll!(i in [0, 1, 2, 3] { partial[i] = x.mul_add(V::load(lines[i].add(k)), partial[i]); });
+        }
+        let [p, q, r, s] = V::transpose(partial);
+        let mut total = (p + q) + (r + s);
+        for k in depth & !3..depth {
+            total = V::splat(*a.add(k)).mul_add(V::from_lanes(lines.map(|line| *line.add(k))), total);
+        }
+        (V::load(sums.add(column)) + total).store(sums.add(column));
+    }
+}

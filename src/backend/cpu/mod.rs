@@ -1,0 +1,162 @@
+//! The CPU backend. Linking resolves every address, so a warm run allocates nothing.
+//!
+//! # Safety
+//!
+//! Kernels work on raw pointers, and all of this module relies on the same three facts:
+//! - the compiler's views stay inside their buffers, which the executable keeps alive;
+//! - every buffer and register is followed by `SLACK` words, so a vector may run past the last element;
+//! - the tasks of a kernel write disjoint elements, and read none that another task writes.
+
+#![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
+
+mod access;
+mod evaluate;
+mod gemm;
+mod indexing;
+mod kernel;
+mod math;
+mod microkernel;
+mod pack;
+pub(crate) mod pool;
+mod simd;
+mod window;
+
+use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::{Backend, Buffer, Charge, Device, Executable, Host, Pending, own_buffers, ready};
+use crate::error::{Result, ensure, error};
+use crate::program::{Program, SplitRule, Target};
+use access::Memory;
+use kernel::{CpuKernel, Workspace};
+
+const SLACK: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct Cpu {
+    /// One for each thread, grown to suit every program linked so far.
+    workspaces: Rc<RefCell<Vec<Workspace>>>,
+}
+
+/// Zeroed words on a cache line, with slack after them.
+struct Words {
+    start: *mut f32,
+    layout: Layout,
+}
+
+impl Words {
+    fn new(len: usize) -> Result<Self> {
+        let refusal = || error!(Limit, "cpu: out of memory for {} more bytes", len as u64 * 4);
+        let layout = Layout::array::<f32>(len.saturating_add(SLACK)).and_then(|layout| layout.align_to(64)).map_err(|_| refusal())?;
+        // SAFETY: the layout is not empty.
+        let start = unsafe { alloc_zeroed(layout) }.cast::<f32>();
+        if start.is_null() { Err(refusal()) } else { Ok(Self { start, layout }) }
+    }
+
+    fn len(&self) -> usize {
+        self.layout.size() / 4 - SLACK
+    }
+}
+
+impl Drop for Words {
+    fn drop(&mut self) {
+        // SAFETY: it was allocated with this layout.
+        unsafe { dealloc(self.start.cast(), self.layout) }
+    }
+}
+
+struct CpuBuffer {
+    words: Words,
+    half: bool,
+    _charge: Charge,
+}
+
+impl Buffer for CpuBuffer {
+    fn write(&self, offset: usize, words: &[u32]) {
+        assert!(offset + words.len() <= self.words.len());
+        // SAFETY: in bounds, and no kernel is running.
+        unsafe { self.words.start.cast::<u32>().add(offset).copy_from_nonoverlapping(words.as_ptr(), words.len()) }
+    }
+
+    fn read(&self, words: usize, _now: bool) -> Pending<Host> {
+        assert!(words <= self.words.len());
+        // SAFETY: as in `write`.
+        ready(Ok(Host::from(unsafe { std::slice::from_raw_parts(self.words.start.cast::<u32>(), words) })))
+    }
+}
+
+impl Backend for Cpu {
+    fn target(&self) -> Target {
+        Target {
+            max_buffers: 24,
+            max_stores: 6,
+            row_kernels: true,
+            rows: SplitRule { limit: 16384, chunk: 2048 },
+            columns: SplitRule { limit: 1024, chunk: 256 },
+            gemm_tile: [192, 96],
+            gemm_tasks: 32,
+            gemm_chunk: 1536,
+            panel: Some(microkernel::NR),
+        }
+    }
+
+    #[cfg(target_arch = "wasm32")]
+    fn adapter(&self) -> (String, bool) {
+        let simd = if cfg!(target_feature = "relaxed-simd") { "relaxed SIMD" } else { "SIMD" };
+        (format!("wasm {simd}, {} thread{}", pool::threads(), if pool::threads() > 1 { "s" } else { "" }), false)
+    }
+
+    fn status(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn alloc(&self, len: usize, half: bool) -> Result<Rc<dyn Buffer>> {
+        let words = Words::new(if half { len.div_ceil(2) } else { len })?;
+        Ok(Rc::new(CpuBuffer { _charge: Charge::new(Device::Cpu, words.len() as u64 * 4), words, half }))
+    }
+
+    fn link(&self, program: &Program, buffers: &[Rc<dyn Buffer>]) -> Result<Box<dyn Executable>> {
+        let buffers = own_buffers::<CpuBuffer>(buffers);
+        ensure!(buffers.len() == program.buffers.len(), Argument, "a program needs a buffer for each slot");
+        let memory: Vec<Memory> = buffers.iter().map(|buffer| Memory { start: buffer.words.start, half: buffer.half }).collect();
+        let kernels: Vec<CpuKernel> = program.kernels.iter().map(|kernel| CpuKernel::new(kernel, &memory)).collect();
+
+        let needed = kernels.iter().map(CpuKernel::workspace_len).max().unwrap_or(0);
+        let mut workspaces = self.workspaces.borrow_mut();
+        let held = workspaces.first().map_or(0, Workspace::len);
+        if held < needed || workspaces.len() < pool::threads() {
+            *workspaces = (0..pool::threads()).map(|_| Workspace::new(needed.max(held))).collect::<Result<_>>()?;
+        }
+        Ok(Box::new(CpuExecutable { kernels, workspaces: self.workspaces.clone(), _buffers: buffers }))
+    }
+
+    #[cfg(target_arch = "wasm32")]
+    fn finish(&self) -> Pending<()> {
+        ready(Ok(()))
+    }
+}
+
+struct CpuExecutable {
+    kernels: Vec<CpuKernel>,
+    workspaces: Rc<RefCell<Vec<Workspace>>>,
+    _buffers: Vec<Rc<CpuBuffer>>,
+}
+
+impl Executable for CpuExecutable {
+    fn run(&self) {
+        let mut workspaces = self.workspaces.borrow_mut();
+        self.kernels.iter().for_each(|kernel| kernel.run(&mut workspaces));
+    }
+
+    #[cfg(target_arch = "wasm32")]
+    fn profile(&self) -> Pending<Vec<f64>> {
+        let mut workspaces = self.workspaces.borrow_mut();
+        let time = |kernel: &CpuKernel| {
+            let start = super::milliseconds();
+            kernel.run(&mut workspaces);
+            super::milliseconds() - start
+        };
+        ready(Ok(self.kernels.iter().map(time).collect()))
+    }
+}

@@ -1,0 +1,149 @@
+//! Copies a block of a gemm operand into the dense form that the micro-kernel reads. Patches of an image are
+//! gathered here, a block at a time, so the im2col matrix never exists.
+
+use std::ops::Range;
+
+use super::access::{Memory, fill, transpose};
+use super::microkernel::{A_PITCH, KC, MC, NR};
+use super::simd::V;
+use crate::program::{Matrix, Walk};
+
+/// An address, and y and x in the image.
+type Position = [isize; 3];
+const OUTSIDE: Position = [0, -(1 << 29), 0];
+
+/// Elements that are adjacent in the source, and their offset in the destination's line.
+#[derive(Clone, Copy)]
+struct Run {
+    from: Position,
+    len: usize,
+    to: usize,
+}
+
+/// A block is every run of every line. The capacities are enough for any block, so threads never allocate.
+pub(super) struct Tables {
+    lines: Vec<Position>,
+    runs: Vec<Run>,
+}
+
+/// One batch of an operand.
+pub(super) struct Operand<'a> {
+    pub matrix: &'a Matrix,
+    pub memory: Memory,
+    pub batch: usize,
+}
+
+#[inline(always)]
+fn add(a: Position, b: Position) -> Position {
+    [a[0].wrapping_add(b[0]), a[1] + b[1], a[2] + b[2]]
+}
+
+pub(super) fn position(walks: &[Walk], mut index: usize) -> Position {
+    walks.iter().rev().fold([0; 3], |sum, walk| {
+        let digit = (index % walk.size) as isize;
+        index /= walk.size;
+        add(sum, [walk.delta[0].wrapping_mul(digit), walk.delta[1] * digit, walk.delta[2] * digit])
+    })
+}
+
+/// Whether an operand is best read along its depth.
+pub(super) fn is_depth_major(matrix: &Matrix) -> bool {
+    Walk::run(&matrix.depth) >= Walk::run(&matrix.outer)
+}
+
+impl Tables {
+    pub fn new() -> Self {
+        Self { lines: Vec::with_capacity(KC), runs: Vec::with_capacity(KC + 1) }
+    }
+
+    fn set_lines(&mut self, operand: &Operand, walks: &[Walk], range: Range<usize>) {
+        let [y, x] = operand.matrix.bounds.map_or([0; 2], |bounds| bounds.origin);
+        let (origin, inner) = ([operand.matrix.batch.address(operand.batch), y, x], walks[walks.len() - 1]);
+        self.lines.clear();
+        let mut index = range.start;
+        while index < range.end {
+            let (mut at, steps) = (add(origin, position(walks, index)), (inner.size - index % inner.size).min(range.end - index));
+            for _ in 0..steps {
+                self.lines.push(at);
+                at = add(at, inner.delta);
+            }
+            index += steps;
+        }
+    }
+
+    /// The destination's lines are cut into pieces of `width`, `pitch` apart.
+    fn set_runs(&mut self, walks: &[Walk], range: Range<usize>, width: usize, pitch: usize) {
+        let run = Walk::run(walks);
+        self.runs.clear();
+        let mut done = 0;
+        while done < range.len() {
+            let index = range.start + done;
+            let len = (run - index % run).min(width - done % width).min(range.len() - done);
+            self.runs.push(Run { from: position(walks, index), len, to: done / width * pitch + done % width });
+            done += len;
+        }
+    }
+
+    /// A run may spill three floats, which a later run or line overwrites or which land in the pitch's slack.
+    unsafe fn copy(&self, operand: &Operand, to: *mut f32, pitch: usize) {
+        let size = operand.matrix.bounds.map_or([1; 2], |bounds| bounds.size);
+        if operand.memory.half {
+            self.copy_as::<true>(operand.memory, size, to, pitch);
+        } else {
+            self.copy_as::<false>(operand.memory, size, to, pitch);
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn copy_as<const HALF: bool>(&self, memory: Memory, [height, width]: [usize; 2], mut to: *mut f32, pitch: usize) {
+        // Opaque, or the loop that writes it becomes a call to memset.
+        let zero = std::hint::black_box(V::zero());
+        for &line in &self.lines {
+            for run in &self.runs {
+                let ([address, y, x], to) = (add(line, run.from), to.add(run.to));
+                if y as usize >= height || x as usize >= width {
+                    fill(to, run.len, zero);
+                } else if run.len <= 4 {
+                    memory.load::<HALF>(address).store(to);
+                } else if run.len <= 8 {
+                    memory.load::<HALF>(address).store(to);
+                    memory.load::<HALF>(address + 4).store(to.add(4));
+                } else {
+                    memory.copy_out::<HALF>(address, run.len, to);
+                }
+            }
+            to = to.add(pitch);
+        }
+    }
+
+    /// As [row][`A_PITCH`] if `depth_major`, else as [k][`MC`].
+    pub unsafe fn pack_left(&mut self, a: &Operand, depth_major: bool, rows: Range<usize>, depth: Range<usize>, to: *mut f32) {
+        let (outer, inner) = (&a.matrix.outer[..], &a.matrix.depth[..]);
+        let ((line_walks, lines), (run_walks, runs)) =
+            if depth_major { ((outer, rows), (inner, depth)) } else { ((inner, depth), (outer, rows)) };
+        self.set_lines(a, line_walks, lines);
+        self.set_runs(run_walks, runs, usize::MAX, 0);
+        self.copy(a, to, if depth_major { A_PITCH } else { MC });
+    }
+
+    /// As panels of [k][`NR`], `pitch` apart, with zeros past the last column. `spare` has room for a left block.
+    pub unsafe fn pack_right(&mut self, b: &Operand, columns: Range<usize>, depth: Range<usize>, to: *mut f32, pitch: usize, spare: *mut f32) {
+        if is_depth_major(b.matrix) {
+            self.set_runs(&b.matrix.depth, depth.clone(), usize::MAX, 0);
+            for (panel, first) in columns.clone().step_by(NR).enumerate() {
+                self.set_lines(b, &b.matrix.outer, first..columns.end.min(first + NR));
+                self.lines.resize(NR, OUTSIDE);
+                self.copy(b, spare, A_PITCH);
+                transpose(spare, A_PITCH as isize, NR, depth.len(), to.add(panel * pitch), NR);
+            }
+            return;
+        }
+        let (whole, rest) = (columns.len() / NR, columns.len() % NR);
+        self.set_lines(b, &b.matrix.depth, depth);
+        self.set_runs(&b.matrix.outer, columns, NR, pitch);
+        if rest > 0 {
+            self.runs.push(Run { from: OUTSIDE, len: NR - rest, to: whole * pitch + rest });
+        }
+        self.copy(b, to, NR);
+    }
+}

@@ -1,0 +1,73 @@
+//! The heads that both backends compute one result at a time.
+
+use super::{Fields, Writer};
+use crate::program::{Kernel, Kind, Source, Stencil};
+
+const HEAD: &str = include_str!("../../../shaders/common/head.wgsl");
+const WINDOW: &str = include_str!("../../../shaders/common/window.wgsl");
+const GATHER: &str = include_str!("../../../shaders/common/gather.wgsl");
+const SCATTER: &str = include_str!("../../../shaders/common/scatter.wgsl");
+const PLACE: &str = include_str!("../../../shaders/common/place.wgsl");
+
+impl Writer<'_> {
+    /// Defines `head(i)`, if the kernel has such a head.
+    pub fn head(&mut self, kernel: &Kernel) -> bool {
+        let operands = &kernel.operands;
+        let (template, mut fields, unit) = match kernel.kind {
+            Kind::Depthwise(stencil) | Kind::Pool(stencil) | Kind::Unpool(stencil) => (WINDOW, self.window(kernel, stencil), stencil.image[3]),
+            Kind::Gather { size, picks, inner } | Kind::Scatter { size, picks, inner } => {
+                let mut fields = self.sizes(&[("size", size), ("picks", picks), ("inner", inner)]);
+                fields.set("source", self.source(&operands[0], inner)).set("indices", self.bind(operands[1].buffer) + "_1");
+                (if matches!(kernel.kind, Kind::Gather { .. }) { GATHER } else { SCATTER }, fields, inner)
+            }
+            Kind::Place { size, inner, ref pieces, fill } => {
+                let mut fields = self.sizes(&[("size", size), ("inner", inner), ("fill", fill as usize)]);
+                for (at, &(span, length)) in pieces.iter().enumerate() {
+                    for (name, value) in [("start", span.start), ("step", span.step), ("length", length)] {
+                        fields.set(&format!("{name}{at}"), self.size(value));
+                    }
+                    fields.set(&format!("source{at}"), self.source(&operands[at], inner));
+                }
+                fields.number("pieces", pieces.len());
+                (PLACE, fields, inner)
+            }
+            _ => return false,
+        };
+        self.define_head(&fields.render(template), kernel.count, unit % 4 == 0);
+        true
+    }
+
+    /// Defines `head(i)` from code for `head_at(i)`, which gives four results if `wide` and otherwise one.
+    pub fn define_head(&mut self, head_at: &str, count: usize, wide: bool) {
+        let head = self.sizes(&[("count", count)]).flag("wide", wide).render(HEAD);
+        self.functions += &(head_at.to_string() + &head);
+    }
+
+    /// A function from an operand's flat index to its words.
+    fn source(&mut self, source: &Source, inner: usize) -> String {
+        let read = self.read(Some(source.buffer), &source.view, "i", inner % 4 == 0, None);
+        self.define("vec4u", &read)
+    }
+
+    fn window(&mut self, kernel: &Kernel, Stencil { window, image, positions }: Stencil) -> Fields {
+        let mut fields = self.sizes(&[
+            ("height", image[1]),
+            ("width", image[2]),
+            ("channels", image[3]),
+            ("rows", positions[0]),
+            ("columns", positions[1]),
+        ]);
+        for (axis, suffix) in ["y", "x"].into_iter().enumerate() {
+            let pad = window.pad.map(|pad| pad as usize);
+            for (name, pair) in [("kernel", window.kernel), ("stride", window.stride), ("dilation", window.dilation), ("pad", pad)] {
+                fields.set(&format!("{name}_{suffix}"), self.size(pair[axis]));
+            }
+        }
+        let (first, second) = (kernel.operands[0].buffer, kernel.operands[1].buffer);
+        let lanes = if image[3] % 4 == 0 { "_4" } else { "_1" };
+        fields.set("image", self.bind(first) + lanes).set("other", self.bind(second) + lanes);
+        fields.flag("depthwise", matches!(kernel.kind, Kind::Depthwise(_))).flag("unpool", matches!(kernel.kind, Kind::Unpool(_)));
+        fields.flag("picks_itself", first == second).flag("glsl", self.glsl);
+        fields
+    }
+}

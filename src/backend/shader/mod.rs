@@ -1,0 +1,99 @@
+//! Turns kernels into shader text and uniforms, for both GPU backends. The templates are in shaders/.
+//!
+//! Structure goes in the text and sizes go in the uniforms, so that similar kernels share one compiled shader.
+
+mod cache;
+mod expression;
+#[cfg(gl)]
+mod glsl;
+mod heads;
+mod matrix;
+mod template;
+
+#[cfg(gl)]
+pub(super) use glsl::translate;
+pub(super) use cache::ShaderCache;
+pub(super) use expression::Lanes;
+pub(super) use template::Fields;
+
+use crate::program::Slot;
+
+const SCALAR_FUNCTIONS: &str = include_str!("../../../shaders/common/scalar.wgsl");
+
+/// Collects one shader's functions, uniforms and bindings.
+pub(super) struct Writer<'a> {
+    slots: &'a [Slot],
+    glsl: bool,
+    /// In the WGSL of shaders/common.
+    functions: String,
+    names: usize,
+    pub uniforms: Vec<i32>,
+    /// The program's buffer for each binding.
+    pub bindings: Vec<usize>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(slots: &'a [Slot], glsl: bool) -> Self {
+        Self { slots, glsl, functions: String::new(), names: 0, uniforms: Vec::new(), bindings: Vec::new() }
+    }
+
+    /// An expression that reads `value` from the uniforms.
+    pub fn signed(&mut self, value: isize) -> String {
+        let at = self.uniforms.len();
+        self.uniforms.push(value as i32);
+        format!("u[{}].{}", at / 4, ["x", "y", "z", "w"][at % 4])
+    }
+
+    pub fn size(&mut self, value: usize) -> String {
+        self.signed(value as isize)
+    }
+
+    /// Fields that read these sizes from the uniforms.
+    pub fn sizes(&mut self, sizes: &[(&str, usize)]) -> Fields {
+        let mut fields = Fields::default();
+        for &(name, value) in sizes {
+            fields.set(name, self.size(value));
+        }
+        fields
+    }
+
+    /// The name of a buffer in the shader.
+    pub fn bind(&mut self, buffer: usize) -> String {
+        if !self.bindings.contains(&buffer) {
+            self.bindings.push(buffer);
+        }
+        format!("b{}", self.bindings.iter().take_while(|&&bound| bound != buffer).count())
+    }
+
+    /// The fields that declare binding number `at`.
+    pub fn binding(&self, at: usize) -> Fields {
+        let mut fields = Fields::default();
+        fields.set("b", format!("b{at}")).flag("half", self.slots[self.bindings[at]].half);
+        fields
+    }
+
+    /// Defines a function of `i`, and returns its name.
+    fn define(&mut self, returns: &str, body: &str) -> String {
+        self.names += 1;
+        self.functions += &format!("fn f{}(i: i32) -> {returns} {{ return {body}; }}\n", self.names);
+        format!("f{}", self.names)
+    }
+
+    /// The functions defined so far, after the scalar functions that they and `main` use.
+    pub fn library(&self, main: &str) -> String {
+        let mut text = self.functions.clone();
+        for function in SCALAR_FUNCTIONS.rsplit("\n\n") {
+            let call = function.split_once("fn ").and_then(|(_, rest)| rest.split_inclusive('(').next()).unwrap_or_default();
+            if text.contains(call) || main.contains(call) {
+                text.insert_str(0, &Fields::default().render(function));
+            }
+        }
+        text
+    }
+
+    /// Pads the uniforms to whole vectors, and renders the prelude that declares them.
+    pub fn prelude(&mut self, template: &str) -> String {
+        self.uniforms.resize(self.uniforms.len().next_multiple_of(4), 0);
+        Fields::default().number("uniforms", self.uniforms.len() / 4).render(template)
+    }
+}

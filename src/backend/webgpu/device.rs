@@ -1,0 +1,116 @@
+//! Opens a device, and watches it for errors.
+//!
+//! A GPU reports errors late, and after one its buffers may hold anything. So the first error fails the device for
+//! good, and every read waits for the errors of the work before it.
+
+use std::cell::RefCell;
+use std::sync::{Arc, OnceLock};
+
+use crate::backend::Pending;
+use crate::error::{Error, Result, error};
+
+pub(super) struct Context {
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    pub limits: wgpu::Limits,
+    #[cfg(target_arch = "wasm32")]
+    pub adapter: (String, bool),
+    failure: Arc<OnceLock<Error>>,
+    /// Open at all times, so that no error goes unseen.
+    scopes: RefCell<Vec<wgpu::ErrorScopeGuard>>,
+}
+
+#[cfg(target_arch = "wasm32")]
+#[wasm_bindgen::prelude::wasm_bindgen(module = "/src/backend/webgpu/adapter.js")]
+extern "C" {
+    #[wasm_bindgen(js_name = interceptAdapter)]
+    fn intercept_adapter() -> bool;
+    #[wasm_bindgen(js_name = adapterName)]
+    fn adapter_name() -> String;
+}
+
+fn failure_of(cause: &wgpu::Error) -> Error {
+    match cause {
+        wgpu::Error::OutOfMemory { .. } => error!(Limit, "webgpu: the device ran out of memory, and its contents are lost"),
+        wgpu::Error::Validation { description, .. } | wgpu::Error::Internal { description, .. } => {
+            error!(DeviceLost, "webgpu: the device reported an error, and its contents are lost: {description}")
+        }
+    }
+}
+
+impl Context {
+    pub async fn open() -> Result<Self> {
+        #[cfg(target_arch = "wasm32")]
+        if !intercept_adapter() {
+            return Err(error!(Unavailable, "this browser has no WebGPU, or the page is not a secure context"));
+        }
+        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle());
+        let options = wgpu::RequestAdapterOptions { power_preference: wgpu::PowerPreference::HighPerformance, ..Default::default() };
+        let adapter = instance.request_adapter(&options).await.map_err(|_| error!(Unavailable, "no GPU adapter was found"))?;
+
+        // Only the limits on size are raised. Kernels stay within the other defaults.
+        let offered = adapter.limits();
+        let required_limits = wgpu::Limits {
+            max_buffer_size: offered.max_buffer_size.min(1 << 30),
+            max_storage_buffer_binding_size: offered.max_storage_buffer_binding_size.min(1 << 30),
+            max_storage_buffers_per_shader_stage: offered.max_storage_buffers_per_shader_stage.min(12),
+            ..Default::default()
+        };
+        let required_features = adapter.features() & wgpu::Features::TIMESTAMP_QUERY;
+        let request = adapter.request_device(&wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() });
+        let (device, queue) = request.await.map_err(|cause| error!(Unavailable, "the adapter refused a device: {cause}"))?;
+
+        let failure = Arc::new(OnceLock::new());
+        let (on_loss, on_error) = (failure.clone(), failure.clone());
+        device.set_device_lost_callback(move |_, why| drop(on_loss.set(error!(DeviceLost, "webgpu: the device was lost: {why}"))));
+        device.on_uncaptured_error(Arc::new(move |cause| drop(on_error.set(failure_of(&cause)))));
+        let context = Self {
+            #[cfg(target_arch = "wasm32")]
+            adapter: (adapter_name(), adapter.get_info().device_type == wgpu::DeviceType::Cpu),
+            limits: device.limits(),
+            device,
+            queue,
+            failure,
+            scopes: RefCell::default(),
+        };
+        context.open_scopes();
+        Ok(context)
+    }
+
+    fn open_scopes(&self) {
+        let filters = [wgpu::ErrorFilter::Validation, wgpu::ErrorFilter::Internal, wgpu::ErrorFilter::OutOfMemory];
+        *self.scopes.borrow_mut() = filters.map(|filter| self.device.push_error_scope(filter)).into();
+    }
+
+    pub fn status(&self) -> Result<()> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Fails the device, if nothing has yet, and returns the first failure.
+    pub fn fail(&self, cause: Error) -> Error {
+        self.failure.get_or_init(|| cause).clone()
+    }
+
+    /// Fails if any work so far has.
+    pub fn check(&self) -> Pending<()> {
+        let reports: Vec<_> = self.scopes.take().into_iter().rev().map(wgpu::ErrorScopeGuard::pop).collect();
+        self.open_scopes();
+        let failure = self.failure.clone();
+        Box::pin(async move {
+            for report in reports {
+                if let Some(cause) = report.await {
+                    failure.get_or_init(|| failure_of(&cause));
+                }
+            }
+            failure.get().cloned().map_or(Ok(()), Err)
+        })
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // Scopes must close innermost first.
+        self.scopes.take().into_iter().rev().for_each(drop);
+        self.device.destroy();
+    }
+}

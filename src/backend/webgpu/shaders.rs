@@ -1,0 +1,109 @@
+//! Chooses each kernel's WGSL template and launch size.
+
+use crate::backend::shader::{Fields, Lanes, Writer};
+use crate::program::{Gemm, Kernel, Kind, Slot};
+
+const PRELUDE: &str = include_str!("../../../shaders/wgsl/prelude.wgsl");
+const BUFFER: &str = include_str!("../../../shaders/wgsl/buffer.wgsl");
+const MAP: &str = include_str!("../../../shaders/wgsl/map.wgsl");
+const REDUCE: &str = include_str!("../../../shaders/wgsl/reduce.wgsl");
+const GEMM: &str = include_str!("../../../shaders/wgsl/gemm.wgsl");
+
+const MAP_THREADS: usize = 128;
+const REDUCE_THREADS: usize = 256;
+
+pub(super) struct Shader {
+    pub text: String,
+    pub uniforms: Vec<i32>,
+    /// The program's buffers, from binding 1 on.
+    pub bindings: Vec<usize>,
+    pub workgroups: usize,
+}
+
+/// A workgroup's rows and columns, a thread's, and the depth of a step. Each fits the default limits, and has a
+/// thread for every 4 x 4 block of a step's operands.
+#[derive(Clone, Copy)]
+struct Tile {
+    size: [usize; 2],
+    thread: [usize; 2],
+    depth: usize,
+    /// Relative time for each product. Larger tiles reuse each operand more.
+    cost: f64,
+}
+
+const TILES: [Tile; 6] = [
+    Tile { size: [128, 128], thread: [8, 8], depth: 16, cost: 1.0 },
+    Tile { size: [128, 64], thread: [8, 4], depth: 16, cost: 1.2 },
+    Tile { size: [64, 64], thread: [4, 4], depth: 32, cost: 1.5 },
+    Tile { size: [128, 32], thread: [4, 4], depth: 16, cost: 1.6 },
+    Tile { size: [32, 32], thread: [4, 4], depth: 16, cost: 2.0 },
+    Tile { size: [128, 16], thread: [4, 4], depth: 8, cost: 2.4 },
+];
+
+impl Tile {
+    fn groups(&self, gemm: &Gemm) -> usize {
+        gemm.splits() * gemm.batch * gemm.m.div_ceil(self.size[0]) * gemm.n.div_ceil(self.size[1])
+    }
+
+    /// The cheapest, counting the padding, and counting fewer than 128 workgroups as a device left partly idle.
+    fn choose(gemm: &Gemm) -> Self {
+        let time = |tile: &Self| tile.groups(gemm).max(128) as f64 * (tile.size[0] * tile.size[1]) as f64 * tile.cost;
+        TILES.into_iter().reduce(|best, tile| if time(&tile) < time(&best) { tile } else { best }).unwrap_or(TILES[0])
+    }
+}
+
+pub(super) fn shader(kernel: &Kernel, slots: &[Slot]) -> Shader {
+    let mut writer = Writer::new(slots, false);
+    let lanes = match &kernel.kind {
+        Kind::Columns { .. } => Lanes::Across,
+        Kind::Rows { len } if len % 4 != 0 => Lanes::One,
+        Kind::Gemm(gemm) if gemm.n % 4 != 0 => Lanes::One,
+        _ => Lanes::Along,
+    };
+    let (main, workgroups) = match &kernel.kind {
+        Kind::Rows { .. } | Kind::Columns { .. } => reduce(&mut writer, kernel, lanes),
+        Kind::Gemm(gemm) => product(&mut writer, kernel, gemm, lanes),
+        _ => {
+            let (has_head, expression) = (writer.head(kernel), writer.expression(kernel, lanes));
+            let mut fields = writer.sizes(&[("count", kernel.count)]);
+            fields.set("body", writer.stores(&expression, false, "i")).flag("has_head", has_head);
+            (fields.number("threads", MAP_THREADS).render(MAP), kernel.count.div_ceil(4 * MAP_THREADS))
+        }
+    };
+
+    let mut text = writer.prelude(PRELUDE);
+    for (at, &buffer) in writer.bindings.iter().enumerate() {
+        let store = kernel.stores.iter().find(|store| store.buffer == buffer);
+        let scalar = store.is_some_and(|store| lanes == Lanes::One || (store.per_row && lanes == Lanes::Along));
+        let mut fields = writer.binding(at);
+        fields.number("binding", at + 1).flag("stores", store.is_some()).flag("scalar_stores", scalar);
+        text += &fields.set("access", if store.is_some() { "read_write" } else { "read" }.into()).render(BUFFER);
+    }
+    text += &(writer.library(&main) + &main);
+    Shader { text, uniforms: writer.uniforms, bindings: writer.bindings, workgroups }
+}
+
+fn reduce(writer: &mut Writer, kernel: &Kernel, lanes: Lanes) -> (String, usize) {
+    let (len, columns) = (kernel.row_len(), lanes == Lanes::Across);
+    let (rows, step) = (kernel.count / len, if lanes == Lanes::Along { 4 } else { 1 });
+    // A thread takes about four steps. Columns keep eight teams side by side, so that their reads coalesce.
+    let team = len.div_ceil(4 * step).next_power_of_two().min(if columns { REDUCE_THREADS / 8 } else { REDUCE_THREADS });
+    let expression = writer.expression(kernel, lanes);
+    let mut fields = writer.sizes(&[("len", len), ("rows", rows), ("team", team)]);
+    fields.extend(writer.stages(&expression)).number("threads", REDUCE_THREADS).number("lanes", step);
+    fields.flag("columns", columns).flag("fold_lanes", lanes == Lanes::Along);
+    fields.set("element_stores", writer.stores(&expression, false, "index"));
+    fields.set("row_stores", writer.stores(&expression, true, "row"));
+    (fields.render(REDUCE), rows.div_ceil(if columns { 4 } else { 1 } * (REDUCE_THREADS / team)))
+}
+
+fn product(writer: &mut Writer, kernel: &Kernel, gemm: &Gemm, lanes: Lanes) -> (String, usize) {
+    let tile = Tile::choose(gemm);
+    let mut fields: Fields = writer.matrices(kernel, gemm);
+    let expression = writer.expression(kernel, lanes);
+    fields.extend(writer.tiling(gemm, tile.size)).set("groups", writer.size(tile.groups(gemm)));
+    fields.number("row_quads", tile.size[0] / 4).number("column_quads", tile.size[1] / 4).number("depth", tile.depth);
+    fields.number("thread_rows", tile.thread[0] / 4).number("thread_columns", tile.thread[1] / 4);
+    fields.set("body", writer.stores(&expression, false, "i")).flag("wide", lanes == Lanes::Along);
+    (fields.render(GEMM), tile.groups(gemm))
+}

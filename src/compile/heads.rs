@@ -1,0 +1,119 @@
+//! Describes the primitives that are not elementwise as kernel heads, reading through views where the head can.
+
+use super::fuse::descend;
+use crate::ir::{Prim, Value, View, Window, count};
+use crate::program::{Bounds, Gemm, Kind, Matrix, Source, Stencil, Walk};
+
+/// Each digit of a matrix index costs a GPU a division, so an operand with more is copied first.
+const MAX_DIGITS: usize = 3;
+
+pub(super) fn head(value: Value) -> (Kind, Vec<Source>) {
+    let (node, inputs) = (value.node(), value.inputs());
+    let (first, last) = (inputs[0], inputs[inputs.len() - 1]);
+    let all_dense = || inputs.iter().map(|&input| dense(input)).collect();
+    let inner = |axis: usize| count(&node.shape[axis + 1..]);
+    match node.prim {
+        Prim::Matmul { chunk } => matmul(first, last, chunk),
+        Prim::Conv { window, groups, .. } if groups > 1 && last.size(2) == 1 => {
+            (Kind::Depthwise(stencil(window, first, &node.shape)), all_dense())
+        }
+        Prim::Conv { window, groups, chunk } => {
+            let result = &node.shape[node.shape.len() - 4..];
+            conv(first, patches(stencil(window, first, result), groups), last, groups, chunk)
+        }
+        Prim::ConvWeight { window, groups, chunk } => {
+            let rows = patches(stencil(window, first, &last.shape()), groups);
+            conv(first, Matrix { outer: rows.depth, depth: rows.outer, ..rows }, last, groups, chunk)
+        }
+        Prim::PoolPick(window) => (Kind::Pool(stencil(window, first, &node.shape)), all_dense()),
+        Prim::PoolSpread(window) => (Kind::Unpool(stencil(window, first, &last.shape())), all_dense()),
+        Prim::Gather { axis } => {
+            let kind = Kind::Gather { size: first.size(axis), picks: last.count(), inner: inner(axis) };
+            (kind, vec![strided(first), dense(last)])
+        }
+        Prim::ScatterAdd { axis } => {
+            let kind = Kind::Scatter { size: node.shape[axis], picks: last.count(), inner: inner(axis) };
+            (kind, vec![strided(first), dense(last)])
+        }
+        Prim::Place { axis, ref spans, fill } => {
+            let pieces = spans.iter().zip(&inputs).map(|(&span, input)| (span, input.size(axis))).collect();
+            let kind = Kind::Place { size: node.shape[axis], inner: inner(axis), pieces, fill };
+            (kind, inputs.iter().map(|&input| strided(input)).collect())
+        }
+        _ => unreachable!("lowering leaves no other primitive"),
+    }
+}
+
+fn dense(value: Value) -> Source {
+    descend(value, View::dense(value.count()), &View::is_dense)
+}
+
+fn strided(value: Value) -> Source {
+    descend(value, View::dense(value.count()), &|_| true)
+}
+
+fn stencil(window: Window, image: Value, result: &[usize]) -> Stencil {
+    Stencil { window, image: [0, 1, 2, 3].map(|axis| image.size(axis)), positions: [result[1], result[2]] }
+}
+
+/// `value` as three axes, of which the last two have these sizes. The first keeps the offset.
+fn three_axes(value: Value, middle: usize, last: usize) -> (Source, [View; 3]) {
+    let parts = |view: &View| {
+        let (rest, last) = view.split(last)?;
+        let (first, middle) = rest.split(middle)?;
+        (middle.dims.len().max(last.dims.len()) <= MAX_DIGITS).then_some([first, middle, last])
+    };
+    let source = descend(value, View::dense(value.count()), &|view| parts(view).is_some());
+    let parts = parts(&source.view).expect("a dense view always splits");
+    (source, parts)
+}
+
+fn matrix(batch: View, outer: &View, depth: &View) -> Matrix {
+    let walks = |view: &View| {
+        Walk::merge(&view.dims.iter().map(|dim| Walk { size: dim.size, delta: [dim.stride, 0, 0] }).collect::<Vec<_>>())
+    };
+    Matrix { batch, outer: walks(outer), depth: walks(depth), bounds: None }
+}
+
+fn matmul(a: Value, b: Value, chunk: Option<usize>) -> (Kind, Vec<Source>) {
+    let last = a.rank() - 1;
+    let (m, k, n) = (a.size(last - 1), a.size(last), b.size(last));
+    let (left, [a_batch, a_rows, a_depth]) = three_axes(a, m, k);
+    let (right, [b_batch, b_depth, b_columns]) = three_axes(b, k, n);
+    let (batch, chunk) = (a.count() / (m * k), chunk.unwrap_or(k));
+    let (a, b) = (matrix(a_batch, &a_rows, &a_depth), matrix(b_batch, &b_columns, &b_depth));
+    (Kind::Gemm(Box::new(Gemm { batch, m, n, k, chunk, batch_pitch: m * n, row_pitch: n, a, b })), vec![left, right])
+}
+
+/// The patches `a` of `image` times `other`, which is [depth, groups, n]. The groups are the batch.
+fn conv(image: Value, a: Matrix, other: Value, groups: usize, chunk: Option<usize>) -> (Kind, Vec<Source>) {
+    let (m, n) = (a.outer.iter().map(|walk| walk.size).product(), other.size(3) / groups);
+    let k = other.count() / other.size(3);
+    let (right, [depth, batch, columns]) = three_axes(other, groups, n);
+    let b = matrix(View { offset: depth.offset, ..batch }, &columns, &depth);
+    let gemm = Gemm { batch: groups, m, n, k, chunk: chunk.unwrap_or(k), batch_pitch: n, row_pitch: groups * n, a, b };
+    (Kind::Gemm(Box::new(gemm)), vec![dense(image), right])
+}
+
+/// The im2col matrix, which is never built: a row for each position of the window, and a column for each tap and channel.
+fn patches(Stencil { window, image, positions }: Stencil, groups: usize) -> Matrix {
+    let (axes, channels) = (View::axes(&image), image[3] / groups);
+    let reach = |axis: usize| (positions[axis] - 1) * window.stride[axis] + (window.kernel[axis] - 1) * window.dilation[axis];
+    let padded = (0..2).any(|axis| window.pad[axis] > 0 || reach(axis) as isize - window.pad[axis] >= image[axis + 1] as isize);
+    let spatial = |axis: usize, size: usize, step: [usize; 2]| {
+        let mut delta = [axes[axis + 1].stride.wrapping_mul(step[axis] as isize), 0, 0];
+        delta[axis + 1] = if padded { step[axis] as isize } else { 0 };
+        Walk { size, delta }
+    };
+    let plain = |size, stride| Walk { size, delta: [stride, 0, 0] };
+    let moves = [0, 1].map(|axis| spatial(axis, positions[axis], window.stride));
+    let taps = [0, 1].map(|axis| spatial(axis, window.kernel[axis], window.dilation));
+    let origin = window.pad.map(|pad| -pad);
+    let offset = origin[0].wrapping_mul(axes[1].stride).wrapping_add(origin[1].wrapping_mul(axes[2].stride));
+    Matrix {
+        batch: View { offset, dims: Vec::new() }.then(groups, channels as isize),
+        outer: Walk::merge(&[plain(image[0], axes[0].stride), moves[0], moves[1]]),
+        depth: Walk::merge(&[taps[0], taps[1], plain(channels, 1)]),
+        bounds: padded.then_some(Bounds { origin, size: [image[1], image[2]] }),
+    }
+}

@@ -1,0 +1,99 @@
+//! Puts every reduction in the form [outer, len, inner], and cuts long sums into partial sums.
+//!
+//! A weight gradient has few results and a huge inner axis: unsplit, it would occupy a handful of threads. The cuts
+//! depend on the backend and the shapes alone, so results do not depend on the number of threads.
+
+use crate::ir::{Graph, Prim, Reducer, Value, count};
+use crate::program::{SplitRule, Target};
+
+/// With this many results a device is busy anyway, and a sum is cut only to keep it accurate.
+const PLENTY: usize = 1 << 14;
+const ACCURATE_LEN: usize = 2048;
+
+pub(super) fn split<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], target: Option<&Target>) -> Value<'g> {
+    let (node, shape) = (old.node(), old.shape());
+    let partial_sums = |prim: &dyn Fn(Option<usize>) -> Prim, batch: usize, m: usize, n: usize, k: usize| {
+        let Some(chunk) = target.and_then(|target| gemm_chunk(target, batch, m, n, k)) else {
+            return graph.copy(old, inputs);
+        };
+        let splits = k.div_ceil(chunk);
+        let parts = graph.add(prim(Some(chunk)), inputs, &[&[splits], &shape[..]].concat(), node.dtype);
+        reduce_run(Reducer::Sum, parts, 1, &[splits], old.count(), target).reshape(&shape)
+    };
+    match (&node.prim, inputs) {
+        (&Prim::Reduce(reducer), &[x]) => reduce(reducer, x, &shape, target),
+        (Prim::Matmul { .. }, &[a, _]) => {
+            let (batch, matrix) = shape.split_at(shape.len() - 2);
+            partial_sums(&|chunk| Prim::Matmul { chunk }, count(batch), matrix[0], matrix[1], a.size(a.rank() - 1))
+        }
+        (&Prim::ConvWeight { window, groups, .. }, &[_, dy]) => {
+            let prim = |chunk| Prim::ConvWeight { window, groups, chunk };
+            partial_sums(&prim, groups, count(&shape[..3]), shape[3] / groups, dy.count() / shape[3])
+        }
+        (&Prim::Conv { window, groups, .. }, &[_, weight]) if groups == 1 || weight.size(2) > 1 => {
+            let prim = |chunk| Prim::Conv { window, groups, chunk };
+            partial_sums(&prim, groups, count(&shape[..3]), shape[3] / groups, weight.count() / shape[3])
+        }
+        (Prim::Conv { .. } | Prim::PoolPick(_) | Prim::PoolSpread(_), _) => {
+            // The window kernels read f32 only.
+            let is_half = |x: Value| matches!(x.base().node().prim, Prim::Variable { half: true, .. });
+            graph.copy(old, &inputs.iter().map(|&x| if is_half(x) { x * 1.0 } else { x }).collect::<Vec<_>>())
+        }
+        _ => graph.copy(old, inputs),
+    }
+}
+
+fn gemm_chunk(target: &Target, batch: usize, m: usize, n: usize, k: usize) -> Option<usize> {
+    let tiles = batch * m.div_ceil(target.gemm_tile[0]) * n.div_ceil(target.gemm_tile[1]);
+    let splits = (target.gemm_tasks / tiles).min(k / target.gemm_chunk);
+    // Three or fewer would not repay the extra kernel.
+    (splits > 3).then(|| k.div_ceil(splits).next_multiple_of(32))
+}
+
+/// Reduces each run of neighbouring axes in turn, innermost first.
+fn reduce<'g>(reducer: Reducer, mut x: Value<'g>, result: &[usize], target: Option<&Target>) -> Value<'g> {
+    let mut shape = x.shape().to_vec();
+    while let Some(last) = (0..shape.len()).rfind(|&axis| shape[axis] != result[axis]) {
+        let first = (0..last).rfind(|&axis| result[axis] > 1).map_or(0, |kept| kept + 1);
+        x = reduce_run(reducer, x, count(&shape[..first]), &shape[first..=last], count(&shape[last + 1..]), target);
+        shape[first..=last].fill(1);
+    }
+    x.reshape(result)
+}
+
+/// Reduces the middle axes, of `sizes`, to give [outer, 1, inner].
+fn reduce_run<'g>(reducer: Reducer, x: Value<'g>, outer: usize, sizes: &[usize], inner: usize, target: Option<&Target>) -> Value<'g> {
+    let len = count(sizes);
+    let whole = |x: Value<'g>, outer: usize, len: usize| x.reshape(&[outer, len, inner]).reduce(reducer, &[1]);
+    let Some(mut rule) = target.map(|target| if inner == 1 { target.rows } else { target.columns }) else {
+        return whole(x, outer, len);
+    };
+    if outer * inner >= PLENTY {
+        rule.limit = rule.limit.max(ACCURATE_LEN);
+    }
+    if len <= rule.limit {
+        return whole(x, outer, len);
+    }
+    let Some(chunk) = even_chunk(sizes, rule) else {
+        let (x, parts) = (x.reshape(&[outer, len, inner]), len / rule.chunk);
+        let (main, rest) = (parts * rule.chunk, len % rule.chunk);
+        let total = reduce_run(reducer, x.slice(1, 0, main, 1), outer, &[parts, rule.chunk], inner, target);
+        return if rest == 0 { total } else { total.binary(reducer.binary(), whole(x.slice(1, main, rest, 1), outer, rest)) };
+    };
+    reduce_run(reducer, whole(x, outer * (len / chunk), chunk), outer, &[len / chunk], inner, target)
+}
+
+/// A chunk near the rule's that is some inner axes times a divisor of the next, so that strided operands still fuse.
+fn even_chunk(sizes: &[usize], rule: SplitRule) -> Option<usize> {
+    let mut chunk = 1;
+    for &size in sizes.iter().rev() {
+        if chunk * size <= rule.chunk {
+            chunk *= size;
+            continue;
+        }
+        let below = (1..=rule.chunk / chunk).rfind(|divisor| size % divisor == 0).map(|divisor| chunk * divisor);
+        let above = (rule.chunk / chunk + 1..=rule.limit / chunk).find(|divisor| size % divisor == 0);
+        return below.filter(|&found| found * 8 >= rule.chunk).or(above.map(|divisor| chunk * divisor));
+    }
+    None
+}

@@ -1,0 +1,15 @@
+//! The graph IR: immutable, statically shaped nodes over a small set of primitives.
+
+mod build;
+mod graph;
+mod prim;
+mod scalar;
+mod shape;
+mod view;
+
+pub(crate) use graph::{Function, Graph, Id, IndexCheck, Node, Value};
+pub(crate) use prim::{Prim, Span, Window};
+pub use scalar::DType;
+pub(crate) use scalar::{Binary, Reducer, Unary};
+pub(crate) use shape::{broadcast_shapes, check_shape, count, invert, permuted};
+pub(crate) use view::{Dim, View};

@@ -1,0 +1,89 @@
+//! The primitives. Every operation is a composition of these, and they are closed under differentiation.
+
+use std::rc::Rc;
+
+use super::{Binary, Reducer, Unary, View};
+
+/// A window sliding over the height and width of a channels-last image. The node's shape gives the output size,
+/// so only the padding before the image is stated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Window {
+    pub kernel: [usize; 2],
+    pub stride: [usize; 2],
+    pub dilation: [usize; 2],
+    pub pad: [isize; 2],
+}
+
+/// Where one piece of a `Place` goes: to `start`, `start + step` and so on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Span {
+    pub start: usize,
+    pub step: usize,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Prim {
+    /// The caller's n-th input.
+    Input(usize),
+    /// A tensor that stays on the device. A `half` one is stored as f16 and read as f32.
+    Variable { id: u32, half: bool },
+    Constant(Rc<[u32]>),
+    /// These bits in every element.
+    Fill(u32),
+    /// Each element's flat index.
+    Iota,
+
+    Unary(Unary),
+    Binary(Binary),
+    /// (condition, where it is not 0, elsewhere)
+    Select,
+    Detach,
+
+    Reshape,
+    /// Repeats axes of size 1.
+    Expand,
+    Permute(Vec<usize>),
+    Slice { axis: usize, start: usize, step: isize },
+    /// Any view of the input. Made by the compiler only, so it has no gradient.
+    Strided(View),
+    /// Lays the inputs along one axis, with `fill` in the gaps: padding and concatenation.
+    Place { axis: usize, spans: Vec<Span>, fill: u32 },
+
+    /// Over the axes where the result has size 1.
+    Reduce(Reducer),
+    /// [.., m, k] by [.., k, n]. With a `chunk`, which the compiler sets, the result gains a first axis of partial
+    /// sums over that many terms each.
+    Matmul { chunk: Option<usize> },
+    /// (x [n, h, w, c], weight [kh, kw, c / groups, out])
+    Conv { window: Window, groups: usize, chunk: Option<usize> },
+    /// (gradient of a `Conv`'s result, weight) to the gradient of its x: the transposed convolution.
+    ConvInput { window: Window, groups: usize },
+    /// (x, gradient of a `Conv`'s result) to the gradient of its weight.
+    ConvWeight { window: Window, groups: usize, chunk: Option<usize> },
+    /// (x, v): from each window, the element of v at which x has its first maximum.
+    PoolPick(Window),
+    /// (x, v): adds each element of v to the place of its window's first maximum of x.
+    PoolSpread(Window),
+    /// (x, indices [n]). A negative index counts from the end, and one out of range is clamped.
+    Gather { axis: usize },
+    /// (v, indices [n]): the sums that undo a `Gather`.
+    ScatterAdd { axis: usize },
+}
+
+impl Prim {
+    pub fn is_leaf(&self) -> bool {
+        matches!(self, Self::Input(_) | Self::Variable { .. } | Self::Constant(_) | Self::Fill(_) | Self::Iota)
+    }
+
+    pub fn is_elementwise(&self) -> bool {
+        matches!(self, Self::Unary(_) | Self::Binary(_) | Self::Select)
+    }
+
+    /// Whether it only re-addresses its input.
+    pub fn is_view(&self) -> bool {
+        matches!(
+            self,
+            Self::Detach | Self::Reshape | Self::Expand | Self::Permute(_) | Self::Slice { .. } | Self::Strided(_)
+        )
+    }
+}

@@ -1,0 +1,140 @@
+//! Layers whose weights have torch.nn's names, shapes and initial values.
+
+use super::{Init, Usage};
+use crate::error::{Result, ensure};
+use crate::ir::{DType, Value, check_shape, count};
+use crate::ops::conv::ConvOptions;
+use crate::ops::{axis_of, linalg, movement, norm, random, table};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ParamKind {
+    /// Trained by an optimizer.
+    Weight,
+    /// Updated by its layer.
+    Statistic,
+    /// A batch norm's i32 count of steps. Nothing reads it, and a file may lack it.
+    Counter,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct ParamSpec {
+    pub name: String,
+    pub shape: Vec<usize>,
+    pub kind: ParamKind,
+    pub usage: Usage,
+    pub init: Init,
+}
+
+impl ParamSpec {
+    pub fn dtype(&self) -> DType {
+        if self.kind == ParamKind::Counter { DType::I32 } else { DType::F32 }
+    }
+}
+
+/// Where layers get their state from.
+pub(crate) trait Weights {
+    /// The weight in PyTorch's layout. Asking twice for one name shares the weight.
+    fn get(&self, spec: ParamSpec) -> Result<Value<'_>>;
+    /// Sets a statistic when the run ends. Later calls of `get` see the new value.
+    fn update(&self, name: &str, value: Value) -> Result<()>;
+    fn is_frozen(&self, name: &str) -> bool;
+    /// An i32 scalar that differs from call to call and from run to run.
+    fn random_key(&self) -> Result<Value<'_>>;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Layers<'g> {
+    pub weights: &'g dyn Weights,
+    pub training: bool,
+}
+
+impl<'g> Layers<'g> {
+    fn tensor(&self, name: String, shape: &[usize], kind: ParamKind, usage: Usage, init: Init) -> Result<Value<'g>> {
+        check_shape(shape)?;
+        self.weights.get(ParamSpec { name, shape: shape.to_vec(), kind, usage, init })
+    }
+
+    pub fn param(&self, name: String, shape: &[usize], usage: Usage, init: Init) -> Result<Value<'g>> {
+        self.tensor(name, shape, ParamKind::Weight, usage, init)
+    }
+
+    fn bias(&self, name: &str, size: usize, init: Init) -> Result<Value<'g>> {
+        self.param(format!("{name}.bias"), &[size], Usage::Plain, init)
+    }
+
+    fn gain(&self, name: &str, size: usize) -> Result<Value<'g>> {
+        self.param(format!("{name}.weight"), &[size], Usage::Plain, Init::Constant(1.0))
+    }
+
+    pub fn linear(&self, name: &str, x: Value<'g>, features: usize, bias: bool) -> Result<Value<'g>> {
+        let inputs = x.size(axis_of(x.rank(), -1)?);
+        let weight = self.param(format!("{name}.weight"), &[features, inputs], Usage::Linear, Init::torch(inputs))?;
+        let y = linalg::matmul(x.float(), weight.t())?;
+        Ok(if bias { y + self.bias(name, features, Init::torch(inputs))? } else { y })
+    }
+
+    /// `shape` is the output channels and the kernel's height and width.
+    pub fn conv2d(&self, name: &str, x: Value<'g>, shape: [usize; 3], options: ConvOptions, bias: bool, transposed: bool) -> Result<Value<'g>> {
+        ensure!(x.rank() == 4, Shape, "input {:?} must be [batch, channels, height, width]", x.shape());
+        let ([outputs, height, width], inputs, groups) = (shape, x.size(1), options.groups);
+        let divides = groups > 0 && inputs % groups == 0 && outputs % groups == 0;
+        ensure!(divides, Shape, "{inputs} input and {outputs} output channels cannot both be split into {groups} groups");
+        let (whole, grouped) = if transposed { (inputs, outputs) } else { (outputs, inputs) };
+        let shape = [whole, grouped / groups, height, width];
+        let (usage, init) = (Usage::Conv { grouped: groups > 1 || transposed }, Init::torch(count(&shape[1..])));
+        let weight = self.param(format!("{name}.weight"), &shape, usage, init)?;
+        let bias = bias.then(|| self.bias(name, outputs, init)).transpose()?;
+        table::convolve([x, weight], bias, 2, options, transposed)
+    }
+
+    /// Over axis 1. A frozen layer, or a batch with one value for each channel, uses the running statistics.
+    pub fn batch_norm(&self, name: &str, x: Value<'g>, eps: f64, momentum: f64) -> Result<Value<'g>> {
+        ensure!(x.rank() >= 2, Shape, "input {:?} must be [batch, channels, ...]", x.shape());
+        ensure!(eps >= 0.0 && (0.0..=1.0).contains(&momentum), Argument, "eps must not be negative, and momentum must be from 0 to 1");
+        let (last, channels) = (x.rank() - 1, x.size(1));
+        let (gain, bias) = (self.gain(name, channels)?, self.bias(name, channels, Init::Constant(0.0))?);
+        let names = ["running_mean", "running_var", "num_batches_tracked"].map(|suffix| format!("{name}.{suffix}"));
+        let state = |at: usize, shape: &[usize], kind, init| self.tensor(names[at].clone(), shape, kind, Usage::Plain, Init::Constant(init));
+        let running_mean = state(0, &[channels], ParamKind::Statistic, 0.0)?;
+        let running_var = state(1, &[channels], ParamKind::Statistic, 1.0)?;
+        let steps = state(2, &[], ParamKind::Counter, 0.0)?;
+
+        let order: Vec<usize> = [0].into_iter().chain(2..=last).chain([1]).collect();
+        let (x, others) = (x.float().permute(&order), (0..last).collect::<Vec<_>>());
+        let samples = count(&x.shape()[..last]) as f64;
+        let frozen = ["weight", "bias"].iter().all(|suffix| self.weights.is_frozen(&format!("{name}.{suffix}")));
+        let y = if self.training && !frozen && samples > 1.0 {
+            let mean = x.mean(&others);
+            let variance = ((x - mean) * (x - mean)).mean(&others);
+            let blend = |old: Value<'g>, new: Value<'g>| old * (1.0 - momentum) + new.detach().reshape(&[channels]) * momentum;
+            self.weights.update(&names[0], blend(running_mean, mean))?;
+            self.weights.update(&names[1], blend(running_var, variance * (samples / (samples - 1.0))))?;
+            self.weights.update(&names[2], steps + 1.0)?;
+            (x - mean) * (gain / (variance + eps).sqrt()) + bias
+        } else {
+            // One scale and one shift, which the compiler computes once and fuses into the layer before.
+            let scale = gain / (running_var + eps).sqrt();
+            x * scale + (bias - running_mean * scale)
+        };
+        Ok(y.permute(&crate::ir::invert(&order)))
+    }
+
+    pub fn layer_norm(&self, name: &str, x: Value<'g>, eps: f64) -> Result<Value<'g>> {
+        let width = x.size(axis_of(x.rank(), -1)?);
+        norm::last_axis(x, true, Some(self.gain(name, width)?), Some(self.bias(name, width, Init::Constant(0.0))?), eps)
+    }
+
+    pub fn embedding(&self, name: &str, ids: Value<'g>, rows: usize, width: usize) -> Result<Value<'g>> {
+        let table = self.param(format!("{name}.weight"), &[rows, width], Usage::Plain, Init::Normal(1.0))?;
+        movement::take(table, crate::ops::as_indices(ids, 0, rows as i32, "an embedding's id")?, 0)
+    }
+
+    pub fn dropout(&self, x: Value<'g>, rate: f64) -> Result<Value<'g>> {
+        ensure!((0.0..=1.0).contains(&rate), Argument, "the rate must be from 0 to 1");
+        if !self.training || rate == 0.0 {
+            return Ok(x);
+        }
+        let dropped = random::uniform(self.weights.random_key()?, &x.shape()).lt(rate);
+        Ok(x.float() * dropped.select(x.float().filled(0.0), if rate < 1.0 { 1.0 / (1.0 - rate) } else { 0.0 }))
+    }
+}

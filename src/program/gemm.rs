@@ -1,0 +1,72 @@
+//! One description for matrix products, convolutions and their weight gradients. They differ only in how an
+//! operand's row and depth indices become addresses.
+
+use crate::ir::View;
+
+/// One digit of an index. Each step of it moves by `delta`: the address, then y and x in the image.
+#[derive(Clone, Copy)]
+pub(crate) struct Walk {
+    pub size: usize,
+    pub delta: [isize; 3],
+}
+
+/// An element whose (y, x), counted from `origin`, falls outside `size` is padding and reads as 0.
+#[derive(Clone, Copy)]
+pub(crate) struct Bounds {
+    pub origin: [isize; 2],
+    pub size: [usize; 2],
+}
+
+/// Element (b, i, k) is at `batch(b) + outer(i) + depth(k)`. Walks are outermost first and never empty.
+#[derive(Clone)]
+pub(crate) struct Matrix {
+    pub batch: View,
+    pub outer: Vec<Walk>,
+    pub depth: Vec<Walk>,
+    pub bounds: Option<Bounds>,
+}
+
+/// For each split s and batch b, the sum of `a(b, i, k) * b(b, j, k)` over the s-th `chunk` of k. It has the flat
+/// index `s * batch * m * n + b * batch_pitch + i * row_pitch + j`.
+#[derive(Clone)]
+pub(crate) struct Gemm {
+    pub batch: usize,
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    pub chunk: usize,
+    pub batch_pitch: usize,
+    pub row_pitch: usize,
+    pub a: Matrix,
+    pub b: Matrix,
+}
+
+impl Gemm {
+    pub fn splits(&self) -> usize {
+        self.k.div_ceil(self.chunk)
+    }
+}
+
+impl Walk {
+    /// Drops digits of size 1 and merges those that continue each other.
+    pub fn merge(walks: &[Self]) -> Vec<Self> {
+        let mut merged: Vec<Self> = Vec::new();
+        for &walk in walks.iter().filter(|walk| walk.size > 1) {
+            match merged.last_mut() {
+                Some(last) if last.delta == walk.delta.map(|d| d.wrapping_mul(walk.size as isize)) => {
+                    *last = Self { size: last.size * walk.size, delta: walk.delta };
+                }
+                _ => merged.push(walk),
+            }
+        }
+        if merged.is_empty() {
+            merged.push(Self { size: 1, delta: [0; 3] });
+        }
+        merged
+    }
+
+    /// How many consecutive indices have consecutive addresses in one pixel: 1 if none do.
+    pub fn run(walks: &[Self]) -> usize {
+        walks.last().filter(|walk| walk.delta == [1, 0, 0]).map_or(1, |walk| walk.size)
+    }
+}

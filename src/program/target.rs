@@ -1,0 +1,26 @@
+//! What the compiler needs to know about a backend.
+
+/// A sum of more than `limit` terms is cut into partial sums of about `chunk` terms.
+#[derive(Clone, Copy)]
+pub(crate) struct SplitRule {
+    pub limit: usize,
+    pub chunk: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Target {
+    /// Buffers that one kernel may read and write, together. At least 8.
+    pub max_buffers: usize,
+    pub max_stores: usize,
+    /// Whether a kernel can reduce a row and then write each of the row's elements.
+    pub row_kernels: bool,
+    pub rows: SplitRule,
+    pub columns: SplitRule,
+    /// A product with fewer than `gemm_tasks` tiles of `gemm_tile` is split along its depth, into `gemm_chunk` terms
+    /// or more.
+    pub gemm_tile: [usize; 2],
+    pub gemm_tasks: usize,
+    pub gemm_chunk: usize,
+    /// The gemm reads its right operand in place if that is stored as panels of this many columns.
+    pub panel: Option<usize>,
+}

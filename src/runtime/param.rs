@@ -1,0 +1,103 @@
+//! A named weight on a device, converted to and from PyTorch's layout a piece at a time.
+
+use std::rc::Rc;
+
+use half::f16;
+
+use super::{Session, Variable};
+use crate::error::{Result, ensure, error};
+use crate::formats::{Bytes, Element};
+use crate::ir::{View, count};
+use crate::nn::{Init, Layout, ParamSpec, Rng};
+
+/// Elements converted at once. wasm memory never shrinks, so a large weight must not pass through it whole.
+const PIECE: usize = 1 << 16;
+
+pub(crate) struct Param {
+    pub spec: ParamSpec,
+    pub layout: Layout,
+    pub variable: Rc<Variable>,
+}
+
+/// Fills `words` with `source[view(start)]`, `source[view(start + 1)]` and so on.
+fn gather(view: &View, source: &[u32], start: usize, mut words: &mut [u32]) {
+    let (size, stride) = view.dims.last().map_or((1, 0), |dim| (dim.size, dim.stride as usize));
+    let mut index = start;
+    while !words.is_empty() {
+        let (line, rest) = words.split_at_mut((size - index % size).min(words.len()));
+        let first = view.address(index) as usize;
+        line.iter_mut().enumerate().for_each(|(at, word)| *word = source[first + at * stride]);
+        (index, words) = (index + line.len(), rest);
+    }
+}
+
+fn zeros(len: usize) -> Result<Vec<u32>> {
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| error!(Limit, "out of memory for {} more bytes", len * 4))
+}
+
+impl Param {
+    /// Filled with zeros.
+    pub fn new(session: &Session, spec: ParamSpec, layout: Layout, half: bool) -> Result<Self> {
+        let variable = Variable::new(&session.backend, &layout.stored_shape(), spec.dtype(), half).map_err(|cause| cause.within(&spec.name))?;
+        Ok(Self { spec, layout, variable })
+    }
+
+    pub fn initialise(&self, seed: u64) -> Result<()> {
+        let (init, mut rng) = (self.spec.init, Rng::new(seed, &self.spec.name));
+        if init == Init::Constant(0.0) {
+            return Ok(());
+        }
+        self.write(Element::F32, &mut |_, bytes| {
+            bytes.chunks_mut(4).for_each(|word| word.copy_from_slice(&init.sample(&mut rng).to_le_bytes()));
+            Ok(())
+        })
+    }
+
+    /// Sets the weight from all its elements in PyTorch's layout. They are read once, in order.
+    pub fn write(&self, element: Element, bytes: Bytes) -> Result<()> {
+        let (len, view, dtype) = (count(&self.spec.shape), self.layout.to_weight(), self.spec.dtype());
+        let mut whole = zeros(if view.is_dense() { 0 } else { len })?;
+        for (at, words) in whole.chunks_mut(PIECE).enumerate() {
+            element.read(bytes, at * PIECE, words, dtype)?;
+        }
+        let mut piece = vec![0; PIECE.min(len)];
+        for start in (0..len).step_by(PIECE) {
+            let words = &mut piece[..PIECE.min(len - start)];
+            if view.is_dense() {
+                element.read(bytes, start, words, dtype)?;
+            } else {
+                gather(&view, &whole, start, words);
+            }
+            if self.variable.half {
+                self.variable.write(start / 2, self.narrow(words)?)?;
+            } else {
+                self.variable.write(start, words)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Packs f32 words into pairs of f16, in place.
+    fn narrow<'a>(&self, words: &'a mut [u32]) -> Result<&'a [u32]> {
+        for at in 0..words.len() {
+            let value = f32::from_bits(words[at]);
+            let narrowed = f16::from_f32(value);
+            ensure!(narrowed.is_finite() == value.is_finite(), Limit, "the weight \"{}\" has values past f16's limit of 65504", self.spec.name);
+            let bits = u32::from(narrowed.to_bits());
+            words[at / 2] = if at % 2 == 0 { bits } else { words[at / 2] | bits << 16 };
+        }
+        Ok(&words[..words.len().div_ceil(2)])
+    }
+
+    /// What turns the variable's words into the weight's, unless they are the same. It holds no device memory.
+    pub fn decoder(&self) -> Option<impl Fn(&[u32]) -> Result<Vec<u32>> + use<>> {
+        let (len, view, half) = (count(&self.spec.shape), self.layout.to_stored(), self.variable.half);
+        (half || !view.is_dense()).then_some(move |stored: &[u32]| {
+            let halves = bytemuck::cast_slice::<u32, u16>(if half { stored } else { &[] });
+            let widened: Vec<u32> = halves.iter().map(|&bits| f16::from_bits(bits).to_f32().to_bits()).collect();
+            let mut words = zeros(len)?;
+            gather(&view, if half { &widened } else { stored }, 0, &mut words);
+            Ok(words)
+        })
+    }
+}
