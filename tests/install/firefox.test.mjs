@@ -1,4 +1,4 @@
-// The table of operations in Firefox, which run.html runs with no driver. FIREFOX names the browser if it is not on PATH.
+// The table of operations in Firefox, which run.html runs with no driver.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";

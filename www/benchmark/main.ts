@@ -35,7 +35,8 @@ function describe({ slug, data, steps, batch }: Settings): string {
   const model = `${slug} has ${count(paramFlatLen, "weight")} and learns with Adam at 0.003`;
   if (data === "synthetic") return `${model}, on the same batch at every step. There is no test set.`;
   const padded = inputDims[0] === 3 ? " The digits are padded to 32×32 and repeated over three channels." : "";
-  return `${model}, for ${count(Number(((steps * batch) / TRAINING_DIGITS).toPrecision(2)), "epoch")} of MNIST.${padded}`;
+  const epochs = Number(((steps * batch) / TRAINING_DIGITS).toPrecision(2));
+  return `${model}, for ${count(epochs, "epoch")} of MNIST.${padded}`;
 }
 
 function showRow(backend: Backend, { batch }: Settings, figures?: Figures, problem?: string): void {
@@ -100,9 +101,8 @@ async function measure(backend: Backend, settings: Settings, place: (share: numb
   showRow(backend, settings, figures);
   const tested =
     figures.accuracy === undefined ? "" : `, ${percent(figures.accuracy, 2)} of ${settings.tests} test digits right`;
-  log(
-    `${name}: ${count(figures.step, "step")} in ${duration(figures.trainingMs)}, loss ${figure(figures.loss!)}${tested}`,
-  );
+  const trained = `${count(figures.step, "step")} in ${duration(figures.trainingMs)}`;
+  log(`${name}: ${trained}, loss ${figure(figures.loss!)}${tested}`);
   if (figures.accuracy !== undefined) await showDigits(backend);
 }
 

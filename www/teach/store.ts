@@ -1,4 +1,4 @@
-// What survives a reload, in IndexedDB. Each class and picture is its own record, so two tabs lose none of each other's.
+// What survives a reload, in IndexedDB. A record for each class and picture lets two tabs work side by side.
 import { createStore, delMany, entries, setMany } from "idb-keyval";
 import { showError } from "../shared/page.js";
 import { messageOf } from "../shared/remote.js";
