@@ -115,7 +115,9 @@ fn stream_weights(path: &Path, config: &BertConfig, model: &Model) -> Result<()>
     ensure!(needed == size, Format, "the header describes a file of {needed} bytes, but it has {size}");
     for entry in entries {
         model.load(&config.weight_name(&entry.name), &entry.dtype, &entry.shape, &mut |offset, bytes| {
-            file.seek(SeekFrom::Start(8 + length + entry.begin + offset as u64)).and_then(|_| file.read_exact(bytes)).map_err(io_error)
+            file.seek(SeekFrom::Start(8 + length + entry.begin + offset as u64))
+                .and_then(|_| file.read_exact(bytes))
+                .map_err(io_error)
         })?;
     }
     model.finish_loading()
@@ -158,7 +160,12 @@ impl Bert {
         for (at, name) in ["input_ids", "attention_mask", "token_type_ids", "position_ids"].into_iter().enumerate() {
             let default = |token: usize| [0, 1, 0, (token % shape[1]) as i32][at];
             let values = given[at].map_or_else(|| (0..count(shape)).map(default).collect(), <[i32]>::to_vec);
-            ensure!(values.len() == count(shape), Shape, "{name} has {} values, but the model is compiled for {shape:?}", values.len());
+            ensure!(
+                values.len() == count(shape),
+                Shape,
+                "{name} has {} values, but the model is compiled for {shape:?}",
+                values.len()
+            );
             self.plan.write(at, 0, bytemuck::cast_slice(&values))?;
         }
         self.plan.run()?;

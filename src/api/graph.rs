@@ -77,7 +77,11 @@ impl Graph {
 
     fn named_leaf(&self, name: &str, shape: &Shape, prim: Prim) -> Result<Value> {
         check_shape(shape.dims())?;
-        ensure!(self.inputs.iter().chain(&self.params).all(|(taken, _)| taken != name), Argument, "the name \"{name}\" is taken");
+        ensure!(
+            self.inputs.iter().chain(&self.params).all(|(taken, _)| taken != name),
+            Argument,
+            "the name \"{name}\" is taken"
+        );
         Ok(self.wrap(self.function.graph.add(prim, &[], shape.dims(), shape.dtype())))
     }
 
@@ -138,7 +142,9 @@ impl Graph {
 
     /// Sets a parameter when each run ends. Reads within the run see the old value.
     pub fn assign(&mut self, param: Value, value: Value) -> Result<()> {
-        let Prim::Variable { id, .. } = self.node(param)?.node().prim else { bail!(Argument, "assign: only a parameter can be assigned") };
+        let Prim::Variable { id, .. } = self.node(param)?.node().prim else {
+            bail!(Argument, "assign: only a parameter can be assigned")
+        };
         let (needed, given) = (self.shape(param)?, self.shape(value)?);
         ensure!(needed == given, Shape, "assign: a parameter of {needed:?} cannot take {given:?}");
         self.function.updates.retain(|&(updated, _)| updated != id);

@@ -35,13 +35,18 @@ impl Session {
 
     /// Compiles with the chosen optimisations.
     pub fn compile_with(&self, graph: &Graph, options: CompileOptions) -> Result<CompiledGraph> {
-        ensure!(graph.function.roots().next().is_some(), Argument, "the graph computes nothing: call set_outputs or assign");
+        ensure!(
+            graph.function.roots().next().is_some(),
+            Argument,
+            "the graph computes nothing: call set_outputs or assign"
+        );
         let allocate = |(name, shape): &(String, Shape)| {
             let variable = Variable::new(&self.0.backend, shape.dims(), shape.dtype(), false)?;
             Ok(Parameter { name: name.clone(), variable, is_set: false })
         };
         let params: Vec<Parameter> = graph.params.iter().map(allocate).collect::<Result<_>>()?;
-        let ports = graph.inputs.iter().map(|(_, shape)| Port { shape: shape.dims().to_vec(), dtype: shape.dtype() }).collect();
+        let ports =
+            graph.inputs.iter().map(|(_, shape)| Port { shape: shape.dims().to_vec(), dtype: shape.dtype() }).collect();
         let lookup = |id: u32| params.get(id as usize).map(|param| param.variable.clone());
         let plan = Plan::new(&self.0, &graph.function, ports, &lookup, options, false)?;
         Ok(CompiledGraph { plan, inputs: graph.inputs.clone(), params })
@@ -63,7 +68,10 @@ pub struct CompiledGraph {
 
 impl CompiledGraph {
     fn position(&self, name: &str) -> Result<usize> {
-        self.params.iter().position(|param| param.name == name).ok_or_else(|| error!(Argument, "the graph has no parameter \"{name}\""))
+        self.params
+            .iter()
+            .position(|param| param.name == name)
+            .ok_or_else(|| error!(Argument, "the graph has no parameter \"{name}\""))
     }
 
     /// Copies a parameter's values to the device. Every parameter must be set before the first run.
@@ -88,10 +96,17 @@ impl CompiledGraph {
         }
         for (at, (name, _)) in inputs.iter().enumerate() {
             ensure!(self.inputs.iter().any(|(known, _)| known == name), Argument, "the graph has no input \"{name}\"");
-            ensure!(inputs[..at].iter().all(|(earlier, _)| earlier != name), Argument, "the input \"{name}\" is given twice");
+            ensure!(
+                inputs[..at].iter().all(|(earlier, _)| earlier != name),
+                Argument,
+                "the input \"{name}\" is given twice"
+            );
         }
         for (at, (name, shape)) in self.inputs.iter().enumerate() {
-            let given = inputs.iter().find(|(given, _)| given == name).ok_or_else(|| error!(Argument, "the input \"{name}\" is missing"))?;
+            let given = inputs
+                .iter()
+                .find(|(given, _)| given == name)
+                .ok_or_else(|| error!(Argument, "the input \"{name}\" is missing"))?;
             self.plan.write(at, 0, shape.check(name, given.1)?)?;
         }
         self.plan.run()?;

@@ -39,7 +39,14 @@ impl Shape {
     pub(super) fn check<'a>(&self, name: &str, data: &'a dyn Elements) -> Result<&'a [u32]> {
         let (dtype, words) = data.words();
         ensure!(dtype == self.dtype, Argument, "\"{name}\" needs {} values, not {dtype}", self.dtype);
-        ensure!(words.len() == self.count(), Shape, "\"{name}\" has shape {:?} and needs {} values, not {}", self.dims, self.count(), words.len());
+        ensure!(
+            words.len() == self.count(),
+            Shape,
+            "\"{name}\" has shape {:?} and needs {} values, not {}",
+            self.dims,
+            self.count(),
+            words.len()
+        );
         Ok(words)
     }
 }

@@ -40,7 +40,9 @@ pub(super) fn input_gradient<'g>(y: Value<'g>, index: usize, g: Value<'g>) -> Op
         (Prim::ConvInput { window, groups }, 0) => g.apply(Prim::Conv { window, groups, chunk: None }, &[last], &shape),
         (Prim::ConvInput { window, groups }, _) => g.apply(weight_of(window, groups), &[first], &shape),
         (Prim::ConvWeight { window, groups, .. }, 0) => last.apply(Prim::ConvInput { window, groups }, &[g], &shape),
-        (Prim::ConvWeight { window, groups, .. }, _) => first.apply(Prim::Conv { window, groups, chunk: None }, &[g], &shape),
+        (Prim::ConvWeight { window, groups, .. }, _) => {
+            first.apply(Prim::Conv { window, groups, chunk: None }, &[g], &shape)
+        }
         (Prim::PoolPick(window), 1) => first.apply(Prim::PoolSpread(window), &[g], &shape),
         (Prim::PoolSpread(window), 1) => first.apply(Prim::PoolPick(window), &[g], &shape),
         (Prim::Gather { axis }, 0) => g.apply(Prim::ScatterAdd { axis }, &[last], &shape),

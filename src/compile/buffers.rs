@@ -31,7 +31,10 @@ pub(super) fn assign(function: &Function, Schedule { mut kernels, in_place }: Sc
     let mut copies = Vec::new();
     for (&(id, node), in_place) in function.updates.iter().zip(in_place) {
         let (role, len) = (Role::Variable(id), graph.value(node).count());
-        let slot = slots.iter().position(|slot| slot.role == role).unwrap_or_else(|| add(&mut slots, Slot { role, len, half: false }));
+        let slot = slots
+            .iter()
+            .position(|slot| slot.role == role)
+            .unwrap_or_else(|| add(&mut slots, Slot { role, len, half: false }));
         if in_place {
             home[node] = Some(slot);
         } else if len > 0 {
@@ -62,7 +65,9 @@ fn add(slots: &mut Vec<Slot>, slot: Slot) -> usize {
 /// The free buffer nearest in size, grown if need be. One far off in size is left for a value that suits it.
 fn claim(slots: &mut Vec<Slot>, free: &mut Vec<usize>, len: usize) -> usize {
     let similar = |at: &usize| slots[free[*at]].len.max(len) / 8 <= slots[free[*at]].len.min(len).max(512);
-    let best = (0..free.len()).filter(similar).min_by_key(|&at| (slots[free[at]].len < len, slots[free[at]].len.abs_diff(len)));
+    let best = (0..free.len())
+        .filter(similar)
+        .min_by_key(|&at| (slots[free[at]].len < len, slots[free[at]].len.abs_diff(len)));
     let Some(best) = best else { return add(slots, Slot { role: Role::Scratch, len, half: false }) };
     let slot = free.swap_remove(best);
     slots[slot].len = slots[slot].len.max(len);

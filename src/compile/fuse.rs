@@ -218,7 +218,8 @@ impl Fuser<'_> {
     /// Gives the kernel rows for a reduction, and returns the view of the terms.
     fn open_rows(&mut self, value: Value, at: usize, view: &View) -> Option<View> {
         let (outer, len, inner) = (value.size(0), value.input(0).size(1), value.size(2));
-        let starts = View::new(0, &[Dim { size: outer, stride: (len * inner) as isize }, Dim { size: inner, stride: 1 }]);
+        let starts =
+            View::new(0, &[Dim { size: outer, stride: (len * inner) as isize }, Dim { size: inner, stride: 1 }]);
         let terms = |rows: &View| Some(rows.compose(&starts)?.then(len, inner as isize));
         if matches!(self.groups[at].kind, Kind::Map) && !view.broadcasts() {
             // So far the kernel has one index for each result. Each of those becomes a row.
@@ -229,7 +230,8 @@ impl Fuser<'_> {
             return Some(terms);
         }
         let terms = terms(&row_view(view, len)?).filter(|_| inner == 1)?;
-        let same_rows = |kind: &Kind| matches!(*kind, Kind::Map) || matches!(*kind, Kind::Rows { len: own } if own == len);
+        let same_rows =
+            |kind: &Kind| matches!(*kind, Kind::Map) || matches!(*kind, Kind::Rows { len: own } if own == len);
         (same_rows(&self.groups[at].kind) && self.serves_rows(value, at, view)).then_some(terms)
     }
 
@@ -272,7 +274,8 @@ impl Group {
         }
         let used = &self.uses[index];
         let node = graph.value(used.node).node();
-        let inputs: Vec<usize> = used.inputs.iter().flatten().map(|&input| self.emit_use(graph, input, steps, done)).collect();
+        let inputs: Vec<usize> =
+            used.inputs.iter().flatten().map(|&input| self.emit_use(graph, input, steps, done)).collect();
         let instr = match (&node.prim, &inputs[..]) {
             (&Prim::Fill(bits), _) => Instr::Const(bits),
             (Prim::Iota, _) => Instr::Index(used.view.clone()),

@@ -9,8 +9,13 @@ pub(super) fn lower<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>]) -> V
     match (&node.prim, inputs) {
         _ if old.count() == 0 => fill(0),
         (&Prim::Place { axis, ref spans, fill: bits }, _) => {
-            let (parts, spans): (Vec<Value>, Vec<Span>) = inputs.iter().zip(spans).filter(|(part, _)| part.count() > 0).unzip();
-            if parts.is_empty() { fill(bits) } else { graph.add(Prim::Place { axis, spans, fill: bits }, &parts, &shape, node.dtype) }
+            let (parts, spans): (Vec<Value>, Vec<Span>) =
+                inputs.iter().zip(spans).filter(|(part, _)| part.count() > 0).unzip();
+            if parts.is_empty() {
+                fill(bits)
+            } else {
+                graph.add(Prim::Place { axis, spans, fill: bits }, &parts, &shape, node.dtype)
+            }
         }
         (Prim::Reduce(reducer), _) if any_empty => fill(reducer.identity(node.dtype)),
         _ if any_empty => fill(0),
@@ -101,11 +106,15 @@ fn conv_input<'g>(dy: Value<'g>, mut weight: Value<'g>, window: Window, groups: 
 fn depthwise_weight<'g>(mut x: Value<'g>, dy: Value<'g>, window: Window) -> Value<'g> {
     for axis in 0..2 {
         let before = window.pad[axis] as usize;
-        let reach = (dy.size(axis + 1) - 1) * window.stride[axis] + (window.kernel[axis] - 1) * window.dilation[axis] + 1;
+        let reach =
+            (dy.size(axis + 1) - 1) * window.stride[axis] + (window.kernel[axis] - 1) * window.dilation[axis] + 1;
         x = x.pad(axis + 1, before, reach.saturating_sub(before + x.size(axis + 1)), 0.0);
     }
     let (image, (n, h, w, c)) = (View::axes(&x.shape()), (dy.size(0), dy.size(1), dy.size(2), x.size(3)));
-    let along = |axis: usize, size, step: [usize; 2]| Dim { size, stride: image[axis + 1].stride.wrapping_mul(step[axis] as isize) };
+    let along = |axis: usize, size, step: [usize; 2]| Dim {
+        size,
+        stride: image[axis + 1].stride.wrapping_mul(step[axis] as isize),
+    };
     let [kh, kw] = window.kernel;
     let (moves, taps) = (window.stride, window.dilation);
     let dims = [image[0], along(0, h, moves), along(1, w, moves), along(0, kh, taps), along(1, kw, taps), image[3]];

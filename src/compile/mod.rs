@@ -36,7 +36,12 @@ impl Default for CompileOptions {
 }
 
 /// The passes from graph to graph.
-pub(crate) fn optimise(function: &Function, _target: &Target, options: CompileOptions, _hoist: bool) -> Result<Function> {
+pub(crate) fn optimise(
+    function: &Function,
+    _target: &Target,
+    options: CompileOptions,
+    _hoist: bool,
+) -> Result<Function> {
     let lowered = function.rewrite(&mut lower::lower);
     // Lowering makes views that are larger than any tensor, and kernels index them with an i32.
     for value in (0..lowered.graph.len()).map(|id| lowered.graph.value(id)) {

@@ -21,7 +21,9 @@ pub(super) fn schedule(function: &Function, kernels: Vec<Kernel>) -> Schedule {
         kernel.reads().into_iter().for_each(|node| readers[node].push(at));
     }
     let variables: Vec<(u32, Id)> = (0..graph.len())
-        .filter_map(|node| if let Prim::Variable { id, .. } = graph.value(node).node().prim { Some((id, node)) } else { None })
+        .filter_map(
+            |node| if let Prim::Variable { id, .. } = graph.value(node).node().prim { Some((id, node)) } else { None },
+        )
         .collect();
 
     // Each kernel waits for its inputs, which it must, and for the readers of what it overwrites, which it would like to.
@@ -32,7 +34,10 @@ pub(super) fn schedule(function: &Function, kernels: Vec<Kernel>) -> Schedule {
         waits[then][why] += 1;
     };
     for (node, readers) in readers.iter().enumerate() {
-        readers.iter().filter_map(|&reader| Some((producer[node]?, reader))).for_each(|(first, then)| follow(first, then, 0));
+        readers
+            .iter()
+            .filter_map(|&reader| Some((producer[node]?, reader)))
+            .for_each(|(first, then)| follow(first, then, 0));
     }
     // (writer, the variable's readers) for each update that could be in place.
     let mut claims: Vec<Option<(usize, &[usize])>> = Vec::new();
@@ -40,7 +45,8 @@ pub(super) fn schedule(function: &Function, kernels: Vec<Kernel>) -> Schedule {
     for (at, &(variable, node)) in function.updates.iter().enumerate() {
         let old = variables.iter().find(|&&(id, _)| id == variable).map(|&(_, old)| old);
         let first_claim = function.updates[..at].iter().all(|&(_, other)| other != node);
-        let writer = producer[node].filter(|&writer| first_claim && old.is_none_or(|old| can_overwrite(&kernels[writer], old, node)));
+        let writer = producer[node]
+            .filter(|&writer| first_claim && old.is_none_or(|old| can_overwrite(&kernels[writer], old, node)));
         claims.push(writer.map(|writer| (writer, old.map_or(&[][..], |old| &readers[old]))));
         if let Some((writer, readers)) = claims[at] {
             urgent[writer] = true;
@@ -63,7 +69,8 @@ pub(super) fn schedule(function: &Function, kernels: Vec<Kernel>) -> Schedule {
             }
         }
     }
-    let is_last = |(writer, readers): (usize, &[usize])| readers.iter().all(|&reader| position[reader] <= position[writer]);
+    let is_last =
+        |(writer, readers): (usize, &[usize])| readers.iter().all(|&reader| position[reader] <= position[writer]);
     Schedule { kernels: order, in_place: claims.into_iter().map(|claim| claim.is_some_and(is_last)).collect() }
 }
 

@@ -8,7 +8,9 @@ use crate::ir::{Binary, DType, Graph, Prim, Unary, Value, invert, permuted};
 pub(super) fn simplify<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>]) -> Value<'g> {
     let (node, shape) = (old.node(), old.shape());
     match (&node.prim, inputs) {
-        (prim, &[x]) if prim.is_view() && x.filled_with().is_some() => graph.add(x.base().node().prim.clone(), &[], &shape, node.dtype),
+        (prim, &[x]) if prim.is_view() && x.filled_with().is_some() => {
+            graph.add(x.base().node().prim.clone(), &[], &shape, node.dtype)
+        }
         (Prim::Reshape, &[x]) => x.reshape(&shape),
         (Prim::Permute(axes), &[x]) => x.permute(axes),
         _ => fold(&node.prim, inputs).or_else(|| sink(old, inputs)).unwrap_or_else(|| graph.copy(old, inputs)),

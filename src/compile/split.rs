@@ -62,7 +62,14 @@ fn reduce<'g>(reducer: Reducer, mut x: Value<'g>, result: &[usize], target: Opti
 }
 
 /// Reduces the middle axes, of `sizes`, to give [outer, 1, inner].
-fn reduce_run<'g>(reducer: Reducer, x: Value<'g>, outer: usize, sizes: &[usize], inner: usize, target: Option<&Target>) -> Value<'g> {
+fn reduce_run<'g>(
+    reducer: Reducer,
+    x: Value<'g>,
+    outer: usize,
+    sizes: &[usize],
+    inner: usize,
+    target: Option<&Target>,
+) -> Value<'g> {
     let len = count(sizes);
     let whole = |x: Value<'g>, outer: usize, len: usize| x.reshape(&[outer, len, inner]).reduce(reducer, &[1]);
     let Some(mut rule) = target.map(|target| if inner == 1 { target.rows } else { target.columns }) else {
@@ -78,7 +85,11 @@ fn reduce_run<'g>(reducer: Reducer, x: Value<'g>, outer: usize, sizes: &[usize],
         let (x, parts) = (x.reshape(&[outer, len, inner]), len / rule.chunk);
         let (main, rest) = (parts * rule.chunk, len % rule.chunk);
         let total = reduce_run(reducer, x.slice(1, 0, main, 1), outer, &[parts, rule.chunk], inner, target);
-        return if rest == 0 { total } else { total.binary(reducer.binary(), whole(x.slice(1, main, rest, 1), outer, rest)) };
+        return if rest == 0 {
+            total
+        } else {
+            total.binary(reducer.binary(), whole(x.slice(1, main, rest, 1), outer, rest))
+        };
     };
     reduce_run(reducer, whole(x, outer * (len / chunk), chunk), outer, &[len / chunk], inner, target)
 }

@@ -29,7 +29,10 @@ impl Element {
             "BOOL" => Self::Int { bytes: 1, signed: false },
             _ => {
                 let bits = name.strip_prefix(['I', 'U'])?;
-                Self::Int { bytes: 1 << ["8", "16", "32", "64"].iter().position(|&known| known == bits)?, signed: name.starts_with('I') }
+                Self::Int {
+                    bytes: 1 << ["8", "16", "32", "64"].iter().position(|&known| known == bits)?,
+                    signed: name.starts_with('I'),
+                }
             }
         })
     }

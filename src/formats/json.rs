@@ -1,7 +1,7 @@
 //! Typed access to JSON. The parser does not recurse, so no nesting can overflow the stack.
 
-pub(crate) use miniserde::json::{Object, Value};
 use miniserde::json::{Number, from_str};
+pub(crate) use miniserde::json::{Object, Value};
 
 use crate::error::{Result, bail};
 

@@ -20,13 +20,18 @@ pub(crate) struct Header {
 }
 
 pub(crate) fn check_header_length(bytes: u64) -> Result<usize> {
-    ensure!(bytes <= MAX_HEADER_BYTES as u64, Limit, "a safetensors header of {bytes} bytes is past the limit of {MAX_HEADER_BYTES}");
+    ensure!(
+        bytes <= MAX_HEADER_BYTES as u64,
+        Limit,
+        "a safetensors header of {bytes} bytes is past the limit of {MAX_HEADER_BYTES}"
+    );
     Ok(bytes as usize)
 }
 
 /// The type of a tensor that is about to be read. One that is only skipped may have any type.
 pub(crate) fn element(name: &str, dtype: &str) -> Result<Element> {
-    Element::named(dtype).ok_or_else(|| error!(Unsupported, "the tensor \"{name}\" has type {dtype}, which is not supported"))
+    Element::named(dtype)
+        .ok_or_else(|| error!(Unsupported, "the tensor \"{name}\" has type {dtype}, which is not supported"))
 }
 
 pub(crate) fn parse_header(bytes: &[u8]) -> Result<Header> {
@@ -38,7 +43,8 @@ pub(crate) fn parse_header(bytes: &[u8]) -> Result<Header> {
             json::Value::Null if name == "__metadata__" => {}
             json::Value::Object(pairs) if name == "__metadata__" => {
                 for (key, value) in pairs.iter() {
-                    let text = json::text(value).ok_or_else(|| error!(Format, "the metadata \"{key}\" is not a string"))?;
+                    let text =
+                        json::text(value).ok_or_else(|| error!(Format, "the metadata \"{key}\" is not a string"))?;
                     header.metadata.push((key.clone(), text.into()));
                 }
             }
@@ -48,7 +54,11 @@ pub(crate) fn parse_header(bytes: &[u8]) -> Result<Header> {
     header.entries.sort_unstable_by_key(|entry| (entry.begin, entry.end));
     let mut covered = 0;
     for Entry { name, begin, end, .. } in &header.entries {
-        ensure!(*begin == covered, Format, "the tensor \"{name}\" starts at byte {begin}, but the one before it ends at {covered}");
+        ensure!(
+            *begin == covered,
+            Format,
+            "the tensor \"{name}\" starts at byte {begin}, but the one before it ends at {covered}"
+        );
         covered = *end;
     }
     Ok(header)
@@ -57,7 +67,9 @@ pub(crate) fn parse_header(bytes: &[u8]) -> Result<Header> {
 fn entry(name: &str, value: &json::Value) -> Result<Entry> {
     let field = |key: &str| if let json::Value::Object(fields) = value { fields.get(key) } else { None };
     let (dtype, offsets) = (field("dtype").and_then(json::text), field("data_offsets").and_then(json::wholes));
-    let (Some(dtype), Some(sizes), Some(&[begin, end])) = (dtype, field("shape").and_then(json::wholes), offsets.as_deref()) else {
+    let (Some(dtype), Some(sizes), Some(&[begin, end])) =
+        (dtype, field("shape").and_then(json::wholes), offsets.as_deref())
+    else {
         bail!(Format, "the tensor \"{name}\" needs a dtype, a shape and two data_offsets");
     };
     let elements = sizes.iter().fold(1u64, |product, &size| product.saturating_mul(size));

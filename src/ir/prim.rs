@@ -26,7 +26,10 @@ pub(crate) enum Prim {
     /// The caller's n-th input.
     Input(usize),
     /// A tensor that stays on the device. A `half` one is stored as f16 and read as f32.
-    Variable { id: u32, half: bool },
+    Variable {
+        id: u32,
+        half: bool,
+    },
     Constant(Rc<[u32]>),
     /// These bits in every element.
     Fill(u32),
@@ -43,31 +46,56 @@ pub(crate) enum Prim {
     /// Repeats axes of size 1.
     Expand,
     Permute(Vec<usize>),
-    Slice { axis: usize, start: usize, step: isize },
+    Slice {
+        axis: usize,
+        start: usize,
+        step: isize,
+    },
     /// Any view of the input. Made by the compiler only, so it has no gradient.
     Strided(View),
     /// Lays the inputs along one axis, with `fill` in the gaps: padding and concatenation.
-    Place { axis: usize, spans: Vec<Span>, fill: u32 },
+    Place {
+        axis: usize,
+        spans: Vec<Span>,
+        fill: u32,
+    },
 
     /// Over the axes where the result has size 1.
     Reduce(Reducer),
     /// [.., m, k] by [.., k, n]. With a `chunk`, which the compiler sets, the result gains a first axis of partial
     /// sums over that many terms each.
-    Matmul { chunk: Option<usize> },
+    Matmul {
+        chunk: Option<usize>,
+    },
     /// (x [n, h, w, c], weight [kh, kw, c / groups, out])
-    Conv { window: Window, groups: usize, chunk: Option<usize> },
+    Conv {
+        window: Window,
+        groups: usize,
+        chunk: Option<usize>,
+    },
     /// (gradient of a `Conv`'s result, weight) to the gradient of its x: the transposed convolution.
-    ConvInput { window: Window, groups: usize },
+    ConvInput {
+        window: Window,
+        groups: usize,
+    },
     /// (x, gradient of a `Conv`'s result) to the gradient of its weight.
-    ConvWeight { window: Window, groups: usize, chunk: Option<usize> },
+    ConvWeight {
+        window: Window,
+        groups: usize,
+        chunk: Option<usize>,
+    },
     /// (x, v): from each window, the element of v at which x has its first maximum.
     PoolPick(Window),
     /// (x, v): adds each element of v to the place of its window's first maximum of x.
     PoolSpread(Window),
     /// (x, indices [n]). A negative index counts from the end, and one out of range is clamped.
-    Gather { axis: usize },
+    Gather {
+        axis: usize,
+    },
     /// (v, indices [n]): the sums that undo a `Gather`.
-    ScatterAdd { axis: usize },
+    ScatterAdd {
+        axis: usize,
+    },
 }
 
 impl Prim {

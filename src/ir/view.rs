@@ -44,10 +44,6 @@ impl View {
         dims
     }
 
-    pub fn count(&self) -> usize {
-        self.dims.iter().map(|dim| dim.size).product()
-    }
-
     pub fn is_dense(&self) -> bool {
         self.offset == 0 && matches!(self.dims[..], [] | [Dim { stride: 1, .. }])
     }

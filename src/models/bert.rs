@@ -30,7 +30,11 @@ impl BertConfig {
         if let Some(found) = named("position_embedding_type").filter(|&found| found != "absolute") {
             bail!(Unsupported, "position_embedding_type \"{found}\" is not supported: expected \"absolute\"");
         }
-        ensure!(!matches!(config.get("is_decoder"), Some(json::Value::Bool(true))), Unsupported, "a BERT decoder is not supported");
+        ensure!(
+            !matches!(config.get("is_decoder"), Some(json::Value::Bool(true))),
+            Unsupported,
+            "a BERT decoder is not supported"
+        );
         let activation: fn(Value) -> Value = match named("hidden_act").unwrap_or("gelu") {
             "gelu" | "gelu_python" => |x| activation::gelu(x, false),
             "gelu_new" | "gelu_fast" | "gelu_pytorch_tanh" => |x| activation::gelu(x, true),
@@ -40,7 +44,9 @@ impl BertConfig {
         };
         let size = |key: &str, default: Option<u64>, most: u64| {
             let found = config.get(key).map_or(default, json::whole).filter(|size| (1..=most).contains(size));
-            found.map(|size| size as usize).ok_or_else(|| error!(Format, "the config needs {key}, a whole number from 1 to {most}"))
+            found
+                .map(|size| size as usize)
+                .ok_or_else(|| error!(Format, "the config needs {key}, a whole number from 1 to {most}"))
         };
         let (hidden, heads) = (size("hidden_size", None, 1 << 16)?, size("num_attention_heads", None, 1 << 16)?);
         ensure!(hidden % heads == 0, Format, "hidden_size {hidden} cannot be split into {heads} attention heads");
@@ -61,7 +67,9 @@ impl BertConfig {
         let linear = |part: &str, x, features| nn.linear(&format!("{name}.{part}"), x, features, true);
         let norm = |part: &str, x| nn.layer_norm(&format!("{name}.{part}.LayerNorm"), x, self.eps);
         let split = [x.size(0), x.size(1), self.heads, self.hidden / self.heads];
-        let heads = |part: &str| linear(&format!("attention.self.{part}"), x, self.hidden).map(|y| y.reshape(&split).transpose(1, 2));
+        let heads = |part: &str| {
+            linear(&format!("attention.self.{part}"), x, self.hidden).map(|y| y.reshape(&split).transpose(1, 2))
+        };
         let attended = linalg::attention([heads("query")?, heads("key")?, heads("value")?], Some(mask), false, None)?;
         let merged = attended.transpose(1, 2).reshape(&x.shape());
         let x = norm("attention.output", linear("attention.output.dense", merged, self.hidden)? + x)?;
@@ -80,15 +88,29 @@ impl Architecture for BertConfig {
         let &[ids, mask, types, positions] = inputs else { bail!(Argument, "BERT takes four inputs") };
         let shape = ids.shape();
         ensure!(shape.len() == 2, Shape, "the token ids must be [batch, length], not {shape:?}");
-        ensure!((1..=self.positions).contains(&shape[1]), Shape, "the length must be from 1 to this model's limit of {}, not {}", self.positions, shape[1]);
+        ensure!(
+            (1..=self.positions).contains(&shape[1]),
+            Shape,
+            "the length must be from 1 to this model's limit of {}, not {}",
+            self.positions,
+            shape[1]
+        );
         for other in inputs {
-            ensure!(other.shape() == shape, Shape, "every input must have the token ids' shape {shape:?}, not {:?}", other.shape());
+            ensure!(
+                other.shape() == shape,
+                Shape,
+                "every input must have the token ids' shape {shape:?}, not {:?}",
+                other.shape()
+            );
         }
-        let embed = |part: &str, ids, rows| nn.embedding(&format!("embeddings.{part}_embeddings"), ids, rows, self.hidden);
+        let embed =
+            |part: &str, ids, rows| nn.embedding(&format!("embeddings.{part}_embeddings"), ids, rows, self.hidden);
         let sum = embed("word", ids, self.vocabulary)? + embed("token_type", types, self.token_types)?;
-        let mut x = nn.layer_norm("embeddings.LayerNorm", sum + embed("position", positions, self.positions)?, self.eps)?;
+        let mut x =
+            nn.layer_norm("embeddings.LayerNorm", sum + embed("position", positions, self.positions)?, self.eps)?;
         // Added, as the transformers library does, which fuses into the product of queries and keys.
-        let mask = mask.select(mask.float().filled(0.0), f64::from(f32::MIN) / 2.0).reshape(&[shape[0], 1, 1, shape[1]]);
+        let mask =
+            mask.select(mask.float().filled(0.0), f64::from(f32::MIN) / 2.0).reshape(&[shape[0], 1, 1, shape[1]]);
         for layer in 0..self.layers {
             x = self.layer(nn, &format!("encoder.layer.{layer}"), x, mask)?;
         }

@@ -30,7 +30,10 @@ impl ResNet {
             Some("resnet152") => ([3, 8, 36, 3], true),
             other => {
                 let found = other.or(named("model_type")).unwrap_or("unnamed");
-                bail!(Unsupported, "the architecture \"{found}\" is not supported: expected timm's resnet18, 34, 50, 101 or 152");
+                bail!(
+                    Unsupported,
+                    "the architecture \"{found}\" is not supported: expected timm's resnet18, 34, 50, 101 or 152"
+                );
             }
         };
         if let Some(pool) = named("global_pool").filter(|&pool| pool != "avg") {
@@ -41,15 +44,23 @@ impl ResNet {
             _ => config.get(key),
         };
         let size = |number: u64| number.min(1 << 30) as usize;
-        let input = setting("input_size").map_or(Some(vec![3, 224, 224]), json::wholes).filter(|sizes| sizes.len() == 3);
+        let input =
+            setting("input_size").map_or(Some(vec![3, 224, 224]), json::wholes).filter(|sizes| sizes.len() == 3);
         let input = input.ok_or_else(|| error!(Format, "input_size must be [channels, height, width]"))?;
         let stated = setting("num_classes").and_then(json::whole).map_or(1000, size);
-        Ok(Self { blocks, bottleneck, classes: classes.unwrap_or(stated), new_head: classes.is_some(), input: input.into_iter().map(size).collect() })
+        Ok(Self {
+            blocks,
+            bottleneck,
+            classes: classes.unwrap_or(stated),
+            new_head: classes.is_some(),
+            input: input.into_iter().map(size).collect(),
+        })
     }
 
     fn block<'g>(&self, nn: Layers<'g>, name: &str, x: Value<'g>, width: usize, stride: usize) -> Result<Value<'g>> {
         let basic = [[width, 3, stride], [width, 3, 1]];
-        let layers: &[_] = if self.bottleneck { &[[width, 1, 1], [width, 3, stride], [4 * width, 1, 1]] } else { &basic };
+        let layers: &[_] =
+            if self.bottleneck { &[[width, 1, 1], [width, 3, stride], [4 * width, 1, 1]] } else { &basic };
         let mut y = x;
         for (number, &layer) in (1..).zip(layers) {
             let input = if number > 1 { y.relu() } else { y };
@@ -58,12 +69,24 @@ impl ResNet {
         if stride == 1 && x.size(1) == y.size(1) {
             return Ok((y + x).relu());
         }
-        let shortcut = normed_conv(nn, &format!("{name}.downsample.0"), &format!("{name}.downsample.1"), x, [y.size(1), 1, stride])?;
+        let shortcut = normed_conv(
+            nn,
+            &format!("{name}.downsample.0"),
+            &format!("{name}.downsample.1"),
+            x,
+            [y.size(1), 1, stride],
+        )?;
         Ok((y + shortcut).relu())
     }
 }
 
-fn normed_conv<'g>(nn: Layers<'g>, conv: &str, norm: &str, x: Value<'g>, [channels, kernel, stride]: [usize; 3]) -> Result<Value<'g>> {
+fn normed_conv<'g>(
+    nn: Layers<'g>,
+    conv: &str,
+    norm: &str,
+    x: Value<'g>,
+    [channels, kernel, stride]: [usize; 3],
+) -> Result<Value<'g>> {
     let options = ConvOptions { stride: [stride; 2], padding: [kernel / 2; 2], ..ConvOptions::default() };
     nn.batch_norm(norm, nn.conv2d(conv, x, [channels, kernel, kernel], options, false, false)?, 1e-5, 0.1)
 }

@@ -20,14 +20,22 @@ pub(crate) struct Vision {
 pub(crate) const MODELS: [Vision; 4] = [
     Vision { slug: "mnist-cnn", title: "MNIST CNN", input: &[1, 28, 28], forward: |nn, x| cnn(nn, x, &[8, 16], 0) },
     Vision { slug: "mnist-mlp", title: "MNIST MLP", input: &[784], forward: mlp },
-    Vision { slug: "cifar-cnn", title: "CIFAR CNN", input: &[3, 32, 32], forward: |nn, x| cnn(nn, x, &[32, 64, 128], 1) },
+    Vision {
+        slug: "cifar-cnn",
+        title: "CIFAR CNN",
+        input: &[3, 32, 32],
+        forward: |nn, x| cnn(nn, x, &[32, 64, 128], 1),
+    },
     Vision { slug: "resnet", title: "Small ResNet", input: &[3, 32, 32], forward: resnet },
 ];
 
 impl Vision {
     pub fn named(slug: &str) -> Result<Self> {
         let known = || MODELS.map(|model| model.slug).join(", ");
-        MODELS.into_iter().find(|model| model.slug == slug).ok_or_else(|| error!(Argument, "there is no model \"{slug}\": expected one of {}", known()))
+        MODELS
+            .into_iter()
+            .find(|model| model.slug == slug)
+            .ok_or_else(|| error!(Argument, "there is no model \"{slug}\": expected one of {}", known()))
     }
 
     /// Noise, with a bright band whose place depends on the label.
@@ -55,7 +63,13 @@ fn dense<'g>(nn: Layers<'g>, [weight, bias]: [&str; 2], x: Value<'g>, outputs: u
     Ok(linalg::matmul(x, weight)? + nn.param(bias.into(), &[outputs], Usage::Plain, Init::Constant(0.0))?)
 }
 
-fn convolve<'g>(nn: Layers<'g>, name: &str, x: Value<'g>, channels: usize, [kernel, stride, pad]: [usize; 3]) -> Result<Value<'g>> {
+fn convolve<'g>(
+    nn: Layers<'g>,
+    name: &str,
+    x: Value<'g>,
+    channels: usize,
+    [kernel, stride, pad]: [usize; 3],
+) -> Result<Value<'g>> {
     let shape = [channels, x.size(1), kernel, kernel];
     let weight = nn.param(format!("{name}_w"), &shape, Usage::Conv { grouped: false }, Init::he(count(&shape[1..])))?;
     let bias = nn.param(format!("{name}_b"), &[channels], Usage::Plain, Init::Constant(0.0))?;

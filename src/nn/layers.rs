@@ -74,11 +74,23 @@ impl<'g> Layers<'g> {
     }
 
     /// `shape` is the output channels and the kernel's height and width.
-    pub fn conv2d(&self, name: &str, x: Value<'g>, shape: [usize; 3], options: ConvOptions, bias: bool, transposed: bool) -> Result<Value<'g>> {
+    pub fn conv2d(
+        &self,
+        name: &str,
+        x: Value<'g>,
+        shape: [usize; 3],
+        options: ConvOptions,
+        bias: bool,
+        transposed: bool,
+    ) -> Result<Value<'g>> {
         ensure!(x.rank() == 4, Shape, "input {:?} must be [batch, channels, height, width]", x.shape());
         let ([outputs, height, width], inputs, groups) = (shape, x.size(1), options.groups);
         let divides = groups > 0 && inputs % groups == 0 && outputs % groups == 0;
-        ensure!(divides, Shape, "{inputs} input and {outputs} output channels cannot both be split into {groups} groups");
+        ensure!(
+            divides,
+            Shape,
+            "{inputs} input and {outputs} output channels cannot both be split into {groups} groups"
+        );
         let (whole, grouped) = if transposed { (inputs, outputs) } else { (outputs, inputs) };
         let shape = [whole, grouped / groups, height, width];
         let (usage, init) = (Usage::Conv { grouped: groups > 1 || transposed }, Init::torch(count(&shape[1..])));
@@ -90,11 +102,17 @@ impl<'g> Layers<'g> {
     /// Over axis 1. A frozen layer, or a batch with one value for each channel, uses the running statistics.
     pub fn batch_norm(&self, name: &str, x: Value<'g>, eps: f64, momentum: f64) -> Result<Value<'g>> {
         ensure!(x.rank() >= 2, Shape, "input {:?} must be [batch, channels, ...]", x.shape());
-        ensure!(eps >= 0.0 && (0.0..=1.0).contains(&momentum), Argument, "eps must not be negative, and momentum must be from 0 to 1");
+        ensure!(
+            eps >= 0.0 && (0.0..=1.0).contains(&momentum),
+            Argument,
+            "eps must not be negative, and momentum must be from 0 to 1"
+        );
         let (last, channels) = (x.rank() - 1, x.size(1));
         let (gain, bias) = (self.gain(name, channels)?, self.bias(name, channels, Init::Constant(0.0))?);
         let names = ["running_mean", "running_var", "num_batches_tracked"].map(|suffix| format!("{name}.{suffix}"));
-        let state = |at: usize, shape: &[usize], kind, init| self.tensor(names[at].clone(), shape, kind, Usage::Plain, Init::Constant(init));
+        let state = |at: usize, shape: &[usize], kind, init| {
+            self.tensor(names[at].clone(), shape, kind, Usage::Plain, Init::Constant(init))
+        };
         let running_mean = state(0, &[channels], ParamKind::Statistic, 0.0)?;
         let running_var = state(1, &[channels], ParamKind::Statistic, 1.0)?;
         let steps = state(2, &[], ParamKind::Counter, 0.0)?;
@@ -106,7 +124,8 @@ impl<'g> Layers<'g> {
         let y = if self.training && !frozen && samples > 1.0 {
             let mean = x.mean(&others);
             let variance = ((x - mean) * (x - mean)).mean(&others);
-            let blend = |old: Value<'g>, new: Value<'g>| old * (1.0 - momentum) + new.detach().reshape(&[channels]) * momentum;
+            let blend =
+                |old: Value<'g>, new: Value<'g>| old * (1.0 - momentum) + new.detach().reshape(&[channels]) * momentum;
             self.weights.update(&names[0], blend(running_mean, mean))?;
             self.weights.update(&names[1], blend(running_var, variance * (samples / (samples - 1.0))))?;
             self.weights.update(&names[2], steps + 1.0)?;

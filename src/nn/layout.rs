@@ -12,7 +12,9 @@ pub(crate) enum Usage {
     /// [in, out].
     Matrix,
     /// [out, in, kernel...].
-    Conv { grouped: bool },
+    Conv {
+        grouped: bool,
+    },
 }
 
 /// The stored tensor is the weight reshaped to `split`, and then permuted by `axes`.

@@ -4,9 +4,16 @@ use crate::ir::{Binary, Value};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Method {
-    Sgd { momentum: f64, nesterov: bool },
+    Sgd {
+        momentum: f64,
+        nesterov: bool,
+    },
     /// With `decoupled`, the decay shrinks the weights directly, as in AdamW.
-    Adam { betas: [f64; 2], eps: f64, decoupled: bool },
+    Adam {
+        betas: [f64; 2],
+        eps: f64,
+        decoupled: bool,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -44,7 +51,13 @@ impl Optimizer {
     }
 
     /// Returns the new weight, and replaces `state` with the new state.
-    pub fn step<'g>(&self, weight: Value<'g>, gradient: Value<'g>, state: &mut [Value<'g>], rates: Value<'g>) -> Value<'g> {
+    pub fn step<'g>(
+        &self,
+        weight: Value<'g>,
+        gradient: Value<'g>,
+        state: &mut [Value<'g>],
+        rates: Value<'g>,
+    ) -> Value<'g> {
         let [size, correction, shrink] = [0, 1, 2].map(|at| rates.slice(0, at, 1, 1).reshape(&[]));
         let decoupled = matches!(self.method, Method::Adam { decoupled: true, .. });
         let (weight, g) = match self.weight_decay {

@@ -43,7 +43,11 @@ impl Geometry {
     fn window(&self, kernel: [usize; 2]) -> Result<Window> {
         let Self { stride, dilation, before, after } = *self;
         let positive = [kernel, stride, dilation].as_flattened().iter().all(|&n| n > 0);
-        ensure!(positive, Argument, "kernel {kernel:?}, stride {stride:?} and dilation {dilation:?} must be at least 1");
+        ensure!(
+            positive,
+            Argument,
+            "kernel {kernel:?}, stride {stride:?} and dilation {dilation:?} must be at least 1"
+        );
         let reach = [0, 1].map(|axis| kernel[axis].saturating_mul(dilation[axis]));
         let small = [reach, stride, before, after].as_flattened().iter().all(|&n| n <= MAX_ELEMENTS / 16);
         ensure!(small, Limit, "a window's reach, stride and padding are limited to {}", MAX_ELEMENTS / 16);
@@ -58,7 +62,11 @@ impl Geometry {
             let reach = (window.kernel[axis] - 1) * self.dilation[axis] + 1;
             let padded = size + self.before[axis] + self.after[axis];
             let room = padded + if ceil { stride - 1 } else { 0 };
-            ensure!(size > 0 && room >= reach, Shape, "a window of {reach} does not fit an axis of {size}, {padded} with padding");
+            ensure!(
+                size > 0 && room >= reach,
+                Shape,
+                "a window of {reach} does not fit an axis of {size}, {padded} with padding"
+            );
             let steps = (room - reach) / stride;
             // Rounding up never adds a window that starts past the image.
             shape[axis + 1] = steps + 1 - usize::from(ceil && steps * stride >= size + self.before[axis]);
@@ -107,9 +115,17 @@ pub(crate) fn conv<'g>(
 
     channels_last(x, dims, &|x| {
         let has = x.size(3);
-        ensure!(has == needed, Shape, "input {given:?} has {has} channels, but weight {w:?} with groups {groups} needs {needed}");
+        ensure!(
+            has == needed,
+            Shape,
+            "input {given:?} has {has} channels, but weight {w:?} with groups {groups} needs {needed}"
+        );
         let y = match output_padding {
-            None => x.apply(Prim::Conv { window, groups, chunk: None }, &[weight], &geometry.slide(&window, &x.shape(), channels, false)?),
+            None => x.apply(
+                Prim::Conv { window, groups, chunk: None },
+                &[weight],
+                &geometry.slide(&window, &x.shape(), channels, false)?,
+            ),
             Some(extra) => {
                 let shape = transposed_shape(&geometry, &window, &x.shape(), channels, extra)?;
                 x.apply(Prim::ConvInput { window, groups }, &[weight], &shape)
@@ -121,15 +137,32 @@ pub(crate) fn conv<'g>(
     })
 }
 
-fn transposed_shape(geometry: &Geometry, window: &Window, x: &[usize], channels: usize, extra: [usize; 2]) -> Result<[usize; 4]> {
+fn transposed_shape(
+    geometry: &Geometry,
+    window: &Window,
+    x: &[usize],
+    channels: usize,
+    extra: [usize; 2],
+) -> Result<[usize; 4]> {
     let mut shape = [x[0], 0, 0, channels];
     for axis in 0..2 {
         let (stride, dilation) = (window.stride[axis], window.dilation[axis]);
-        ensure!(extra[axis] < stride.max(dilation), Argument, "output padding {} must be less than the stride or the dilation", extra[axis]);
+        ensure!(
+            extra[axis] < stride.max(dilation),
+            Argument,
+            "output padding {} must be less than the stride or the dilation",
+            extra[axis]
+        );
         let reach = (window.kernel[axis] - 1) * dilation + 1;
         let full = x[axis + 1].saturating_sub(1).saturating_mul(stride).saturating_add(reach + extra[axis]);
         shape[axis + 1] = full.saturating_sub(geometry.before[axis] + geometry.after[axis]);
-        ensure!(x[axis + 1] > 0 && shape[axis + 1] > 0, Shape, "an axis of {} with padding {} leaves no output", x[axis + 1], geometry.before[axis]);
+        ensure!(
+            x[axis + 1] > 0 && shape[axis + 1] > 0,
+            Shape,
+            "an axis of {} with padding {} leaves no output",
+            x[axis + 1],
+            geometry.before[axis]
+        );
     }
     check_shape(&shape)?;
     Ok(shape)
@@ -149,12 +182,21 @@ pub(crate) fn pool_geometry(kernel: [usize; 2], stride: [usize; 2], padding: [us
     Ok(Geometry::new(stride, padding, [1; 2]))
 }
 
-pub(crate) fn pool(kind: Pool, x: Value, dims: usize, kernel: [usize; 2], geometry: Geometry, ceil: bool) -> Result<Value> {
+pub(crate) fn pool(
+    kind: Pool,
+    x: Value,
+    dims: usize,
+    kernel: [usize; 2],
+    geometry: Geometry,
+    ceil: bool,
+) -> Result<Value> {
     let window = geometry.window(kernel)?;
     check_shape(&kernel)?;
     channels_last(x, dims, &|x| {
         let shape @ [n, h, w, c] = geometry.slide(&window, &x.shape(), x.size(3), ceil)?;
-        let Pool::Average { count_include_pad } = kind else { return Ok(x.apply(Prim::PoolPick(window), &[x], &shape)) };
+        let Pool::Average { count_include_pad } = kind else {
+            return Ok(x.apply(Prim::PoolPick(window), &[x], &shape));
+        };
         let tiles = window.stride == kernel && window.dilation == [1; 2] && window.pad == [0; 2];
         if tiles && x.size(1) / kernel[0] == h && x.size(2) / kernel[1] == w {
             let covered = x.slice(1, 0, h * kernel[0], 1).slice(2, 0, w * kernel[1], 1);
@@ -164,11 +206,15 @@ pub(crate) fn pool(kind: Pool, x: Value, dims: usize, kernel: [usize; 2], geomet
         let taps = |axis: usize, layout: &[usize]| {
             let margin = |sides: [usize; 2]| if count_include_pad { sides[axis] as isize } else { 0 };
             let counted = -margin(geometry.before)..x.size(axis + 1) as isize + margin(geometry.after);
-            let at = |out: usize, tap: usize| (out * window.stride[axis] + tap * window.dilation[axis]) as isize - window.pad[axis];
-            let taps_of = |out| ((0..kernel[axis]).filter(|&tap| counted.contains(&at(out, tap))).count() as f32).to_bits();
+            let at = |out: usize, tap: usize| {
+                (out * window.stride[axis] + tap * window.dilation[axis]) as isize - window.pad[axis]
+            };
+            let taps_of =
+                |out| ((0..kernel[axis]).filter(|&tap| counted.contains(&at(out, tap))).count() as f32).to_bits();
             x.graph.constant(&(0..shape[axis + 1]).map(taps_of).collect::<Vec<_>>(), layout, DType::F32)
         };
         let ones = x.graph.full(&[kernel[0], kernel[1], 1, c], 1.0, DType::F32);
-        Ok(x.apply(Prim::Conv { window, groups: c.max(1), chunk: None }, &[ones], &shape) / (taps(0, &[h, 1, 1]) * taps(1, &[w, 1])))
+        Ok(x.apply(Prim::Conv { window, groups: c.max(1), chunk: None }, &[ones], &shape)
+            / (taps(0, &[h, 1, 1]) * taps(1, &[w, 1])))
     })
 }

@@ -10,14 +10,26 @@ fn mean_of(x: Value, terms: usize) -> Value {
 
 fn same_shape(x: Value, targets: Value) -> Result<()> {
     // Broadcasting [n, 1] against [n] would train on nonsense without a word.
-    ensure!(x.shape() == targets.shape(), Shape, "outputs {:?} and targets {:?} must have one shape", x.shape(), targets.shape());
+    ensure!(
+        x.shape() == targets.shape(),
+        Shape,
+        "outputs {:?} and targets {:?} must have one shape",
+        x.shape(),
+        targets.shape()
+    );
     Ok(())
 }
 
 /// The classes are the last axis. A computed label that is out of range adds nothing to the sum.
 pub(crate) fn cross_entropy<'g>(logits: Value<'g>, labels: Value<'g>) -> Result<Value<'g>> {
     let (last, shape) = (axis_of(logits.rank(), -1)?, logits.shape());
-    ensure!(*labels.shape() == shape[..last], Shape, "logits {shape:?} need labels {:?}, not {:?}", &shape[..last], labels.shape());
+    ensure!(
+        *labels.shape() == shape[..last],
+        Shape,
+        "logits {shape:?} need labels {:?}, not {:?}",
+        &shape[..last],
+        labels.shape()
+    );
     let labels = as_indices(labels, 0, shape[last] as i32, "a label")?.reshape(&logits.shape_with(last, 1));
     let picked = labels.eq(logits.positions(last)).select(activation::log_softmax(logits, -1)?, 0.0);
     Ok(mean_of(-picked.sum(&[last]), labels.count()))

@@ -14,7 +14,13 @@ pub(crate) fn reshape<'g>(x: Value<'g>, sizes: &[isize]) -> Result<Value<'g>> {
         _ if negatives == 0 => {}
         _ => bail!(Shape, "shape {sizes:?} may have one -1 beside sizes above 0, and no other negative size"),
     }
-    ensure!(count(&shape) == x.count(), Shape, "{:?} has {} elements, which {sizes:?} cannot hold", x.shape(), x.count());
+    ensure!(
+        count(&shape) == x.count(),
+        Shape,
+        "{:?} has {} elements, which {sizes:?} cannot hold",
+        x.shape(),
+        x.count()
+    );
     check_shape(&shape)?;
     Ok(x.reshape(&shape))
 }
@@ -83,7 +89,14 @@ pub(crate) fn slice(x: Value, axis: isize, start: isize, end: Option<isize>, ste
 
 /// A negative width crops.
 pub(crate) fn pad<'g>(x: Value<'g>, widths: &[[isize; 2]], fill: f64) -> Result<Value<'g>> {
-    ensure!(widths.len() == x.rank(), Shape, "{:?} needs {} [before, after] pairs, not {}", x.shape(), x.rank(), widths.len());
+    ensure!(
+        widths.len() == x.rank(),
+        Shape,
+        "{:?} needs {} [before, after] pairs, not {}",
+        x.shape(),
+        x.rank(),
+        widths.len()
+    );
     let mut x = if fill.fract() == 0.0 { x } else { x.float() };
     for (axis, width) in widths.iter().enumerate() {
         let [before, after] = width.map(|side| (side.max(0) as usize).min(MAX_ELEMENTS + 1));

@@ -232,7 +232,12 @@ impl Op {
     pub(crate) fn apply<'g>(self, inputs: &[Option<Value<'g>>]) -> Result<Value<'g>> {
         let (name, (needed, most)) = (self.name(), self.arity());
         let given: Vec<Value> = inputs.iter().map_while(|&input| input).collect();
-        ensure!(given.len() >= needed && inputs.len() <= most, Argument, "{name} needs {needed} inputs, but got {}", inputs.len());
+        ensure!(
+            given.len() >= needed && inputs.len() <= most,
+            Argument,
+            "{name} needs {needed} inputs, but got {}",
+            inputs.len()
+        );
         self.define(&given, inputs).and_then(within_limits).map_err(|error| error.within(name))
     }
 }
@@ -250,7 +255,11 @@ pub(crate) fn convolve<'g>(
     options: ConvOptions,
     transposed: bool,
 ) -> Result<Value<'g>> {
-    ensure!(transposed || options.output_padding == [0; 2], Argument, "only a transposed convolution has output padding");
+    ensure!(
+        transposed || options.output_padding == [0; 2],
+        Argument,
+        "only a transposed convolution has output padding"
+    );
     let geometry = Geometry::new(options.stride, options.padding, options.dilation);
     conv::conv(operands, bias, dims, geometry, options.groups, transposed.then_some(options.output_padding))
 }

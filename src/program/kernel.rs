@@ -53,9 +53,13 @@ pub(crate) struct Stencil {
 pub(crate) enum Kind {
     Map,
     /// The space is rows of `len`, with any number of reductions along them. Every view splits at `len`.
-    Rows { len: usize },
+    Rows {
+        len: usize,
+    },
     /// Like `Rows`, but neighbouring rows are neighbours in memory. It has one reduction, and stores only per row.
-    Columns { len: usize },
+    Columns {
+        len: usize,
+    },
     Gemm(Box<Gemm>),
     /// Operands, all dense here and in the pools: the image, and weights [kh, kw, c].
     Depthwise(Stencil),
@@ -64,11 +68,24 @@ pub(crate) enum Kind {
     /// `Prim::PoolSpread`.
     Unpool(Stencil),
     /// From [outer, size, inner] and `picks` dense indices to [outer, picks, inner].
-    Gather { size: usize, picks: usize, inner: usize },
+    Gather {
+        size: usize,
+        picks: usize,
+        inner: usize,
+    },
     /// From [outer, picks, inner] and `picks` dense indices to [outer, size, inner].
-    Scatter { size: usize, picks: usize, inner: usize },
+    Scatter {
+        size: usize,
+        picks: usize,
+        inner: usize,
+    },
     /// To [outer, size, inner], from one operand [outer, length, inner] for each (span, length).
-    Place { size: usize, inner: usize, pieces: Vec<(Span, usize)>, fill: u32 },
+    Place {
+        size: usize,
+        inner: usize,
+        pieces: Vec<(Span, usize)>,
+        fill: u32,
+    },
 }
 
 #[derive(Clone)]
@@ -118,10 +135,6 @@ impl Kernel {
             }
         }
         buffers
-    }
-
-    pub fn writes(&self, buffer: usize) -> bool {
-        self.stores.iter().any(|store| store.buffer == buffer)
     }
 
     pub fn rename_buffers(&mut self, rename: &dyn Fn(usize) -> usize) {

@@ -56,7 +56,8 @@ impl Display for Kernel {
 
 impl Display for Program {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let scratch: u64 = self.buffers.iter().filter(|slot| slot.role == Role::Scratch).map(|slot| slot.len as u64).sum();
+        let scratch: u64 =
+            self.buffers.iter().filter(|slot| slot.role == Role::Scratch).map(|slot| slot.len as u64).sum();
         writeln!(f, "{} kernels, {} bytes of scratch", self.kernels.len(), 4 * scratch)?;
         self.kernels.iter().enumerate().try_for_each(|(at, kernel)| writeln!(f, "k{at} {kernel}"))?;
         for (at, slot) in self.buffers.iter().enumerate() {

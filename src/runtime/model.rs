@@ -14,12 +14,15 @@ pub(crate) struct Survey {
     pub specs: Vec<ParamSpec>,
     /// Arithmetic operations for one example.
     pub work: f64,
+    /// Elements, for each example, of the largest tensor that is computed.
+    pub largest: f64,
 }
 
 impl Survey {
     pub fn of(architecture: &dyn Architecture) -> Result<Self> {
         let trace = Trace::surveying(Vec::new(), false);
-        let inputs = architecture.example().into_iter().map(|(shape, dtype)| trace.input(&[&[1], &shape[..]].concat(), dtype));
+        let inputs =
+            architecture.example().into_iter().map(|(shape, dtype)| trace.input(&[&[1], &shape[..]].concat(), dtype));
         architecture.forward(trace.layers(), &inputs.collect::<Result<Vec<_>>>()?)?;
         Ok(trace.survey(1))
     }
@@ -34,7 +37,12 @@ pub(crate) struct Model {
 
 impl Model {
     /// With `pretrained`, the weights that are not fresh wait for `load`, and are stored for inference.
-    pub fn new(session: Rc<Session>, specs: &[ParamSpec], is_half: &dyn Fn(usize) -> bool, pretrained: Option<&dyn Architecture>) -> Result<Rc<Self>> {
+    pub fn new(
+        session: Rc<Session>,
+        specs: &[ParamSpec],
+        is_half: &dyn Fn(usize) -> bool,
+        pretrained: Option<&dyn Architecture>,
+    ) -> Result<Rc<Self>> {
         let (mut params, mut awaited) = (Vec::new(), Vec::new());
         for (at, spec) in specs.iter().enumerate() {
             let loaded = pretrained.is_some_and(|architecture| !architecture.is_fresh(&spec.name));
@@ -54,7 +62,9 @@ impl Model {
 
     /// Takes one tensor of a checkpoint. One that the model does not need is ignored.
     pub fn load(&self, name: &str, dtype: &str, shape: &[usize], bytes: Bytes) -> Result<()> {
-        let Some(at) = self.params.iter().position(|param| param.spec.name == name).filter(|&at| self.awaited.borrow()[at]) else {
+        let Some(at) =
+            self.params.iter().position(|param| param.spec.name == name).filter(|&at| self.awaited.borrow()[at])
+        else {
             return Ok(());
         };
         let ParamSpec { shape: needed, kind, .. } = &self.params[at].spec;
@@ -68,7 +78,8 @@ impl Model {
     pub fn finish_loading(&self) -> Result<()> {
         let awaited = self.awaited.borrow();
         let specs = self.params.iter().zip(&*awaited).filter(|&(_, &awaited)| awaited).map(|(param, _)| &param.spec);
-        let missing: Vec<&str> = specs.filter(|spec| spec.kind != ParamKind::Counter).map(|spec| &spec.name[..]).collect();
+        let missing: Vec<&str> =
+            specs.filter(|spec| spec.kind != ParamKind::Counter).map(|spec| &spec.name[..]).collect();
         let others = if missing.len() > 1 { format!(", and {} others", missing.len() - 1) } else { String::new() };
         ensure!(missing.is_empty(), Format, "the checkpoint is missing the tensor \"{}\"{others}", missing[0]);
         Ok(())

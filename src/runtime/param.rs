@@ -38,7 +38,8 @@ fn zeros(len: usize) -> Result<Vec<u32>> {
 impl Param {
     /// Filled with zeros.
     pub fn new(session: &Session, spec: ParamSpec, layout: Layout, half: bool) -> Result<Self> {
-        let variable = Variable::new(&session.backend, &layout.stored_shape(), spec.dtype(), half).map_err(|cause| cause.within(&spec.name))?;
+        let variable = Variable::new(&session.backend, &layout.stored_shape(), spec.dtype(), half)
+            .map_err(|cause| cause.within(&spec.name))?;
         Ok(Self { spec, layout, variable })
     }
 
@@ -77,12 +78,27 @@ impl Param {
         Ok(())
     }
 
+    /// Fails if these f32 elements cannot be stored.
+    pub fn check(&self, bytes: Bytes) -> Result<()> {
+        let len = if self.variable.half { count(&self.spec.shape) } else { 0 };
+        (0..len).step_by(PIECE).try_for_each(|start| {
+            let mut words = vec![0; PIECE.min(len - start)];
+            Element::F32.read(bytes, start, &mut words, self.spec.dtype())?;
+            self.narrow(&mut words).map(drop)
+        })
+    }
+
     /// Packs f32 words into pairs of f16, in place.
     fn narrow<'a>(&self, words: &'a mut [u32]) -> Result<&'a [u32]> {
         for at in 0..words.len() {
             let value = f32::from_bits(words[at]);
             let narrowed = f16::from_f32(value);
-            ensure!(narrowed.is_finite() == value.is_finite(), Limit, "the weight \"{}\" has values past f16's limit of 65504", self.spec.name);
+            ensure!(
+                narrowed.is_finite() == value.is_finite(),
+                Limit,
+                "the weight \"{}\" has values past f16's limit of 65504",
+                self.spec.name
+            );
             let bits = u32::from(narrowed.to_bits());
             words[at / 2] = if at % 2 == 0 { bits } else { words[at / 2] | bits << 16 };
         }

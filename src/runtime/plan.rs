@@ -46,7 +46,14 @@ pub(crate) type Lookup<'a> = &'a dyn Fn(u32) -> Option<Rc<Variable>>;
 
 impl Plan {
     /// With `hoist`, work on weights alone is done once and not on every run.
-    pub fn new(session: &Rc<Session>, function: &Function, inputs: Vec<Port>, lookup: Lookup, options: CompileOptions, hoist: bool) -> Result<Self> {
+    pub fn new(
+        session: &Rc<Session>,
+        function: &Function,
+        inputs: Vec<Port>,
+        lookup: Lookup,
+        options: CompileOptions,
+        hoist: bool,
+    ) -> Result<Self> {
         let mut optimised = compile::optimise(function, &session.backend.target(), options, hoist)?;
         let (mut prepared, mut failure) = (Vec::new(), Ok(()));
         if hoist {
@@ -57,7 +64,14 @@ impl Plan {
             });
         }
         failure?;
-        let lookup = |id| prepared.iter().map(|found| &found.variable).find(|variable| variable.id == id).cloned().or_else(|| lookup(id));
+        let lookup = |id| {
+            prepared
+                .iter()
+                .map(|found| &found.variable)
+                .find(|variable| variable.id == id)
+                .cloned()
+                .or_else(|| lookup(id))
+        };
         let plan = Self::link(session, &optimised, &lookup, options, &|len, taken| session.scratch(len, taken))?;
         Ok(Self { inputs, checks: function.graph.index_checks.borrow().clone(), prepared, ..plan })
     }
@@ -78,7 +92,8 @@ impl Plan {
                 Role::Input(_) | Role::Scratch => scratch(slot.len, &buffers)?,
                 Role::Constant(ref words) => backend.alloc(slot.len, false).inspect(|buffer| buffer.write(0, words))?,
                 Role::Variable(id) => {
-                    let variable = lookup(id).ok_or_else(|| error!(Argument, "the graph uses a variable of another session"))?;
+                    let variable =
+                        lookup(id).ok_or_else(|| error!(Argument, "the graph uses a variable of another session"))?;
                     variables.push((variable.clone(), function.updates.iter().any(|&(updated, _)| updated == id)));
                     variable.buffer()?
                 }
@@ -136,12 +151,19 @@ impl Plan {
 }
 
 impl Prepared {
-    fn find(session: &Rc<Session>, mut function: Function, lookup: Lookup, options: CompileOptions) -> Result<Rc<Self>> {
+    fn find(
+        session: &Rc<Session>,
+        mut function: Function,
+        lookup: Lookup,
+        options: CompileOptions,
+    ) -> Result<Rc<Self>> {
         let graph = function.graph.clone();
         let nodes: Vec<Rc<Node>> = (0..graph.len()).map(|id| graph.value(id).node()).collect();
         let mut known = session.prepared.borrow_mut();
         known.retain(|prepared| prepared.strong_count() > 0);
-        if let Some(found) = known.iter().filter_map(|prepared| prepared.upgrade()).find(|prepared| prepared.nodes == nodes) {
+        if let Some(found) =
+            known.iter().filter_map(|prepared| prepared.upgrade()).find(|prepared| prepared.nodes == nodes)
+        {
             return Ok(found);
         }
         let result = graph.value(function.outputs.remove(0));
@@ -156,7 +178,8 @@ impl Prepared {
     }
 
     fn refresh(&self) -> Result<()> {
-        let version = self.plan.variables.iter().filter(|(_, written)| !written).map(|(weight, _)| weight.version.get()).sum();
+        let version =
+            self.plan.variables.iter().filter(|(_, written)| !written).map(|(weight, _)| weight.version.get()).sum();
         if self.computed_at.get() != Some(version) {
             self.plan.run()?;
             self.computed_at.set(Some(version));

@@ -28,7 +28,14 @@ impl Session {
             _ => cause,
         };
         let backend = devices::get(device).map_err(explain)?;
-        Ok(Rc::new(Self { device, backend, seed, random: RefCell::default(), scratch: RefCell::default(), prepared: RefCell::default() }))
+        Ok(Rc::new(Self {
+            device,
+            backend,
+            seed,
+            random: RefCell::default(),
+            scratch: RefCell::default(),
+            prepared: RefCell::default(),
+        }))
     }
 
     pub fn random_state(&self) -> Result<Rc<Variable>> {
@@ -44,7 +51,8 @@ impl Session {
     pub(super) fn scratch(&self, len: usize, taken: &[Rc<dyn Buffer>]) -> Result<Rc<dyn Buffer>> {
         let mut pool = self.scratch.borrow_mut();
         pool.retain(|(_, buffer)| buffer.strong_count() > 0);
-        let is_free = |buffer: &Weak<dyn Buffer>| taken.iter().all(|used| !std::ptr::addr_eq(Rc::as_ptr(used), buffer.as_ptr()));
+        let is_free =
+            |buffer: &Weak<dyn Buffer>| taken.iter().all(|used| !std::ptr::addr_eq(Rc::as_ptr(used), buffer.as_ptr()));
         let fitting = pool.iter().filter(|(size, buffer)| *size >= len && *size / 64 <= len && is_free(buffer));
         if let Some(buffer) = fitting.min_by_key(|(size, _)| *size).and_then(|(_, buffer)| buffer.upgrade()) {
             return Ok(buffer);

@@ -18,8 +18,15 @@ struct Cached(RefCell<Option<([usize; 3], Rc<Plan>)>>);
 
 impl Cached {
     /// Runs the plan on named f32 inputs, and reads its one output.
-    fn run(&self, device: Device, key: [usize; 3], inputs: &[(&str, &[f32])], build: &dyn Fn(&Trace) -> Result<Value>) -> Result<Pending<Host>> {
-        let known = self.0.borrow().clone().filter(|(known, plan)| *known == key && plan.session.backend.status().is_ok());
+    fn run(
+        &self,
+        device: Device,
+        key: [usize; 3],
+        inputs: &[(&str, &[f32])],
+        build: &dyn Fn(&Trace) -> Result<Value>,
+    ) -> Result<Pending<Host>> {
+        let known =
+            self.0.borrow().clone().filter(|(known, plan)| *known == key && plan.session.backend.status().is_ok());
         let plan = match known {
             Some((_, plan)) => plan,
             None => {
@@ -100,7 +107,8 @@ impl FlatModel {
     }
 
     pub fn forward(&self, device: Device, x: &[f32], params: &[f32]) -> Result<Pending<Host>> {
-        self.plans[device as usize][0].run(device, [0; 3], &[("x", x), ("params", params)], &|trace| Ok(self.logits(trace)?.0))
+        self.plans[device as usize][0]
+            .run(device, [0; 3], &[("x", x), ("params", params)], &|trace| Ok(self.logits(trace)?.0))
     }
 
     /// One step of SGD. The result is the new parameters, and then the loss.
@@ -108,7 +116,8 @@ impl FlatModel {
         let inputs = [("x", x), ("params", params), ("label", &[label]), ("lr", &[lr])];
         self.plans[device as usize][1].run(device, [0; 3], &inputs, &|trace| {
             let (logits, pieces) = self.logits(trace)?;
-            let (loss, lr) = (loss::cross_entropy(logits, trace.input(&[1], DType::F32)?)?, trace.input(&[], DType::F32)?);
+            let (loss, lr) =
+                (loss::cross_entropy(logits, trace.input(&[1], DType::F32)?)?, trace.input(&[], DType::F32)?);
             let stepped = pieces.iter().zip(grad(loss, &pieces)?).map(|(&piece, gradient)| piece - gradient * lr);
             Ok(Value::concat(&stepped.chain([loss.reshape(&[1])]).collect::<Vec<_>>(), 0))
         })
@@ -125,7 +134,8 @@ impl Mlp {
         let named: Vec<_> = ["x", "w1", "b1", "w2", "b2"].into_iter().zip(tensors).collect();
         self.0[device as usize].run(device, sizes, &named, &|trace| {
             let input = |shape: &[usize]| trace.input(shape, DType::F32);
-            let dense = |x, sizes: &[usize]| Ok::<_, crate::Error>(linalg::matmul(x, input(sizes)?)? + input(&sizes[1..])?);
+            let dense =
+                |x, sizes: &[usize]| Ok::<_, crate::Error>(linalg::matmul(x, input(sizes)?)? + input(&sizes[1..])?);
             dense(dense(input(&sizes[..1])?, &sizes[..2])?.relu(), &sizes[1..])
         })
     }

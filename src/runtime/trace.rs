@@ -59,7 +59,10 @@ impl Trace {
             _ => value.count() as f64,
         };
         let specs = if let Owner::Survey(specs) = &self.owner { specs.borrow().clone() } else { Vec::new() };
-        Survey { specs, work: (0..self.graph.len()).map(|id| work(self.graph.value(id))).sum::<f64>() / examples as f64 }
+        let values = || (0..self.graph.len()).map(|id| self.graph.value(id));
+        let computed = values().filter(|&value| work(value) > 0.0 || matches!(value.node().prim, Prim::Input(_)));
+        let largest = computed.map(Value::count).max().unwrap_or(0) as f64 / examples as f64;
+        Survey { specs, work: values().map(work).sum::<f64>() / examples as f64, largest }
     }
 
     fn session(&self) -> Result<&Rc<Session>> {
@@ -83,16 +86,28 @@ impl Trace {
 
     pub fn variable(&self, variable: &Rc<Variable>) -> Value<'_> {
         let mut leaves = self.leaves.borrow_mut();
-        self.graph.value(leaves.iter().find(|(known, _)| known.id == variable.id).map(|&(_, id)| id).unwrap_or_else(|| {
-            leaves.push((variable.clone(), variable.leaf(&self.graph).id));
-            self.graph.len() - 1
-        }))
+        self.graph.value(leaves.iter().find(|(known, _)| known.id == variable.id).map(|&(_, id)| id).unwrap_or_else(
+            || {
+                leaves.push((variable.clone(), variable.leaf(&self.graph).id));
+                self.graph.len() - 1
+            },
+        ))
     }
 
     /// Sets a variable when the run ends. Of several assignments, the last counts.
     pub fn assign(&self, variable: &Rc<Variable>, value: Value) -> Result<()> {
-        ensure!(*value.shape() == *variable.shape, Shape, "assign: a variable of shape {:?} cannot take {:?}", variable.shape, value.shape());
-        ensure!(value.dtype() == variable.dtype || value.dtype() == DType::I32, Argument, "assign: an i32 variable cannot take f32 without a cast");
+        ensure!(
+            *value.shape() == *variable.shape,
+            Shape,
+            "assign: a variable of shape {:?} cannot take {:?}",
+            variable.shape,
+            value.shape()
+        );
+        ensure!(
+            value.dtype() == variable.dtype || value.dtype() == DType::I32,
+            Argument,
+            "assign: an i32 variable cannot take f32 without a cast"
+        );
         ensure!(!variable.half, Unsupported, "assign: an f16 weight cannot be changed on the device");
         self.variable(variable);
         let mut updates = self.updates.borrow_mut();
@@ -107,7 +122,8 @@ impl Trace {
             let state = session.random_state()?;
             self.assign(&state, self.variable(&state) + 1.0)?;
         }
-        let function = Function { graph: self.graph.clone(), outputs: outputs.to_vec(), updates: self.updates.borrow().clone() };
+        let function =
+            Function { graph: self.graph.clone(), outputs: outputs.to_vec(), updates: self.updates.borrow().clone() };
         let leaves = self.leaves.borrow();
         let lookup = |id| leaves.iter().find(|(variable, _)| variable.id == id).map(|(variable, _)| variable.clone());
         // What a user wrote in a session runs on every run, as a benchmark of it would expect.
@@ -118,7 +134,12 @@ impl Trace {
 
 fn check_shared(known: &ParamSpec, asked: &ParamSpec) -> Result<()> {
     let ParamSpec { name, shape, .. } = known;
-    ensure!(*shape == asked.shape && known.kind == asked.kind, Shape, "the weight \"{name}\" has shape {shape:?}, but is now used as {:?}", asked.shape);
+    ensure!(
+        *shape == asked.shape && known.kind == asked.kind,
+        Shape,
+        "the weight \"{name}\" has shape {shape:?}, but is now used as {:?}",
+        asked.shape
+    );
     Ok(())
 }
 

@@ -25,11 +25,18 @@ pub(crate) struct Trainer {
 
 impl Trainer {
     pub fn new(model: &Rc<Model>, optimizer: Optimizer, is_trained: &dyn Fn(usize) -> bool) -> Result<Self> {
-        let trained: Vec<usize> = (0..model.params.len()).filter(|&at| model.params[at].spec.kind == ParamKind::Weight && is_trained(at)).collect();
+        let trained: Vec<usize> = (0..model.params.len())
+            .filter(|&at| model.params[at].spec.kind == ParamKind::Weight && is_trained(at))
+            .collect();
         ensure!(!trained.is_empty(), Argument, "there is nothing to train: the model has no trainable weight");
         let mut state = Vec::new();
         for Param { spec, layout, variable } in trained.iter().map(|&at| &model.params[at]) {
-            ensure!(!variable.half, Unsupported, "the weight \"{}\" is f16 and cannot be trained: freeze it, or load it as f32", spec.name);
+            ensure!(
+                !variable.half,
+                Unsupported,
+                "the weight \"{}\" is f16 and cannot be trained: freeze it, or load it as f32",
+                spec.name
+            );
             for part in optimizer.state_names() {
                 let spec = ParamSpec { name: format!("optimizer.{part}.{}", spec.name), ..spec.clone() };
                 state.push(Param::new(&model.session, spec, layout.clone(), false)?);
@@ -46,7 +53,13 @@ impl Trainer {
     }
 
     /// The plan of one step. With `examples` above 0 it also adds that many losses, and `hits`, to the meters.
-    pub fn compile<'g>(&self, trace: &'g Trace, loss: Value<'g>, examples: usize, hits: Option<Value<'g>>) -> Result<Plan> {
+    pub fn compile<'g>(
+        &self,
+        trace: &'g Trace,
+        loss: Value<'g>,
+        examples: usize,
+        hits: Option<Value<'g>>,
+    ) -> Result<Plan> {
         let weights: Vec<&Rc<Variable>> = self.trained.iter().map(|&at| &self.model.params[at].variable).collect();
         let leaves: Vec<Value> = weights.iter().map(|weight| trace.variable(weight)).collect();
         let mut gradients = grad(loss, &leaves)?;
@@ -58,7 +71,10 @@ impl Trainer {
         for at in (0..weights.len()).filter(|&at| used[at]) {
             let own = &self.state[at * parts..][..parts];
             let mut state: Vec<Value> = own.iter().map(|part| trace.variable(&part.variable)).collect();
-            trace.assign(weights[at], self.optimizer.step(leaves[at], gradients[at], &mut state, trace.variable(&self.rates)))?;
+            trace.assign(
+                weights[at],
+                self.optimizer.step(leaves[at], gradients[at], &mut state, trace.variable(&self.rates)),
+            )?;
             own.iter().zip(state).try_for_each(|(part, value)| trace.assign(&part.variable, value))?;
         }
 
@@ -84,7 +100,13 @@ impl Trainer {
 /// The share of right answers: by the largest logit, or with `binary`, by each logit's sign.
 pub(crate) fn hits<'g>(logits: Value<'g>, targets: Value<'g>, binary: bool) -> Result<Value<'g>> {
     let answers = if binary { logits.gt(0.0) } else { reduce::arg(Reducer::Max, logits, -1)? };
-    ensure!(answers.shape() == targets.shape(), Shape, "targets {:?} do not match answers {:?}", targets.shape(), answers.shape());
+    ensure!(
+        answers.shape() == targets.shape(),
+        Shape,
+        "targets {:?} do not match answers {:?}",
+        targets.shape(),
+        answers.shape()
+    );
     let right = answers.eq(if binary { targets.float().gt(0.5) } else { targets });
     Ok(right.float().total() / right.count() as f64)
 }

@@ -54,7 +54,10 @@ impl Variable {
     }
 
     pub(super) fn buffer(&self) -> Result<Rc<dyn Buffer>> {
-        self.buffer.borrow().clone().ok_or_else(|| error!(Disposed, "a variable of shape {:?} has been disposed", self.shape))
+        self.buffer
+            .borrow()
+            .clone()
+            .ok_or_else(|| error!(Disposed, "a variable of shape {:?} has been disposed", self.shape))
     }
 
     pub(super) fn touch(&self) {
@@ -64,13 +67,21 @@ impl Variable {
     /// `offset` is a multiple of 4.
     pub fn write(&self, offset: usize, words: &[u32]) -> Result<()> {
         self.backend.status()?;
-        ensure!(offset + words.len() <= self.words(), Shape, "too many values for a variable of shape {:?}", self.shape);
+        ensure!(
+            offset + words.len() <= self.words(),
+            Shape,
+            "too many values for a variable of shape {:?}",
+            self.shape
+        );
         self.buffer()?.write(offset, words);
         self.touch();
         Ok(())
     }
 
     pub fn read(&self, now: bool) -> Pending<Host> {
-        self.backend.status().and_then(|()| self.buffer()).map_or_else(|cause| ready(Err(cause)), |buffer| buffer.read(self.words(), now))
+        self.backend
+            .status()
+            .and_then(|()| self.buffer())
+            .map_or_else(|cause| ready(Err(cause)), |buffer| buffer.read(self.words(), now))
     }
 }

@@ -19,7 +19,8 @@ thread_local! {
 
 impl From<Error> for JsValue {
     fn from(error: Error) -> Self {
-        let code = ["argument", "shape", "format", "unsupported", "unavailable", "limit", "device-lost", "disposed"][error.kind() as usize];
+        let code = ["argument", "shape", "format", "unsupported", "unavailable", "limit", "device-lost", "disposed"]
+            [error.kind() as usize];
         let message = Self::from(error.to_string());
         let made = MAKE_ERROR.with_borrow(|make| make.as_ref()?.call2(&Self::NULL, &code.into(), &message).ok());
         made.unwrap_or(message)

@@ -28,7 +28,9 @@ pub fn decode_tensor(name: &str, dtype: &str, bytes: &Uint8Array, words: &Uint32
     let (element, len) = (safetensors::element(name, dtype)?, words.length());
     for start in (0..len).step_by(PIECE as usize) {
         let mut piece = vec![0; PIECE.min(len - start) as usize];
-        element.read(&mut bytes_of(bytes), start as usize, &mut piece, element.dtype()).map_err(|cause| cause.within(name))?;
+        element
+            .read(&mut bytes_of(bytes), start as usize, &mut piece, element.dtype())
+            .map_err(|cause| cause.within(name))?;
         words.subarray(start, start + piece.len() as u32).copy_from(&piece);
     }
     Ok(element.dtype() == DType::I32)

@@ -42,7 +42,7 @@ impl Blueprint {
     /// For a forward function in JavaScript, which `survey` and `learn` then examine.
     #[wasm_bindgen(constructor)]
     pub fn new() -> Self {
-        Self { survey: Survey { specs: Vec::new(), work: 0.0 }, architecture: None, sizes: Vec::new() }
+        Self { survey: Survey { specs: Vec::new(), work: 0.0, largest: 0.0 }, architecture: None, sizes: Vec::new() }
     }
 
     pub fn vision(slug: &str) -> Result<Self> {
@@ -70,13 +70,21 @@ impl Blueprint {
         self.survey.work
     }
 
+    pub fn largest(&self) -> f64 {
+        self.survey.largest
+    }
+
     pub fn sizes(&self) -> Vec<usize> {
         self.sizes.clone()
     }
 
     /// One example's shape, for the first input.
     pub fn example(&self) -> Vec<usize> {
-        self.architecture.iter().flat_map(|architecture| architecture.example()).next().map_or(Vec::new(), |(shape, _)| shape)
+        self.architecture
+            .iter()
+            .flat_map(|architecture| architecture.example())
+            .next()
+            .map_or(Vec::new(), |(shape, _)| shape)
     }
 
     #[wasm_bindgen(unchecked_return_type = "[string, number[], number][]")]
@@ -141,6 +149,11 @@ impl ModelHandle {
         write(&self.model.params[weight], bytes)
     }
 
+    /// Fails if `write` would.
+    pub fn check(&self, weight: usize, bytes: &Uint8Array) -> Result<()> {
+        self.model.params[weight].check(&mut bytes_of(bytes))
+    }
+
     pub fn load(&self, name: &str, dtype: &str, shape: &[usize], bytes: &Uint8Array) -> Result<()> {
         self.model.load(&self.architecture()?.weight_name(name), dtype, shape, &mut bytes_of(bytes))
     }
@@ -155,7 +168,8 @@ impl ModelHandle {
         let sgd = Method::Sgd { momentum: from.take("momentum")?, nesterov: from.take("nesterov")? };
         let adam = Method::Adam { betas: from.take("betas")?, eps: from.take("eps")?, decoupled: optimizer == "adamw" };
         let method = if optimizer == "sgd" { sgd } else { adam };
-        let optimizer = Optimizer { method, weight_decay: from.take("weightDecay")?, clip_norm: from.take("clipNorm")? };
+        let optimizer =
+            Optimizer { method, weight_decay: from.take("weightDecay")?, clip_norm: from.take("clipNorm")? };
         Trainer::new(&self.model, optimizer, &|at| trained.get(at) == Some(&1)).map(TrainerHandle)
     }
 }
@@ -170,8 +184,16 @@ impl TrainerHandle {
         TraceHandle(self.0.trace())
     }
 
-    pub fn compile(&self, trace: &TraceHandle, loss: usize, examples: usize, hits: Option<usize>) -> Result<PlanHandle> {
-        self.0.compile(&trace.0, trace.value(loss)?, examples, hits.map(|id| trace.value(id)).transpose()?).map(PlanHandle)
+    pub fn compile(
+        &self,
+        trace: &TraceHandle,
+        loss: usize,
+        examples: usize,
+        hits: Option<usize>,
+    ) -> Result<PlanHandle> {
+        self.0
+            .compile(&trace.0, trace.value(loss)?, examples, hits.map(|id| trace.value(id)).transpose()?)
+            .map(PlanHandle)
     }
 
     pub fn set_rate(&self, lr: f64, step: u32) -> Result<()> {

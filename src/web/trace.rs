@@ -28,7 +28,8 @@ impl TraceHandle {
     fn build_layer(&self, kind: &str, name: &str, x: Option<usize>, from: &mut Attributes) -> Result<Value<'_>> {
         let nn = self.0.layers();
         let Some(x) = x.map(|id| self.value(id)).transpose()? else {
-            let (shape, mean, std): (Vec<usize>, f64, f64) = (from.take("shape")?, from.take("init")?, from.take("std")?);
+            let (shape, mean, std): (Vec<usize>, f64, f64) =
+                (from.take("shape")?, from.take("init")?, from.take("std")?);
             let init = if std == 0.0 { Init::Constant(mean as f32) } else { Init::Normal(std as f32) };
             return nn.param(name.into(), &shape, Usage::Plain, init);
         };
@@ -36,7 +37,14 @@ impl TraceHandle {
             "linear" => nn.linear(name, x, from.take("features")?, from.take("bias")?),
             "conv2d" | "convTranspose2d" => {
                 let (channels, [height, width]) = (from.take("channels")?, from.take("kernel")?);
-                nn.conv2d(name, x, [channels, height, width], from.take("options")?, from.take("bias")?, kind != "conv2d")
+                nn.conv2d(
+                    name,
+                    x,
+                    [channels, height, width],
+                    from.take("options")?,
+                    from.take("bias")?,
+                    kind != "conv2d",
+                )
             }
             "batchNorm" => nn.batch_norm(name, x, from.take("eps")?, from.take("momentum")?),
             "layerNorm" => nn.layer_norm(name, x, from.take("eps")?),
@@ -72,8 +80,10 @@ impl TraceHandle {
     pub fn constant(&self, words: &Uint32Array, shape: &[usize], integer: bool) -> Result<usize> {
         check_shape(shape)?;
         // A constant is copied once into the graph and once to the device, and a failed copy would be fatal.
-        let room = Vec::<u32>::new().try_reserve(count(shape)).and_then(|()| Vec::<[u32; 2]>::new().try_reserve(count(shape)));
-        std::hint::black_box(room).map_err(|_| error!(Limit, "out of memory for a constant of shape {shape:?}: use a variable"))?;
+        let room =
+            Vec::<u32>::new().try_reserve(count(shape)).and_then(|()| Vec::<[u32; 2]>::new().try_reserve(count(shape)));
+        std::hint::black_box(room)
+            .map_err(|_| error!(Limit, "out of memory for a constant of shape {shape:?}: use a variable"))?;
         ensure!(words.length() as usize == count(shape), Shape, "shape {shape:?} needs {} values", count(shape));
         id(self.0.graph.constant(&words.to_vec(), shape, dtype(integer)))
     }
@@ -101,7 +111,9 @@ impl TraceHandle {
     /// Without `x`, a bare parameter.
     pub fn layer(&self, kind: &str, name: &str, x: Option<usize>, attributes: &[f64]) -> Result<usize> {
         let place = || if name.is_empty() { kind.into() } else { format!("{kind} \"{name}\"") };
-        self.build_layer(kind, name, x, &mut Attributes(attributes)).and_then(id).map_err(|cause| cause.within(&place()))
+        self.build_layer(kind, name, x, &mut Attributes(attributes))
+            .and_then(id)
+            .map_err(|cause| cause.within(&place()))
     }
 
     pub fn grad(&self, loss: usize, targets: &[usize]) -> Result<Vec<usize>> {

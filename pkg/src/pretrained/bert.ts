@@ -1,10 +1,11 @@
+import { Pacer } from "../core/pace.js";
 import { RlxError } from "../errors.js";
 import { withRepository } from "../hub/repository.js";
 import { streamWeights } from "../hub/weights.js";
-import { Network } from "../network.js";
 import { Resource } from "../resource.js";
-import type { Backend, LoadOptions, Source, Tensor, TensorLike } from "../types.js";
+import type { Backend, KernelTime, LoadOptions, Source, Tensor, TensorLike } from "../types.js";
 import { pad, planBatches } from "./batches.js";
+import { Encoder } from "./encoder.js";
 import { withNetwork } from "./load.js";
 import { type SentenceSettings, loadSentenceSettings } from "./sentence.js";
 import { type Tokenizer, loadTokenizer } from "./tokenizer.js";
@@ -26,26 +27,6 @@ export interface EmbedOptions {
 
 /** Tokens to a batch: enough to keep the device busy, and few enough that progress and abort stay prompt. */
 const BATCH_TOKENS: Record<Backend, number> = { cpu: 512, webgpu: 4096, webgl: 1024 };
-const FRAME_MS = 16;
-
-/** Gives a function that lets the event loop turn, if it has not for a frame. */
-function pacer(): () => Promise<void> {
-  let last = performance.now();
-  return async () => {
-    if (performance.now() - last < FRAME_MS) return;
-    await nextTask();
-    last = performance.now();
-  };
-}
-
-/** Unlike a timer, a message is not delayed in a hidden tab. */
-function nextTask(): Promise<void> {
-  const { port1, port2 } = new MessageChannel();
-  return new Promise((resolve) => {
-    port1.onmessage = () => resolve(port1.close());
-    port2.postMessage(null);
-  });
-}
 
 function checkEmbedOptions(options: EmbedOptions): void {
   const need = (holds: boolean, message: string) => {
@@ -65,12 +46,12 @@ export class Bert extends Resource {
   readonly hiddenSize: number;
   /** The most tokens that `tokenize` gives and `embed` reads, the special ones included. */
   readonly maxLength: number;
-  readonly #network: Network;
+  readonly #network: Encoder;
   readonly #tokenizer: Tokenizer | undefined;
   readonly #settings: SentenceSettings;
 
   /** @internal */
-  constructor(network: Network, tokenizer: Tokenizer | undefined, settings: SentenceSettings) {
+  constructor(network: Encoder, tokenizer: Tokenizer | undefined, settings: SentenceSettings) {
     super(network);
     this.#network = network;
     this.#tokenizer = tokenizer;
@@ -92,7 +73,7 @@ export class Bert extends Resource {
 
   /** The last hidden state, [batch, length, hiddenSize]. */
   async forward(inputs: BertInputs): Promise<Tensor> {
-    return this.#network.runBert(inputs);
+    return this.#network.run(inputs);
   }
 
   /** [texts, hiddenSize]. The defaults are what the model's files say; without those, the masked mean, normalised. */
@@ -106,12 +87,13 @@ export class Bert extends Resource {
       throw new RlxError("unsupported", `embed: ${reason}; name a pooling to go on without it`);
     }
     signal?.throwIfAborted();
+    this.#network.life.check();
 
-    const pause = pacer();
+    const pacer = new Pacer();
     const sequences: number[][] = [];
     for (const text of [...list]) {
       sequences.push(this.tokenize(text));
-      await pause();
+      await pacer.pause();
       signal?.throwIfAborted();
     }
 
@@ -119,9 +101,9 @@ export class Bert extends Resource {
     const data = new Float32Array(total * width);
     let done = 0;
     for (const batch of planBatches(sequences, this.maxLength, BATCH_TOKENS[this.backend])) {
-      await pause();
+      await pacer.pause();
       signal?.throwIfAborted();
-      const pooled = await this.#network.runBert(pad(sequences, batch), { mode: pooling, normalize });
+      const pooled = await this.#network.run(pad(sequences, batch), { mode: pooling, normalize });
       batch.rows.forEach((row, i) => data.set(pooled.data.subarray(i * width, (i + 1) * width), row * width));
       done += batch.rows.length;
       onProgress?.({ done, total });
@@ -131,23 +113,24 @@ export class Bert extends Resource {
 
   /** Compiles a size ahead of its first use. Weights are neither reloaded nor copied. */
   async recompile(batch: number, length: number): Promise<void> {
-    await this.#network.compileBert(batch, length);
+    await this.#network.compile(batch, length);
   }
 
   /** The kernels and buffers that `forward` compiles to for these inputs, as text. */
   explain(inputs: BertInputs): string {
-    return this.#network.explainBert(inputs);
+    return this.#network.prepare(inputs)[0].handle.explain();
   }
 
   /** The time of each kernel in one real run of `forward`. */
-  async profile(inputs: BertInputs): Promise<{ kernel: string; ms: number }[]> {
-    return this.#network.profileBert(inputs);
+  async profile(inputs: BertInputs): Promise<KernelTime[]> {
+    const [plan, tensors] = this.#network.prepare(inputs);
+    return plan.profile(tensors);
   }
 }
 
 /** @internal */
 export function loadBert(source: Source, options: LoadOptions = {}): Promise<Bert> {
-  const build = (json: string) => Network.bert(json, options);
+  const build = (json: string) => new Encoder(json, options);
   return withRepository(source, options, (repository) =>
     withNetwork(repository, build, async (network) => {
       const [tokenizer, settings] = await Promise.all([

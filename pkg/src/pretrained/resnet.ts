@@ -1,7 +1,10 @@
+import * as check from "../check.js";
+import { core } from "../core/load.js";
 import { withRepository } from "../hub/repository.js";
 import { streamWeights } from "../hub/weights.js";
-import { Model } from "../model.js";
-import { Network } from "../network.js";
+import { checkShape } from "../tensor.js";
+import { Model } from "../training/model.js";
+import { Network } from "../training/network.js";
 import type { LoadOptions, Source, Tensor } from "../types.js";
 import { type ImageConfig, preprocess } from "./images.js";
 import { withNetwork } from "./load.js";
@@ -27,7 +30,9 @@ export class ImageModel extends Model {
 
 /** @internal */
 export function loadResNet(source: Source, options: LoadOptions & { classes?: number } = {}): Promise<ImageModel> {
-  const build = (json: string) => Network.resnet(json, options);
+  const { classes } = check.record(options, "the options");
+  if (classes !== undefined) checkShape([check.whole(classes, "classes", 1)], "classes");
+  const build = (json: string) => new Network(core.Blueprint.resnet(json, classes), options, { pretrained: true });
   return withRepository(source, options, (repository) =>
     withNetwork(repository, build, async (network, config: ImageConfig & { pretrained_cfg?: ImageConfig }) => {
       await streamWeights(repository, network);

@@ -37,7 +37,11 @@ impl Memory {
     /// Four consecutive elements as f32.
     #[inline(always)]
     pub unsafe fn load<const HALF: bool>(self, address: isize) -> V {
-        if HALF { from_half(V::widen(self.start.cast::<u16>().offset(address))) } else { V::load(self.start.offset(address)) }
+        if HALF {
+            from_half(V::widen(self.start.cast::<u16>().offset(address)))
+        } else {
+            V::load(self.start.offset(address))
+        }
     }
 
     /// `len` consecutive elements, and up to three more.
@@ -149,14 +153,16 @@ impl Reader {
             let (first, stride) = self.line(Block::run(block.start, block.cols)).unwrap_or_default();
             return transpose(self.memory.start.offset(first), stride, block.cols, block.rows, to, block.cols);
         }
-        (0..block.rows).for_each(|row| self.read(block.start + row * block.pitch, block.cols, to.add(row * block.cols)));
+        (0..block.rows)
+            .for_each(|row| self.read(block.start + row * block.pitch, block.cols, to.add(row * block.cols)));
     }
 
     /// If consecutive indices are far apart in memory, the distance between indices that are adjacent there.
     pub fn transposed_pitch(&self) -> Option<(usize, usize)> {
         let at = self.lines.dims.iter().rposition(|dim| dim.stride == 1 && dim.size >= 4)?;
         let pitch = self.lines.dims[at + 1..].iter().map(|dim| dim.size).product::<usize>() * self.inner.size;
-        (self.inner.stride.abs() > 1 && self.inner.size >= 4 && !self.memory.half).then_some((pitch, self.lines.dims[at].size))
+        (self.inner.stride.abs() > 1 && self.inner.size >= 4 && !self.memory.half)
+            .then_some((pitch, self.lines.dims[at].size))
     }
 
     fn is_transposed(&self, block: Block) -> bool {

@@ -56,7 +56,9 @@ pub(super) struct Routine {
 impl Action {
     fn operands(&self) -> &[usize] {
         match self {
-            Self::Unary(.., operand) | Self::Reduce(.., operand) | Self::Spread(operand) => std::slice::from_ref(operand),
+            Self::Unary(.., operand) | Self::Reduce(.., operand) | Self::Spread(operand) => {
+                std::slice::from_ref(operand)
+            }
             Self::Binary(.., operands) => operands,
             Self::Select(operands) => operands,
             _ => &[],
@@ -68,7 +70,8 @@ impl Routine {
     pub fn new(kernel: &Kernel, part: Part, memory: &[Memory], capacity: usize) -> Self {
         let row_len = if part == Part::Whole { kernel.row_len() } else { 1 };
         let per_row = if row_len > 1 { kernel.per_row() } else { vec![false; kernel.steps.len()] };
-        let reduced = |step: usize| if let Instr::Reduce(_, terms) = kernel.steps[step].instr { Some(terms) } else { None };
+        let reduced =
+            |step: usize| if let Instr::Reduce(_, terms) = kernel.steps[step].instr { Some(terms) } else { None };
         let roots: Vec<usize> = match part {
             Part::Terms => (0..kernel.steps.len()).filter_map(reduced).collect(),
             _ => kernel.stores.iter().map(|store| store.step).collect(),
@@ -93,11 +96,15 @@ impl Routine {
             let mut operand = |step: usize, level: bool| routine.at_level(&mut placed[step], level);
             let action = match step.instr {
                 Instr::Load(ref source) => Action::Load(reader(memory[source.buffer], &source.view)),
-                Instr::Index(ref view) => Action::Index(reader(Memory { start: std::ptr::null_mut(), half: false }, view)),
+                Instr::Index(ref view) => {
+                    Action::Index(reader(Memory { start: std::ptr::null_mut(), half: false }, view))
+                }
                 Instr::Const(bits) => Action::Const([bits; CHUNK]),
                 Instr::Head => Action::Head,
                 Instr::Unary(f, x) => Action::Unary(f, kernel.steps[x].dtype, operand(x, level)),
-                Instr::Binary(f, [a, b]) => Action::Binary(f, kernel.steps[a].dtype, [operand(a, level), operand(b, level)]),
+                Instr::Binary(f, [a, b]) => {
+                    Action::Binary(f, kernel.steps[a].dtype, [operand(a, level), operand(b, level)])
+                }
                 Instr::Select([c, a, b]) => Action::Select([operand(c, level), operand(a, level), operand(b, level)]),
                 Instr::Reduce(reducer, x) => Action::Reduce(reducer, step.dtype, operand(x, false)),
             };
@@ -119,7 +126,8 @@ impl Routine {
 
     fn at_level(&mut self, placed: &mut [Option<usize>; 2], per_row: bool) -> usize {
         let row = placed[1];
-        *placed[usize::from(per_row)].get_or_insert_with(|| self.push(Action::Spread(row.expect("a step is placed")), false))
+        *placed[usize::from(per_row)]
+            .get_or_insert_with(|| self.push(Action::Spread(row.expect("a step is placed")), false))
     }
 
     fn allocate(&mut self) {
@@ -158,7 +166,11 @@ impl Routine {
     pub unsafe fn run(&self, whole: Block, head: *const f32, head_pitch: usize, registers: *mut f32) -> Lanes {
         let mut values = [const { MaybeUninit::<Lanes>::uninit() }; MAX_OPS];
         let (elements, register_len) = (whole.merged(), self.register_len());
-        let rows = if self.row_len > 1 { Block::run(whole.start / self.row_len, whole.len() / self.row_len) } else { elements };
+        let rows = if self.row_len > 1 {
+            Block::run(whole.start / self.row_len, whole.len() / self.row_len)
+        } else {
+            elements
+        };
         for (at, op) in self.ops.iter().enumerate() {
             let block = if op.per_row { rows } else { elements };
             let (len, register) = (block.len(), registers.add(op.register * register_len));
@@ -169,7 +181,8 @@ impl Routine {
                     compute(register, CHUNK);
                     return Lanes::uniform(register);
                 }
-                let direct = matches!(self.stores[..], [(only, _)] if only == at) && block.rows == 1 && len % CHUNK == 0;
+                let direct =
+                    matches!(self.stores[..], [(only, _)] if only == at) && block.rows == 1 && len % CHUNK == 0;
                 let to = if direct { self.stores[0].1.add(block.start) } else { register };
                 compute(to, len);
                 Lanes::dense(to)
@@ -180,15 +193,19 @@ impl Routine {
                 Action::Const(ref bits) => Lanes::uniform(bits.as_ptr().cast()),
                 Action::Head if head_pitch == whole.cols => Lanes::dense(head),
                 Action::Head => {
-                    (0..whole.rows).for_each(|row| copy(head.add(row * head_pitch), register.add(row * whole.cols), whole.cols));
+                    (0..whole.rows)
+                        .for_each(|row| copy(head.add(row * head_pitch), register.add(row * whole.cols), whole.cols));
                     Lanes::dense(register)
                 }
                 Action::Unary(f, dtype, x) => lanewise(&|to, len| math::unary(f, dtype, value(x), to, len)),
-                Action::Binary(f, dtype, [a, b]) => lanewise(&|to, len| math::binary(f, dtype, value(a), value(b), to, len)),
+                Action::Binary(f, dtype, [a, b]) => {
+                    lanewise(&|to, len| math::binary(f, dtype, value(a), value(b), to, len))
+                }
                 Action::Select([c, a, b]) => lanewise(&|to, len| math::select(value(c), value(a), value(b), to, len)),
                 Action::Reduce(reducer, dtype, x) => {
                     for row in 0..len {
-                        *register.add(row) = math::reduce(reducer, dtype, value(x).skip(row * self.row_len), self.row_len);
+                        *register.add(row) =
+                            math::reduce(reducer, dtype, value(x).skip(row * self.row_len), self.row_len);
                     }
                     Lanes::dense(register)
                 }

@@ -51,14 +51,17 @@ impl Product {
     pub fn new(gemm: &Gemm, memory: [Memory; 2], threads: usize) -> Self {
         let right = match (&gemm.b.outer[..], &gemm.b.depth[..]) {
             _ if memory[1].half => Right::Packed,
-            ([panels, Walk { size: NR, delta: [1, ..] }], [depth]) if depth.delta[0] == NR as isize && panels.delta[0] > 0 => {
+            ([panels, Walk { size: NR, delta: [1, ..] }], [depth])
+                if depth.delta[0] == NR as isize && panels.delta[0] > 0 =>
+            {
                 Right::Panels(panels.delta[0] as usize)
             }
             ([Walk { delta: [1, ..], .. }], [depth]) if gemm.m <= FEW_ROWS => Right::Rows(depth.delta[0]),
             ([outer], [Walk { delta: [1, ..], .. }]) if gemm.m <= FEW_ROWS => Right::Columns(outer.delta[0]),
             _ => Right::Packed,
         };
-        let mut product = Self { gemm: gemm.clone(), memory, right, task: [even(gemm.m, MAX_ROWS, MR), even(gemm.n, NC, NR)] };
+        let mut product =
+            Self { gemm: gemm.clone(), memory, right, task: [even(gemm.m, MAX_ROWS, MR), even(gemm.n, NC, NR)] };
         // Smaller tasks pack more, so they shrink only until the threads can share them evenly.
         while threads > 1 && product.tasks() < 4 * threads && product.tasks() % threads != 0 {
             let [rows, columns] = product.task;
@@ -85,9 +88,16 @@ impl Product {
     }
 
     /// Calls `finish(block, sums, their pitch)` for each part of the task as it completes.
-    pub unsafe fn task(&self, task: usize, workspace: *mut f32, tables: &mut Tables, finish: &dyn Fn(Block, *const f32, usize)) {
+    pub unsafe fn task(
+        &self,
+        task: usize,
+        workspace: *mut f32,
+        tables: &mut Tables,
+        finish: &dyn Fn(Block, *const f32, usize),
+    ) {
         let (gemm, [down, across]) = (&self.gemm, self.grid());
-        let (matrix, top, first) = (task / across / down, task / across % down * self.task[0], task % across * self.task[1]);
+        let (matrix, top, first) =
+            (task / across / down, task / across % down * self.task[0], task % across * self.task[1]);
         let (split, batch) = (matrix / gemm.batch, matrix % gemm.batch);
         let (rows, columns) = (top..gemm.m.min(top + self.task[0]), first..gemm.n.min(first + self.task[1]));
         let terms = split * gemm.chunk..gemm.k.min((split + 1) * gemm.chunk);
@@ -104,9 +114,15 @@ impl Product {
         }
 
         for depth in pieces(terms.clone(), even(terms.len(), KC, 4)) {
-            let address = gemm.b.batch.address(batch) + position(&gemm.b.outer, first)[0] + position(&gemm.b.depth, depth.start)[0];
+            let address = gemm.b.batch.address(batch)
+                + position(&gemm.b.outer, first)[0]
+                + position(&gemm.b.depth, depth.start)[0];
             let in_place = self.memory[1].start.wrapping_offset(address);
-            let (start, pitch) = if let Right::Panels(pitch) = self.right { (in_place, pitch) } else { (right, depth.len() * NR + SLACK) };
+            let (start, pitch) = if let Right::Panels(pitch) = self.right {
+                (in_place, pitch)
+            } else {
+                (right, depth.len() * NR + SLACK)
+            };
             if self.right == Right::Packed {
                 tables.pack_right(&b, columns.clone(), depth.clone(), right, pitch, left);
             }
@@ -119,7 +135,14 @@ impl Product {
                 tables.pack_left(&a, depth_major, block.clone(), depth.clone(), left);
                 let by_row = |kernel: unsafe fn(*const f32, usize, *const f32, isize, usize, *mut f32), stride| {
                     for row in 0..block.len() {
-                        kernel(left.add(row * A_PITCH), depth.len(), in_place, stride, columns.len(), sums.add(row * sums_pitch));
+                        kernel(
+                            left.add(row * A_PITCH),
+                            depth.len(),
+                            in_place,
+                            stride,
+                            columns.len(),
+                            sums.add(row * sums_pitch),
+                        );
                     }
                 };
                 match self.right {
@@ -130,7 +153,11 @@ impl Product {
                 }
                 if depth.end == terms.end {
                     let start = origin + block.start * gemm.row_pitch;
-                    finish(Block { start, rows: block.len(), cols: columns.len(), pitch: gemm.row_pitch }, sums, sums_pitch);
+                    finish(
+                        Block { start, rows: block.len(), cols: columns.len(), pitch: gemm.row_pitch },
+                        sums,
+                        sums_pitch,
+                    );
                 }
             }
         }

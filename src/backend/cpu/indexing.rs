@@ -56,7 +56,9 @@ pub(super) unsafe fn place(
 ) {
     slices(size, inner, block, |outer, position, column, len, done| {
         for (&(Span { start, step }, length), operand) in pieces.iter().zip(operands) {
-            let Some(at) = position.checked_sub(start).filter(|at| at % step == 0 && at / step < length) else { continue };
+            let Some(at) = position.checked_sub(start).filter(|at| at % step == 0 && at / step < length) else {
+                continue;
+            };
             let len = if step == 1 { ((length - at) * inner - column).min(block.cols - done) } else { len };
             operand.read((outer * length + at / step) * inner + column, len, to.add(done));
             return len;

@@ -39,11 +39,21 @@ enum Traversal {
     /// Runs of the flat index, a block at a time.
     Runs,
     /// Square blocks of the flat index seen as rows of `pitch`, none crossing a multiple of `height` rows.
-    Tiles { pitch: usize, height: usize },
-    Columns { terms: Routine, reducer: Reducer, dtype: DType, width: usize },
+    Tiles {
+        pitch: usize,
+        height: usize,
+    },
+    Columns {
+        terms: Routine,
+        reducer: Reducer,
+        dtype: DType,
+        width: usize,
+    },
     Gemm(Product),
     /// The head builds slabs of this many elements in the output, and the expression then finishes them in place.
-    Staged { slab: usize },
+    Staged {
+        slab: usize,
+    },
 }
 
 pub(super) struct CpuKernel {
@@ -75,9 +85,12 @@ impl CpuKernel {
                 (Traversal::Tiles { pitch, height }, count / (pitch * height) * height.div_ceil(TILE))
             }
             (&Kind::Columns { len }, _) => {
-                let reduction = |step: &crate::program::Step| if let Instr::Reduce(reducer, _) = step.instr { Some((reducer, step.dtype)) } else { None };
+                let reduction = |step: &crate::program::Step| {
+                    if let Instr::Reduce(reducer, _) = step.instr { Some((reducer, step.dtype)) } else { None }
+                };
                 let (reducer, dtype) = kernel.steps.iter().find_map(reduction).expect("a column kernel reduces");
-                let (terms, width) = (Routine::new(kernel, Part::Terms, memory, BLOCK), if len < 16 { BLOCK } else { 128 });
+                let (terms, width) =
+                    (Routine::new(kernel, Part::Terms, memory, BLOCK), if len < 16 { BLOCK } else { 128 });
                 (Traversal::Columns { terms, reducer, dtype, width }, (count / len).div_ceil(width))
             }
             (Kind::Gemm(gemm), _) => {
@@ -128,7 +141,12 @@ impl CpuKernel {
                 let (matrix, top) = (task / height.div_ceil(TILE), task % height.div_ceil(TILE) * TILE);
                 let (start, rows) = ((matrix * height + top) * pitch, TILE.min(height - top));
                 for left in (0..pitch).step_by(TILE) {
-                    routine.run(Block { start: start + left, rows, cols: TILE.min(pitch - left), pitch }, head, 0, registers);
+                    routine.run(
+                        Block { start: start + left, rows, cols: TILE.min(pitch - left), pitch },
+                        head,
+                        0,
+                        registers,
+                    );
                 }
             }
             Traversal::Columns { ref terms, reducer, dtype, width } => {
@@ -149,7 +167,8 @@ impl CpuKernel {
             Traversal::Gemm(ref product) => product.task(task, head, &mut workspace.tables, &|block, sums, pitch| {
                 let height = routine.capacity / block.cols;
                 for top in (0..block.rows).step_by(height) {
-                    let part = Block { start: block.start + top * block.pitch, rows: height.min(block.rows - top), ..block };
+                    let part =
+                        Block { start: block.start + top * block.pitch, rows: height.min(block.rows - top), ..block };
                     routine.run(part, sums.add(top * pitch), pitch, registers);
                 }
             }),
@@ -175,7 +194,9 @@ impl CpuKernel {
             Kind::Depthwise(ref stencil) => window::depthwise(stencil, &self.operands, block, to),
             Kind::Pool(ref stencil) => window::pool(stencil, &self.operands, block, to),
             Kind::Gather { size, picks, inner } => indexing::gather([size, picks, inner], &self.operands, block, to),
-            Kind::Place { size, inner, ref pieces, fill } => indexing::place([size, inner], pieces, fill, &self.operands, block, to),
+            Kind::Place { size, inner, ref pieces, fill } => {
+                indexing::place([size, inner], pieces, fill, &self.operands, block, to)
+            }
             _ => {}
         }
     }

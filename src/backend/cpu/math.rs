@@ -179,10 +179,22 @@ pub(super) unsafe fn unary(f: Unary, dtype: DType, x: Lanes, to: *mut f32, len: 
         }
         (Unary::Tanh, _) => {
             let p = [1.335_469_2e-8, 2.060_910_6e-5, 0.003_495_589_6, 0.133_810_27, 1.0];
-            map_long(x, to, len, saturating(9.0, p, [7.776_571_4e-7, 3.285_637_4e-4, 0.025_876_988, 0.467_143_42, 1.0]));
+            map_long(
+                x,
+                to,
+                len,
+                saturating(9.0, p, [7.776_571_4e-7, 3.285_637_4e-4, 0.025_876_988, 0.467_143_42, 1.0]),
+            );
         }
         (Unary::Erf, _) => {
-            let p = [2.066_469_5e-6, 2.850_63e-4, 0.003_738_376_5, 0.052_668_177, 0.189_667_52, std::f32::consts::FRAC_2_SQRT_PI];
+            let p = [
+                2.066_469_5e-6,
+                2.850_63e-4,
+                0.003_738_376_5,
+                0.052_668_177,
+                0.189_667_52,
+                std::f32::consts::FRAC_2_SQRT_PI,
+            ];
             let q = [3.827_002_4e-5, 0.001_157_383_8, 0.014_914_338_5, 0.113_819_25, 0.501_421_3, 1.0];
             map_long(x, to, len, saturating(3.9, p, q));
         }
@@ -211,7 +223,9 @@ pub(super) unsafe fn binary(f: Binary, dtype: DType, a: Lanes, b: Lanes, to: *mu
         (Binary::Add, _) => zip(a, b, to, len, V::int_add),
         (Binary::Sub, _) => zip(a, b, to, len, V::int_sub),
         (Binary::Mul, _) => zip(a, b, to, len, V::int_mul),
-        (Binary::Div, _) => zip_scalars(a, b, to, len, |a, b| word(if int(b) == 0 { 0 } else { int(a).wrapping_div(int(b)) })),
+        (Binary::Div, _) => {
+            zip_scalars(a, b, to, len, |a, b| word(if int(b) == 0 { 0 } else { int(a).wrapping_div(int(b)) }))
+        }
         (Binary::Pow, _) => zip_scalars(a, b, to, len, |a, b| word(int_pow(int(a), int(b)))),
         (Binary::Max, _) => zip(a, b, to, len, V::int_max),
         (Binary::Min, _) => zip(a, b, to, len, V::int_min),

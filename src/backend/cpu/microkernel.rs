@@ -27,7 +27,12 @@ pub(super) struct Panels {
 }
 
 /// Multiplies a packed left block of `rows`, whose element (i, k) is at `i * ROW + k * STEP`.
-pub(super) unsafe fn multiply<const ROW: usize, const STEP: usize>(a: *const f32, rows: usize, panels: &Panels, sums: *mut f32) {
+pub(super) unsafe fn multiply<const ROW: usize, const STEP: usize>(
+    a: *const f32,
+    rows: usize,
+    panels: &Panels,
+    sums: *mut f32,
+) {
     let mut row = 0;
     while row < rows {
         let (a, sums) = (a.add(row * ROW), sums.add(row * panels.sums_pitch));
@@ -44,7 +49,11 @@ pub(super) unsafe fn multiply<const ROW: usize, const STEP: usize>(a: *const f32
 
 /// `R` rows against every panel. Returns `R`.
 #[inline(always)]
-unsafe fn strip<const R: usize, const ROW: usize, const STEP: usize>(a: *const f32, panels: &Panels, sums: *mut f32) -> usize {
+unsafe fn strip<const R: usize, const ROW: usize, const STEP: usize>(
+    a: *const f32,
+    panels: &Panels,
+    sums: *mut f32,
+) -> usize {
     #[allow(unused_mut)]
     let mut first = 0;
     #[cfg(target_arch = "x86_64")]
@@ -95,7 +104,12 @@ unsafe fn tile<const R: usize, const ROW: usize, const STEP: usize>(
 /// Panels `first` and `first + 1` at once. A last odd panel stands in for its missing partner.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,fma")]
-unsafe fn avx2_tiles<const R: usize, const ROW: usize, const STEP: usize>(a: *const f32, panels: &Panels, first: usize, sums: *mut f32) {
+unsafe fn avx2_tiles<const R: usize, const ROW: usize, const STEP: usize>(
+    a: *const f32,
+    panels: &Panels,
+    first: usize,
+    sums: *mut f32,
+) {
     use std::arch::x86_64::*;
     let width = (panels.count - first).min(2);
     let b = [first, first + width - 1].map(|panel| panels.b.add(panel * panels.pitch));
@@ -117,7 +131,14 @@ unsafe fn avx2_tiles<const R: usize, const ROW: usize, const STEP: usize>(a: *co
 
 /// Adds one row `a` times a matrix whose rows are `stride` apart to `sums`, sixteen columns at a time.
 #[inline(never)]
-pub(super) unsafe fn row_by_rows(a: *const f32, depth: usize, b: *const f32, stride: isize, columns: usize, sums: *mut f32) {
+pub(super) unsafe fn row_by_rows(
+    a: *const f32,
+    depth: usize,
+    b: *const f32,
+    stride: isize,
+    columns: usize,
+    sums: *mut f32,
+) {
     for column in (0..columns.div_ceil(16)).map(|group| group * 16) {
         let (mut total, mut b) = ([V::zero(); 4], b.add(column));
         for k in 0..depth {
@@ -131,7 +152,14 @@ pub(super) unsafe fn row_by_rows(a: *const f32, depth: usize, b: *const f32, str
 
 /// The same for a matrix whose columns are contiguous and `stride` apart, four dot products at a time.
 #[inline(never)]
-pub(super) unsafe fn row_by_columns(a: *const f32, depth: usize, b: *const f32, stride: isize, columns: usize, sums: *mut f32) {
+pub(super) unsafe fn row_by_columns(
+    a: *const f32,
+    depth: usize,
+    b: *const f32,
+    stride: isize,
+    columns: usize,
+    sums: *mut f32,
+) {
     for column in (0..columns.div_ceil(4)).map(|group| group * 4) {
         let line = |i: usize| b.offset((column + i).min(columns - 1) as isize * stride);
         let (lines, mut partial) = ([line(0), line(1), line(2), line(3)], [V::zero(); 4]);

@@ -48,7 +48,9 @@ struct Words {
 impl Words {
     fn new(len: usize) -> Result<Self> {
         let refusal = || error!(Limit, "cpu: out of memory for {} more bytes", len as u64 * 4);
-        let layout = Layout::array::<f32>(len.saturating_add(SLACK)).and_then(|layout| layout.align_to(64)).map_err(|_| refusal())?;
+        let layout = Layout::array::<f32>(len.saturating_add(SLACK))
+            .and_then(|layout| layout.align_to(64))
+            .map_err(|_| refusal())?;
         // SAFETY: the layout is not empty.
         let start = unsafe { alloc_zeroed(layout) }.cast::<f32>();
         if start.is_null() { Err(refusal()) } else { Ok(Self { start, layout }) }
@@ -119,7 +121,8 @@ impl Backend for Cpu {
     fn link(&self, program: &Program, buffers: &[Rc<dyn Buffer>]) -> Result<Box<dyn Executable>> {
         let buffers = own_buffers::<CpuBuffer>(buffers);
         ensure!(buffers.len() == program.buffers.len(), Argument, "a program needs a buffer for each slot");
-        let memory: Vec<Memory> = buffers.iter().map(|buffer| Memory { start: buffer.words.start, half: buffer.half }).collect();
+        let memory: Vec<Memory> =
+            buffers.iter().map(|buffer| Memory { start: buffer.words.start, half: buffer.half }).collect();
         let kernels: Vec<CpuKernel> = program.kernels.iter().map(|kernel| CpuKernel::new(kernel, &memory)).collect();
 
         let needed = kernels.iter().map(CpuKernel::workspace_len).max().unwrap_or(0);

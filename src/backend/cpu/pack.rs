@@ -62,7 +62,8 @@ impl Tables {
         self.lines.clear();
         let mut index = range.start;
         while index < range.end {
-            let (mut at, steps) = (add(origin, position(walks, index)), (inner.size - index % inner.size).min(range.end - index));
+            let (mut at, steps) =
+                (add(origin, position(walks, index)), (inner.size - index % inner.size).min(range.end - index));
             for _ in 0..steps {
                 self.lines.push(at);
                 at = add(at, inner.delta);
@@ -95,7 +96,13 @@ impl Tables {
     }
 
     #[inline(never)]
-    unsafe fn copy_as<const HALF: bool>(&self, memory: Memory, [height, width]: [usize; 2], mut to: *mut f32, pitch: usize) {
+    unsafe fn copy_as<const HALF: bool>(
+        &self,
+        memory: Memory,
+        [height, width]: [usize; 2],
+        mut to: *mut f32,
+        pitch: usize,
+    ) {
         // Opaque, or the loop that writes it becomes a call to memset.
         let zero = std::hint::black_box(V::zero());
         for &line in &self.lines {
@@ -117,7 +124,14 @@ impl Tables {
     }
 
     /// As [row][`A_PITCH`] if `depth_major`, else as [k][`MC`].
-    pub unsafe fn pack_left(&mut self, a: &Operand, depth_major: bool, rows: Range<usize>, depth: Range<usize>, to: *mut f32) {
+    pub unsafe fn pack_left(
+        &mut self,
+        a: &Operand,
+        depth_major: bool,
+        rows: Range<usize>,
+        depth: Range<usize>,
+        to: *mut f32,
+    ) {
         let (outer, inner) = (&a.matrix.outer[..], &a.matrix.depth[..]);
         let ((line_walks, lines), (run_walks, runs)) =
             if depth_major { ((outer, rows), (inner, depth)) } else { ((inner, depth), (outer, rows)) };
@@ -127,7 +141,15 @@ impl Tables {
     }
 
     /// As panels of [k][`NR`], `pitch` apart, with zeros past the last column. `spare` has room for a left block.
-    pub unsafe fn pack_right(&mut self, b: &Operand, columns: Range<usize>, depth: Range<usize>, to: *mut f32, pitch: usize, spare: *mut f32) {
+    pub unsafe fn pack_right(
+        &mut self,
+        b: &Operand,
+        columns: Range<usize>,
+        depth: Range<usize>,
+        to: *mut f32,
+        pitch: usize,
+        spare: *mut f32,
+    ) {
         if is_depth_major(b.matrix) {
             self.set_runs(&b.matrix.depth, depth.clone(), usize::MAX, 0);
             for (panel, first) in columns.clone().step_by(NR).enumerate() {

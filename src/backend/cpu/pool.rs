@@ -34,7 +34,8 @@ pub(crate) fn threads() -> usize {
         static START: std::sync::Once = std::sync::Once::new();
         START.call_once(|| {
             let cores = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-            let spawned = (1..cores).take_while(|&number| std::thread::Builder::new().spawn(move || serve(number)).is_ok());
+            let spawned =
+                (1..cores).take_while(|&number| std::thread::Builder::new().spawn(move || serve(number)).is_ok());
             set_workers(spawned.count());
         });
     }

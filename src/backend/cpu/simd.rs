@@ -78,10 +78,10 @@ lanewise! {
     float_to_int(a) = i32x4_trunc_sat_f32x4(a), cast(a.to_array().map(|x| x as i32));
 }
 
-#[cfg(all(target_arch = "wasm32", target_feature = "relaxed-simd"))]
-use {f32x4_relaxed_madd as multiply_add, i32x4_relaxed_laneselect as blend};
 #[cfg(all(target_arch = "wasm32", not(target_feature = "relaxed-simd")))]
 use v128_bitselect as blend;
+#[cfg(all(target_arch = "wasm32", target_feature = "relaxed-simd"))]
+use {f32x4_relaxed_madd as multiply_add, i32x4_relaxed_laneselect as blend};
 
 #[cfg(all(target_arch = "wasm32", not(target_feature = "relaxed-simd")))]
 #[inline(always)]

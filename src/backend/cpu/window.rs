@@ -22,12 +22,16 @@ impl Taps {
     fn each(&self, mut visit: impl FnMut(usize, usize, isize)) {
         for row in self.rows.clone() {
             let line = self.origin.wrapping_add(self.steps[0].wrapping_mul(row as isize));
-            self.columns.clone().for_each(|column| visit(row, column, line.wrapping_add(self.steps[1].wrapping_mul(column as isize))));
+            self.columns
+                .clone()
+                .for_each(|column| visit(row, column, line.wrapping_add(self.steps[1].wrapping_mul(column as isize))));
         }
     }
 
     fn first(&self) -> Option<isize> {
-        let along = |axis: usize, taps: &Range<usize>| (!taps.is_empty()).then(|| self.steps[axis].wrapping_mul(taps.start as isize));
+        let along = |axis: usize, taps: &Range<usize>| {
+            (!taps.is_empty()).then(|| self.steps[axis].wrapping_mul(taps.start as isize))
+        };
         Some(self.origin.wrapping_add(along(0, &self.rows)?).wrapping_add(along(1, &self.columns)?))
     }
 
@@ -50,15 +54,24 @@ fn windows(stencil: &Stencil, pixels: Range<usize>, mut visit: impl FnMut(usize,
     let Stencil { window, image: [_, height, width, channels], positions: [rows, columns] } = *stencil;
     let inside = |axis: usize, position: usize, size: usize| {
         let (start, dilation) = ((position * window.stride[axis]) as isize - window.pad[axis], window.dilation[axis]);
-        let taps = |pixels: isize| if dilation == 1 { pixels.max(0) as usize } else { (pixels.max(0) as usize).div_ceil(dilation) };
+        let taps = |pixels: isize| {
+            if dilation == 1 { pixels.max(0) as usize } else { (pixels.max(0) as usize).div_ceil(dilation) }
+        };
         (start, taps(-start)..taps(size as isize - start).min(window.kernel[axis]))
     };
-    let steps = [window.dilation[0].wrapping_mul(width * channels) as isize, window.dilation[1].wrapping_mul(channels) as isize];
-    let (mut image, mut row, mut column) = (pixels.start / columns / rows, pixels.start / columns % rows, pixels.start % columns);
+    let steps = [
+        window.dilation[0].wrapping_mul(width * channels) as isize,
+        window.dilation[1].wrapping_mul(channels) as isize,
+    ];
+    let (mut image, mut row, mut column) =
+        (pixels.start / columns / rows, pixels.start / columns % rows, pixels.start % columns);
     for done in 0..pixels.len() {
         let ((y, tap_rows), (x, tap_columns)) = (inside(0, row, height), inside(1, column, width));
         let pixel = ((image * height) as isize + y).wrapping_mul(width as isize).wrapping_add(x);
-        visit(done, &Taps { origin: pixel.wrapping_mul(channels as isize), rows: tap_rows, columns: tap_columns, steps });
+        visit(
+            done,
+            &Taps { origin: pixel.wrapping_mul(channels as isize), rows: tap_rows, columns: tap_columns, steps },
+        );
         column += 1;
         if column == columns {
             (image, row, column) = if row + 1 == rows { (image + 1, 0, 0) } else { (image, row + 1, 0) };
@@ -78,7 +91,8 @@ pub(super) unsafe fn depthwise(stencil: &Stencil, operands: &[Reader], block: Bl
         for channel in (0..channels.div_ceil(16)).map(|group| group * 16) {
             let mut sums = [V::zero(); 4];
             taps.each(|row, column, address| {
-                let (x, w) = (image.offset(address).add(channel), weights.add((row * across + column) * channels + channel));
+                let (x, w) =
+                    (image.offset(address).add(channel), weights.add((row * across + column) * channels + channel));
                 unroll!(i in [0, 1, 2, 3] { sums[i] = V::load(x.add(4 * i)).mul_add(V::load(w.add(4 * i)), sums[i]); });
             });
             unroll!(i in [0, 1, 2, 3] { sums[i].store(to.add(done * channels + channel + 4 * i)); });
@@ -116,7 +130,8 @@ pub(super) unsafe fn unpool(stencil: &Stencil, operands: &[Reader], image_index:
     let first = image_index * per_image;
     windows(stencil, first..first + per_image, |done, taps| {
         for channel in (0..channels.div_ceil(4)).map(|group| group * 4).filter(|_| taps.first().is_some()) {
-            let (at, value) = (taps.argmax(image.add(channel)).lanes(), values.add((first + done) * channels + channel));
+            let (at, value) =
+                (taps.argmax(image.add(channel)).lanes(), values.add((first + done) * channels + channel));
             unroll!(lane in [0, 1, 2, 3] {
                 if channel + lane < channels {
                     *output.add(at[lane].to_bits() as usize + channel + lane) += *value.add(lane);

@@ -36,7 +36,13 @@ fn to_words(dtype: DType) -> &'static str {
 /// A function of shaders/common/scalar.wgsl, on each lane.
 fn lanewise(mut function: String, operands: &[String], dtype: DType, result: DType) -> String {
     function.make_ascii_lowercase();
-    let call = |lane: &str| format!("{function}_{}({}.{lane})", if dtype == DType::F32 { "f" } else { "i" }, operands.join(&format!(".{lane}, ")));
+    let call = |lane: &str| {
+        format!(
+            "{function}_{}({}.{lane})",
+            if dtype == DType::F32 { "f" } else { "i" },
+            operands.join(&format!(".{lane}, "))
+        )
+    };
     format!("{}({})", vector_type(result), ["x", "y", "z", "w"].map(call).join(", "))
 }
 
@@ -56,10 +62,16 @@ fn is_aligned(offset: isize, dims: &[Dim]) -> bool {
 
 impl Writer<'_> {
     /// The digits of `index` in the mixed radix of `sizes`, outermost first. Those that are not `wanted` are left out.
-    pub(super) fn digits(&mut self, index: &str, sizes: &[usize], wanted: &dyn Fn(usize) -> bool) -> Vec<(usize, String)> {
+    pub(super) fn digits(
+        &mut self,
+        index: &str,
+        sizes: &[usize],
+        wanted: &dyn Fn(usize) -> bool,
+    ) -> Vec<(usize, String)> {
         let digit = |at: usize| {
             let place: usize = sizes[at + 1..].iter().product();
-            let high = if at + 1 == sizes.len() { index.into() } else { format!("quotient({index}, {})", self.size(place)) };
+            let high =
+                if at + 1 == sizes.len() { index.into() } else { format!("quotient({index}, {})", self.size(place)) };
             (at, if at == 0 { high } else { format!("modulo({high}, {})", self.size(sizes[at])) })
         };
         (0..sizes.len()).filter(|&at| wanted(at)).map(digit).collect()
@@ -77,16 +89,27 @@ impl Writer<'_> {
 
     /// Reads `buffer`, or without one the addresses, as words. The lanes follow `view` from `index`, a multiple of
     /// four, if `wide`. `other` is a part of the address that the lanes share.
-    pub(super) fn read(&mut self, buffer: Option<usize>, view: &View, index: &str, wide: bool, other: Option<(&View, &str)>) -> String {
-        let (outer, inner) = view.dims.split_last().map_or((&[][..], Dim { size: 4, stride: 0 }), |(inner, outer)| (outer, *inner));
+    pub(super) fn read(
+        &mut self,
+        buffer: Option<usize>,
+        view: &View,
+        index: &str,
+        wide: bool,
+        other: Option<(&View, &str)>,
+    ) -> String {
+        let (outer, inner) =
+            view.dims.split_last().map_or((&[][..], Dim { size: 4, stride: 0 }), |(inner, outer)| (outer, *inner));
         // Past the end of a single dimension there is only padding.
         let one_line = inner.size % 4 == 0 || outer.is_empty();
-        let aligned = is_aligned(view.offset, outer) && other.is_none_or(|(other, _)| is_aligned(other.offset, &other.dims));
+        let aligned =
+            is_aligned(view.offset, outer) && other.is_none_or(|(other, _)| is_aligned(other.offset, &other.dims));
         let shared = other.map_or(String::new(), |(other, index)| format!(" + {}", self.address(other, index)));
         let address = self.address(view, "i");
         let address = self.define("i32", &address);
         let name = buffer.map(|buffer| self.bind(buffer));
-        let one = |at: String| name.as_ref().map_or_else(|| format!("vec4u(u32({at}{shared}))"), |name| format!("{name}_1({at}{shared})"));
+        let one = |at: String| {
+            name.as_ref().map_or_else(|| format!("vec4u(u32({at}{shared}))"), |name| format!("{name}_1({at}{shared})"))
+        };
         match &name {
             _ if !wide || (one_line && inner.stride == 0) => one(format!("{address}({index})")),
             Some(name) if one_line && inner.stride == 1 && aligned => format!("{name}_4({address}({index}){shared})"),
@@ -140,7 +163,8 @@ impl Writer<'_> {
         let (mut fields, mut stages) = (Fields::default(), 0);
         for (at, step) in expression.kernel.steps.iter().enumerate() {
             let Instr::Reduce(reducer, term) = step.instr else { continue };
-            let (kind, merged) = (vector_type(step.dtype), binary(reducer.binary(), &["a".into(), "b".into()], step.dtype));
+            let (kind, merged) =
+                (vector_type(step.dtype), binary(reducer.binary(), &["a".into(), "b".into()], step.dtype));
             self.functions += &format!("fn merge{stages}(a: {kind}, b: {kind}) -> {kind} {{ return {merged}; }}\n");
             let values = [
                 ("type", kind.into()),
@@ -166,7 +190,11 @@ impl Writer<'_> {
         let mut text = expression.statements(&stores.iter().map(|store| store.step).collect::<Vec<_>>(), self.glsl);
         for store in stores {
             let words = format!("{}(v{})", to_words(expression.kernel.steps[store.step].dtype), store.step);
-            text += &if self.glsl { format!("  result = {words};\n") } else { format!("  {}_store({index}, {words});\n", self.bind(store.buffer)) };
+            text += &if self.glsl {
+                format!("  result = {words};\n")
+            } else {
+                format!("  {}_store({index}, {words});\n", self.bind(store.buffer))
+            };
         }
         text
     }

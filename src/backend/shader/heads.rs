@@ -14,10 +14,14 @@ impl Writer<'_> {
     pub fn head(&mut self, kernel: &Kernel) -> bool {
         let operands = &kernel.operands;
         let (template, mut fields, unit) = match kernel.kind {
-            Kind::Depthwise(stencil) | Kind::Pool(stencil) | Kind::Unpool(stencil) => (WINDOW, self.window(kernel, stencil), stencil.image[3]),
+            Kind::Depthwise(stencil) | Kind::Pool(stencil) | Kind::Unpool(stencil) => {
+                (WINDOW, self.window(kernel, stencil), stencil.image[3])
+            }
             Kind::Gather { size, picks, inner } | Kind::Scatter { size, picks, inner } => {
                 let mut fields = self.sizes(&[("size", size), ("picks", picks), ("inner", inner)]);
-                fields.set("source", self.source(&operands[0], inner)).set("indices", self.bind(operands[1].buffer) + "_1");
+                fields
+                    .set("source", self.source(&operands[0], inner))
+                    .set("indices", self.bind(operands[1].buffer) + "_1");
                 (if matches!(kernel.kind, Kind::Gather { .. }) { GATHER } else { SCATTER }, fields, inner)
             }
             Kind::Place { size, inner, ref pieces, fill } => {
@@ -59,14 +63,18 @@ impl Writer<'_> {
         ]);
         for (axis, suffix) in ["y", "x"].into_iter().enumerate() {
             let pad = window.pad.map(|pad| pad as usize);
-            for (name, pair) in [("kernel", window.kernel), ("stride", window.stride), ("dilation", window.dilation), ("pad", pad)] {
+            for (name, pair) in
+                [("kernel", window.kernel), ("stride", window.stride), ("dilation", window.dilation), ("pad", pad)]
+            {
                 fields.set(&format!("{name}_{suffix}"), self.size(pair[axis]));
             }
         }
         let (first, second) = (kernel.operands[0].buffer, kernel.operands[1].buffer);
         let lanes = if image[3] % 4 == 0 { "_4" } else { "_1" };
         fields.set("image", self.bind(first) + lanes).set("other", self.bind(second) + lanes);
-        fields.flag("depthwise", matches!(kernel.kind, Kind::Depthwise(_))).flag("unpool", matches!(kernel.kind, Kind::Unpool(_)));
+        fields
+            .flag("depthwise", matches!(kernel.kind, Kind::Depthwise(_)))
+            .flag("unpool", matches!(kernel.kind, Kind::Unpool(_)));
         fields.flag("picks_itself", first == second).flag("glsl", self.glsl);
         fields
     }

@@ -10,10 +10,10 @@ mod heads;
 mod matrix;
 mod template;
 
-#[cfg(gl)]
-pub(super) use glsl::translate;
 pub(super) use cache::ShaderCache;
 pub(super) use expression::Lanes;
+#[cfg(gl)]
+pub(super) use glsl::translate;
 pub(super) use template::Fields;
 
 use crate::program::Slot;
@@ -83,7 +83,8 @@ impl<'a> Writer<'a> {
     pub fn library(&self, main: &str) -> String {
         let mut text = self.functions.clone();
         for function in SCALAR_FUNCTIONS.rsplit("\n\n") {
-            let call = function.split_once("fn ").and_then(|(_, rest)| rest.split_inclusive('(').next()).unwrap_or_default();
+            let call =
+                function.split_once("fn ").and_then(|(_, rest)| rest.split_inclusive('(').next()).unwrap_or_default();
             if text.contains(call) || main.contains(call) {
                 text.insert_str(0, &Fields::default().render(function));
             }

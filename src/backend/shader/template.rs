@@ -53,9 +53,10 @@ impl Fields {
     /// Innermost braces first, so that a field's name may hold a loop's index.
     fn substitute(&self, line: &str, text: &mut String) {
         let mut line = line.to_string();
-        while let Some((before, name, after)) = line.rsplit_once("{{").and_then(|(before, rest)| {
-            rest.split_once("}}").map(|(name, after)| (before, name, after))
-        }) {
+        while let Some((before, name, after)) = line
+            .rsplit_once("{{")
+            .and_then(|(before, rest)| rest.split_once("}}").map(|(name, after)| (before, name, after)))
+        {
             line = [before, self.get(name), after].concat();
         }
         text.push_str(&line);

@@ -55,7 +55,9 @@ impl GlProgram {
                 return Err(error!(Unsupported, "webgl: this GPU could not compile a shader: {log}"));
             };
             gl.use_program(Some(name));
-            for (sampler, unit) in (0..samplers).map(|unit| (format!("b{unit}"), unit)).chain([("tiles".into(), LAYERS_UNIT)]) {
+            for (sampler, unit) in
+                (0..samplers).map(|unit| (format!("b{unit}"), unit)).chain([("tiles".into(), LAYERS_UNIT)])
+            {
                 gl.uniform_1_i32(gl.get_uniform_location(name, &sampler).as_ref(), unit as i32);
             }
             self.uniforms.get_or_init(|| gl.get_uniform_location(name, "u"));

@@ -40,17 +40,24 @@ impl WebGl {
         // SAFETY: see the module.
         let eight = unsafe {
             context.gl.get_parameter_i32(glow::MAX_DRAW_BUFFERS) >= 8
-                && Texture::new(&context, 1, Some(8))
-                    .is_ok_and(|_bound| context.gl.check_framebuffer_status(glow::FRAMEBUFFER) == glow::FRAMEBUFFER_COMPLETE)
+                && Texture::new(&context, 1, Some(8)).is_ok_and(|_bound| {
+                    context.gl.check_framebuffer_status(glow::FRAMEBUFFER) == glow::FRAMEBUFFER_COMPLETE
+                })
         };
-        Ok(Self { context, programs: RefCell::default(), targets: if eight { 8 } else { 4 }, layers: RefCell::default() })
+        Ok(Self {
+            context,
+            programs: RefCell::default(),
+            targets: if eight { 8 } else { 4 },
+            layers: RefCell::default(),
+        })
     }
 
     /// A layered texture of at least `texels`, shared with other products of about that size.
     fn layers(&self, texels: usize, count: usize) -> Result<Rc<Texture>> {
         let mut known = self.layers.borrow_mut();
         known.retain(|(_, texture)| texture.strong_count() > 0);
-        let mut alive = known.iter().filter(|&&(layers, _)| layers == count).filter_map(|(_, texture)| texture.upgrade());
+        let mut alive =
+            known.iter().filter(|&&(layers, _)| layers == count).filter_map(|(_, texture)| texture.upgrade());
         if let Some(found) = alive.find(|texture| (texels..16 * texels).contains(&(texture.height << texture.shift))) {
             return Ok(found);
         }
@@ -79,7 +86,10 @@ impl Backend for WebGl {
 
     fn adapter(&self) -> (String, bool) {
         let name = &self.context.renderer;
-        (name.clone(), ["SwiftShader", "llvmpipe", "softpipe", "Software", "Basic Render"].iter().any(|sign| name.contains(sign)))
+        (
+            name.clone(),
+            ["SwiftShader", "llvmpipe", "softpipe", "Software", "Basic Render"].iter().any(|sign| name.contains(sign)),
+        )
     }
 
     fn status(&self) -> Result<()> {
@@ -94,7 +104,10 @@ impl Backend for WebGl {
     fn link(&self, program: &Program, buffers: &[Rc<dyn Buffer>]) -> Result<Box<dyn Executable>> {
         self.status()?;
         let buffers = own_buffers::<TextureBuffer>(buffers);
-        let generator = Generator { slots: &program.buffers, shifts: buffers.iter().map(|buffer| buffer.current().shift).collect() };
+        let generator = Generator {
+            slots: &program.buffers,
+            shifts: buffers.iter().map(|buffer| buffer.current().shift).collect(),
+        };
         let draw = |Shader { text, uniforms, bindings }, layers, surface, texels, work| Draw {
             program: self.programs.borrow_mut().get(&text, &|text| GlProgram::start(&self.context, text)),
             inputs: bindings.iter().map(|&slot| buffers[slot].clone()).collect(),
@@ -120,7 +133,11 @@ impl Backend for WebGl {
             let (layers, texture) = sums.unzip();
             let (shader, slot) = (generator.result(kernel, layers), kernel.stores[0].buffer);
             let output = buffers[slot].clone();
-            let surface = if shader.bindings.contains(&slot) { output.make_twin().map(|()| Surface::Twin(output))? } else { Surface::Buffer(output) };
+            let surface = if shader.bindings.contains(&slot) {
+                output.make_twin().map(|()| Surface::Twin(output))?
+            } else {
+                Surface::Buffer(output)
+            };
             draws.push(draw(shader, texture, surface, (kernel.count / kernel.row_len()).div_ceil(4), work));
             kernels.push(draws);
         }

@@ -36,7 +36,8 @@ impl Generator<'_> {
     pub fn result(&self, kernel: &Kernel, layers: Option<Layers>) -> Shader {
         let mut writer = Writer::new(self.slots, true);
         let (len, shift) = (kernel.row_len(), self.shifts[kernel.stores[0].buffer] as usize);
-        let mut fields = writer.sizes(&[("shift", shift), ("count", kernel.count), ("rows", kernel.count / len), ("len", len)]);
+        let mut fields =
+            writer.sizes(&[("shift", shift), ("count", kernel.count), ("rows", kernel.count / len), ("len", len)]);
         if len > 1 {
             let expression = writer.expression(kernel, Lanes::Across);
             fields.extend(writer.stages(&expression)).set("row_stores", writer.stores(&expression, true, ""));

@@ -24,7 +24,12 @@ pub(super) struct Texture {
 impl Texture {
     pub fn new(context: &Rc<Context>, texels: usize, layers: Option<usize>) -> Result<Self> {
         let side = 1usize << context.max_shift;
-        ensure!(texels <= side * side, Limit, "webgl: {} elements do not fit this GPU's limit of {side} by {side} texels (MAX_TEXTURE_SIZE)", texels as u64 * 4);
+        ensure!(
+            texels <= side * side,
+            Limit,
+            "webgl: {} elements do not fit this GPU's limit of {side} by {side} texels (MAX_TEXTURE_SIZE)",
+            texels as u64 * 4
+        );
         let shift = texels.next_power_of_two().ilog2().div_ceil(2);
         let (width, height) = (1 << shift, texels.div_ceil(1 << shift).max(1));
         let (gl, kind) = (&context.gl, if layers.is_some() { glow::TEXTURE_2D_ARRAY } else { glow::TEXTURE_2D });
@@ -39,14 +44,23 @@ impl Texture {
             if let Some(layers) = layers {
                 gl.tex_storage_3d(kind, 1, glow::RGBA32UI, width, height as i32, layers as i32);
                 let targets: Vec<u32> = (glow::COLOR_ATTACHMENT0..).take(layers).collect();
-                (0..).zip(&targets).for_each(|(layer, &target)| gl.framebuffer_texture_layer(glow::FRAMEBUFFER, target, Some(name), 0, layer));
+                (0..).zip(&targets).for_each(|(layer, &target)| {
+                    gl.framebuffer_texture_layer(glow::FRAMEBUFFER, target, Some(name), 0, layer)
+                });
                 gl.draw_buffers(&targets);
             } else {
                 gl.tex_storage_2d(kind, 1, glow::RGBA32UI, width, height as i32);
                 gl.framebuffer_texture_2d(glow::FRAMEBUFFER, glow::COLOR_ATTACHMENT0, kind, Some(name), 0);
             }
             let bytes = 16 * (height << shift) as u64 * layers.unwrap_or(1) as u64;
-            Ok(Self { context: context.clone(), name, framebuffer, shift, height, _charge: Charge::new(Device::WebGl, bytes) })
+            Ok(Self {
+                context: context.clone(),
+                name,
+                framebuffer,
+                shift,
+                height,
+                _charge: Charge::new(Device::WebGl, bytes),
+            })
         }
     }
 
@@ -58,9 +72,20 @@ impl Texture {
     /// Whole rows, or a part of one.
     unsafe fn upload(&self, texel: usize, words: &[u32]) {
         let (width, texels) = (1 << self.shift, words.len() / 4);
-        let [x, y, columns, rows] = [texel % width, texel / width, texels.min(width), self.rows(texels)].map(|n| n as i32);
+        let [x, y, columns, rows] =
+            [texel % width, texel / width, texels.min(width), self.rows(texels)].map(|n| n as i32);
         let pixels = glow::PixelUnpackData::Slice(Some(bytemuck::cast_slice(words)));
-        self.context.gl.tex_sub_image_2d(glow::TEXTURE_2D, 0, x, y, columns, rows, glow::RGBA_INTEGER, glow::UNSIGNED_INT, pixels);
+        self.context.gl.tex_sub_image_2d(
+            glow::TEXTURE_2D,
+            0,
+            x,
+            y,
+            columns,
+            rows,
+            glow::RGBA_INTEGER,
+            glow::UNSIGNED_INT,
+            pixels,
+        );
     }
 }
 
@@ -85,7 +110,12 @@ pub(super) struct TextureBuffer {
 impl TextureBuffer {
     pub fn new(context: &Rc<Context>, len: usize, half: bool) -> Result<Self> {
         let texels = len.div_ceil(if half { 8 } else { 4 });
-        Ok(Self { first: Texture::new(context, texels, None)?, twin: OnceCell::new(), swapped: Cell::new(false), texels })
+        Ok(Self {
+            first: Texture::new(context, texels, None)?,
+            twin: OnceCell::new(),
+            swapped: Cell::new(false),
+            texels,
+        })
     }
 
     pub fn current(&self) -> &Texture {
@@ -113,7 +143,11 @@ impl Buffer for TextureBuffer {
             texture.context.gl.bind_texture(glow::TEXTURE_2D, Some(texture.name));
             while words.len() >= 4 {
                 let left = words.len() / 4;
-                let texels = if texel % width == 0 && left >= width { left - left % width } else { left.min(width - texel % width) };
+                let texels = if texel % width == 0 && left >= width {
+                    left - left % width
+                } else {
+                    left.min(width - texel % width)
+                };
                 texture.upload(texel, &words[..4 * texels]);
                 (texel, words) = (texel + texels, &words[4 * texels..]);
             }
@@ -133,7 +167,15 @@ impl Buffer for TextureBuffer {
             context.gl.bind_framebuffer(glow::FRAMEBUFFER, Some(texture.framebuffer));
             if now {
                 let pixels = Host::new_with_length((4 * width * rows) as u32);
-                drop(context.raw.read_pixels_with_opt_array_buffer_view(0, 0, width, rows, format, kind, Some(&pixels)));
+                drop(context.raw.read_pixels_with_opt_array_buffer_view(
+                    0,
+                    0,
+                    width,
+                    rows,
+                    format,
+                    kind,
+                    Some(&pixels),
+                ));
                 return ready(context.check().map(|()| pixels.slice(0, words as u32)));
             }
             let staging = match context.made(context.gl.create_buffer()) {

@@ -16,7 +16,12 @@ pub(super) struct Owned(pub wgpu::Buffer);
 
 impl Owned {
     pub fn new(context: &Context, size: u64, usage: BufferUsages) -> Self {
-        Self(context.device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false }))
+        Self(context.device.create_buffer(&wgpu::BufferDescriptor {
+            label: None,
+            size,
+            usage,
+            mapped_at_creation: false,
+        }))
     }
 }
 
@@ -41,7 +46,12 @@ impl Downloader {
     }
 
     /// Submits `encoder`, followed by a copy of the first `words` of `source`.
-    pub fn read(self: &Rc<Self>, mut encoder: wgpu::CommandEncoder, source: Option<&wgpu::Buffer>, words: usize) -> Pending<Host> {
+    pub fn read(
+        self: &Rc<Self>,
+        mut encoder: wgpu::CommandEncoder,
+        source: Option<&wgpu::Buffer>,
+        words: usize,
+    ) -> Pending<Host> {
         let (this, bytes) = (self.clone(), words as u64 * 4);
         let mapped = bytes.max(4);
         let fitting = self.idle.borrow().iter().position(|staging| (mapped..=2 * mapped).contains(&staging.0.size()));
@@ -63,7 +73,8 @@ impl Downloader {
             let (mapped_well, checked) = (mapping.await, check.await);
             checked?;
             let view = mapped_well.then(|| staging.0.get_mapped_range(..mapped).ok()).flatten();
-            let view = view.ok_or_else(|| this.context.fail(error!(DeviceLost, "webgpu: the device was lost during a read")))?;
+            let view =
+                view.ok_or_else(|| this.context.fail(error!(DeviceLost, "webgpu: the device was lost during a read")))?;
             #[cfg(target_arch = "wasm32")]
             let host = Host::new(&view.as_uint8array().slice(0, bytes as u32).buffer());
             #[cfg(not(target_arch = "wasm32"))]
@@ -112,8 +123,13 @@ impl Storage {
         // Shaders move four words at a time, and a binding may not be empty.
         let size = (len as u64 * if half { 2 } else { 4 }).max(1).next_multiple_of(16);
         let limit = gpu.context.limits.max_storage_buffer_binding_size.min(gpu.context.limits.max_buffer_size);
-        ensure!(size <= limit, Limit, "webgpu: a tensor of {size} bytes is past this device's limit of {limit} (maxStorageBufferBindingSize)");
-        let buffer = Owned::new(&gpu.context, size, BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST);
+        ensure!(
+            size <= limit,
+            Limit,
+            "webgpu: a tensor of {size} bytes is past this device's limit of {limit} (maxStorageBufferBindingSize)"
+        );
+        let buffer =
+            Owned::new(&gpu.context, size, BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST);
         Ok(Self { buffer, gpu: gpu.clone(), _charge: Charge::new(Device::WebGpu, size) })
     }
 }

@@ -31,7 +31,9 @@ extern "C" {
 
 fn failure_of(cause: &wgpu::Error) -> Error {
     match cause {
-        wgpu::Error::OutOfMemory { .. } => error!(Limit, "webgpu: the device ran out of memory, and its contents are lost"),
+        wgpu::Error::OutOfMemory { .. } => {
+            error!(Limit, "webgpu: the device ran out of memory, and its contents are lost")
+        }
         wgpu::Error::Validation { description, .. } | wgpu::Error::Internal { description, .. } => {
             error!(DeviceLost, "webgpu: the device reported an error, and its contents are lost: {description}")
         }
@@ -45,8 +47,12 @@ impl Context {
             return Err(error!(Unavailable, "this browser has no WebGPU, or the page is not a secure context"));
         }
         let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle());
-        let options = wgpu::RequestAdapterOptions { power_preference: wgpu::PowerPreference::HighPerformance, ..Default::default() };
-        let adapter = instance.request_adapter(&options).await.map_err(|_| error!(Unavailable, "no GPU adapter was found"))?;
+        let options = wgpu::RequestAdapterOptions {
+            power_preference: wgpu::PowerPreference::HighPerformance,
+            ..Default::default()
+        };
+        let adapter =
+            instance.request_adapter(&options).await.map_err(|_| error!(Unavailable, "no GPU adapter was found"))?;
 
         // Only the limits on size are raised. Kernels stay within the other defaults.
         let offered = adapter.limits();
@@ -57,12 +63,19 @@ impl Context {
             ..Default::default()
         };
         let required_features = adapter.features() & wgpu::Features::TIMESTAMP_QUERY;
-        let request = adapter.request_device(&wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() });
-        let (device, queue) = request.await.map_err(|cause| error!(Unavailable, "the adapter refused a device: {cause}"))?;
+        let request = adapter.request_device(&wgpu::DeviceDescriptor {
+            required_features,
+            required_limits,
+            ..Default::default()
+        });
+        let (device, queue) =
+            request.await.map_err(|cause| error!(Unavailable, "the adapter refused a device: {cause}"))?;
 
         let failure = Arc::new(OnceLock::new());
         let (on_loss, on_error) = (failure.clone(), failure.clone());
-        device.set_device_lost_callback(move |_, why| drop(on_loss.set(error!(DeviceLost, "webgpu: the device was lost: {why}"))));
+        device.set_device_lost_callback(move |_, why| {
+            drop(on_loss.set(error!(DeviceLost, "webgpu: the device was lost: {why}")))
+        });
         device.on_uncaptured_error(Arc::new(move |cause| drop(on_error.set(failure_of(&cause)))));
         let context = Self {
             #[cfg(target_arch = "wasm32")]

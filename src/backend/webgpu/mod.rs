@@ -34,7 +34,10 @@ impl WebGpu {
 
     fn compile(&self, text: &str) -> wgpu::ComputePipeline {
         let device = &self.gpu.context.device;
-        let module = device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(text.into()) });
+        let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
+            label: None,
+            source: wgpu::ShaderSource::Wgsl(text.into()),
+        });
         device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: None,
             layout: None,
@@ -94,12 +97,23 @@ impl Backend for WebGpu {
             let pipeline = self.pipelines.borrow_mut().get(&shader.text, &|text| self.compile(text));
             let size = wgpu::BufferSize::new(shader.uniforms.len() as u64 * 4);
             let sizes = wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &uniforms.0, offset, size });
-            let resources = [sizes].into_iter().chain(shader.bindings.iter().map(|&slot| buffers[slot].buffer.0.as_entire_binding()));
-            let entries: Vec<_> = (0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
+            let resources = [sizes]
+                .into_iter()
+                .chain(shader.bindings.iter().map(|&slot| buffers[slot].buffer.0.as_entire_binding()));
+            let entries: Vec<_> =
+                (0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
             let layout = pipeline.get_bind_group_layout(0);
-            let bindings = context.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout: &layout, entries: &entries });
+            let bindings = context.device.create_bind_group(&wgpu::BindGroupDescriptor {
+                label: None,
+                layout: &layout,
+                entries: &entries,
+            });
             let height = shader.workgroups.div_ceil(GRID_WIDTH);
-            dispatches.push(Dispatch { pipeline, bindings, grid: [shader.workgroups.div_ceil(height) as u32, height as u32] });
+            dispatches.push(Dispatch {
+                pipeline,
+                bindings,
+                grid: [shader.workgroups.div_ceil(height) as u32, height as u32],
+            });
         }
         Ok(Box::new(GpuExecutable { gpu: self.gpu.clone(), dispatches, _uniforms: uniforms, _buffers: buffers }))
     }
@@ -125,7 +139,11 @@ struct GpuExecutable {
     _buffers: Vec<Rc<Storage>>,
 }
 
-fn encode(encoder: &mut wgpu::CommandEncoder, dispatches: &[Dispatch], timestamp_writes: Option<wgpu::ComputePassTimestampWrites>) {
+fn encode(
+    encoder: &mut wgpu::CommandEncoder,
+    dispatches: &[Dispatch],
+    timestamp_writes: Option<wgpu::ComputePassTimestampWrites>,
+) {
     let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
     for dispatch in dispatches {
         pass.set_pipeline(&dispatch.pipeline);
@@ -147,17 +165,26 @@ impl Executable for GpuExecutable {
         const MAX_QUERIES: u32 = 4096;
         let (context, count) = (&self.gpu.context, 2 * self.dispatches.len() as u32);
         if !context.device.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
-            return super::ready(Err(error!(Unavailable, "webgpu: profiling needs timestamp queries, which this browser lacks")));
+            return super::ready(Err(error!(
+                Unavailable,
+                "webgpu: profiling needs timestamp queries, which this browser lacks"
+            )));
         }
         if count > MAX_QUERIES {
             return super::ready(Err(error!(Limit, "webgpu: at most {} kernels can be profiled", MAX_QUERIES / 2)));
         }
-        let query_set = &context.device.create_query_set(&wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count });
-        let resolved = Owned::new(context, u64::from(count.max(1)) * 8, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC);
+        let query_set = &context.device.create_query_set(&wgpu::QuerySetDescriptor {
+            label: None,
+            ty: wgpu::QueryType::Timestamp,
+            count,
+        });
+        let resolved =
+            Owned::new(context, u64::from(count.max(1)) * 8, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC);
         let mut encoder = self.gpu.encoder();
         for (at, dispatch) in (0..).zip(self.dispatches.chunks(1)) {
             let (beginning_of_pass_write_index, end_of_pass_write_index) = (Some(2 * at), Some(2 * at + 1));
-            let writes = wgpu::ComputePassTimestampWrites { query_set, beginning_of_pass_write_index, end_of_pass_write_index };
+            let writes =
+                wgpu::ComputePassTimestampWrites { query_set, beginning_of_pass_write_index, end_of_pass_write_index };
             encode(&mut encoder, dispatch, Some(writes));
         }
         if count > 0 {

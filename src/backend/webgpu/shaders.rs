@@ -87,7 +87,8 @@ fn reduce(writer: &mut Writer, kernel: &Kernel, lanes: Lanes) -> (String, usize)
     let (len, columns) = (kernel.row_len(), lanes == Lanes::Across);
     let (rows, step) = (kernel.count / len, if lanes == Lanes::Along { 4 } else { 1 });
     // A thread takes about four steps. Columns keep eight teams side by side, so that their reads coalesce.
-    let team = len.div_ceil(4 * step).next_power_of_two().min(if columns { REDUCE_THREADS / 8 } else { REDUCE_THREADS });
+    let team =
+        len.div_ceil(4 * step).next_power_of_two().min(if columns { REDUCE_THREADS / 8 } else { REDUCE_THREADS });
     let expression = writer.expression(kernel, lanes);
     let mut fields = writer.sizes(&[("len", len), ("rows", rows), ("team", team)]);
     fields.extend(writer.stages(&expression)).number("threads", REDUCE_THREADS).number("lanes", step);

@@ -1,0 +1,137 @@
+// The entry point. Importing it does nothing until `Rlx.init`, so it is safe during server rendering.
+import * as check from "./check.js";
+import { BACKENDS, backendInfo, preferredBackend } from "./core/backends.js";
+import { type Loaded, core, limits, load } from "./core/load.js";
+import { RlxError } from "./errors.js";
+import { Session } from "./graph/session.js";
+import type { Value } from "./graph/value.js";
+import type { Bert } from "./pretrained/bert.js";
+import type { ImageModel } from "./pretrained/resnet.js";
+import { readSafetensors, writeSafetensors } from "./safetensors.js";
+import type { Layers } from "./training/layers.js";
+import { Model } from "./training/model.js";
+import { Network } from "./training/network.js";
+import type { Backend, BackendInfo, Build, DType, InitOptions, Limits, LoadOptions, Metadata, Options, Source, Tensor, TensorLike } from "./types.js";
+import { type VisionInfo, VisionModel, type VisionSlug, type WasmExports, visionBlueprint, visionInfo, visionSlugs, wasmExports } from "./vision.js";
+
+export type { ErrorCode } from "./errors.js";
+export { Graph } from "./graph/graph.js";
+export { Program, Variable } from "./graph/session.js";
+export { Value } from "./graph/value.js";
+export type { BertInputs, EmbedOptions } from "./pretrained/bert.js";
+export type { Dataset, FitOptions, Metrics, Progress, TrainOptions } from "./training/options.js";
+export { Trainer } from "./training/trainer.js";
+export type * from "./types.js";
+export type { StepResult } from "./vision.js";
+export type { Bert, ImageModel, Layers, VisionInfo, VisionSlug };
+export { Model, Rlx, RlxError, Session, VisionModel };
+
+/** Code that most pages do not need comes when it is first used. */
+function fetched<T>(importing: Promise<T>): Promise<T> {
+  return importing.catch((cause: Error) => {
+    throw new RlxError("network", `cannot load a part of Rlx: ${cause.message}`, { cause });
+  });
+}
+
+export default class Rlx {
+  /** The threads really in use. */
+  readonly threads: number;
+  readonly build: Build;
+  readonly limits: Limits = limits;
+  readonly wasm: WasmExports = wasmExports();
+  readonly #memory: WebAssembly.Memory;
+
+  /** @internal */
+  constructor({ threads, build, memory }: Loaded) {
+    this.threads = threads;
+    this.build = build;
+    this.#memory = memory;
+  }
+
+  /**
+   * Works in a page, a worker and Node. Never fails for want of a GPU. A later call shares the first one's wasm
+   * and threads, and acquires a GPU device that is missing or was lost.
+   */
+  static async init(options: InitOptions = {}): Promise<Rlx> {
+    const { webgpu = true, threads = 1, wasmUrl = "", relaxedSimd = true } = check.record(options, "the options");
+    check.flag(webgpu, "webgpu");
+    check.flag(relaxedSimd, "relaxedSimd");
+    check.whole(threads, "threads", 1);
+    if (!(wasmUrl instanceof URL)) check.text(wasmUrl, "wasmUrl");
+    const rlx = new Rlx(await load(options));
+    core.reopen_webgl();
+    if (webgpu) await rlx.wasm.init_webgpu?.();
+    return rlx;
+  }
+
+  get webgpuReady(): boolean {
+    return this.isAvailable("webgpu");
+  }
+
+  isAvailable(backend: Backend): boolean {
+    return backendInfo(backend).available;
+  }
+
+  /** The adapter that a backend runs on, or why it is missing. */
+  backendInfo(backend: Backend): BackendInfo {
+    return backendInfo(backend);
+  }
+
+  /** The best available backend for large work; a software adapter ranks below "cpu". */
+  preferredBackend(): Backend {
+    return preferredBackend();
+  }
+
+  /** Bytes held by live sessions and models. */
+  memory(): Record<Backend, number> {
+    return Object.fromEntries(BACKENDS.map((name, at) => [name, core.bytes_in_use(at)])) as Record<Backend, number>;
+  }
+
+  /** The size of wasm memory. It never shrinks, so it is also the peak. */
+  heapBytes(): number {
+    return this.#memory.buffer.byteLength;
+  }
+
+  session(options: Options = {}): Session {
+    return new Session(options);
+  }
+
+  /** `input` is one example's shape, without the batch axis. */
+  model(forward: (x: Value, nn: Layers) => Value, options: Options & { input: number[]; dtype?: DType }): Model;
+  model(slug: VisionSlug, options?: Options): Model;
+  model(design: VisionSlug | ((x: Value, nn: Layers) => Value), options: Options = {}): Model {
+    if (typeof design === "function") return new Model(Network.ofFunction(design, options as { input: number[] }));
+    const blueprint = visionBlueprint(design);
+    return new Model(new Network(blueprint, options, { input: [...blueprint.example()] }));
+  }
+
+  async loadBert(source: Source, options?: LoadOptions): Promise<Bert> {
+    return (await fetched(import("./pretrained/bert.js"))).loadBert(source, options);
+  }
+
+  /** With `classes`, the last layer (`fc`) is replaced by a fresh one of that width. */
+  async loadResNet(source: Source, options?: LoadOptions & { classes?: number }): Promise<ImageModel> {
+    return (await fetched(import("./pretrained/resnet.js"))).loadResNet(source, options);
+  }
+
+  listVisionModels(): VisionSlug[] {
+    return visionSlugs();
+  }
+
+  modelInfo(slug: VisionSlug): VisionInfo {
+    return visionInfo(slug);
+  }
+
+  vision(slug: VisionSlug): VisionModel {
+    return new VisionModel(slug);
+  }
+
+  /** F16, BF16 and F64 come back as f32, and integers as i32. */
+  readSafetensors(bytes: Uint8Array | ArrayBuffer): { tensors: Record<string, Tensor>; metadata: Metadata } {
+    return readSafetensors(bytes);
+  }
+
+  writeSafetensors(tensors: Record<string, TensorLike>, metadata?: Metadata): Uint8Array {
+    return writeSafetensors(tensors, metadata);
+  }
+}
