@@ -20,7 +20,7 @@ function wasm() {
   const driver = process.env.CHROMEDRIVER ?? which("chromedriver") ?? fail("install chromedriver, or set CHROMEDRIVER");
   const browser = ["--headless", "--chrome", "--chromedriver", driver];
   const env = { ...process.env, RUSTFLAGS: "-Ctarget-feature=+simd128", WASM_BINDGEN_TEST_TIMEOUT: "120" };
-  return attempt("wasm-pack", ["test", ...browser, "--mode", "no-install", "--test", "web"], { env });
+  return attempt("wasm-pack", ["test", ...browser, "--mode", "no-install", "--lib", "--test", "api"], { env });
 }
 
 const nodeTest = (file) => () => attempt(process.execPath, ["--test", "--test-reporter=spec", file]);

@@ -34,12 +34,17 @@ mod backend;
 mod compile;
 mod error;
 mod formats;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 mod ir;
 mod models;
 mod nn;
 mod ops;
 mod program;
 mod runtime;
+#[cfg(test)]
+mod tests;
 #[cfg(target_arch = "wasm32")]
 mod web;
 

@@ -42,7 +42,7 @@ pub struct Value {
 /// ```
 pub struct Graph {
     number: usize,
-    pub(super) function: Function,
+    pub(crate) function: Function,
     pub(super) inputs: Vec<(String, Shape)>,
     /// A parameter's position is its variable's id.
     pub(super) params: Vec<(String, Shape)>,

@@ -60,7 +60,7 @@ impl Element {
         for (word, element) in words.iter_mut().zip(raw.chunks(self.size())) {
             let number = self.number(element);
             if dtype == DType::I32 && f64::from(number as i32) != number {
-                return Err(error!(Limit, "a value near {} is past the limits of i32", number as i64));
+                return Err(error!(Unsupported, "a value near {} is past the limits of i32", number as i64));
             }
             *word = dtype.bits(number);
         }
