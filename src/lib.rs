@@ -55,3 +55,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use ir::DType;
 pub use ops::conv::ConvOptions;
 pub use ops::table::Op;
+
+#[cfg(all(doctest, not(target_arch = "wasm32")))]
+#[doc = include_str!("../docs/rust.md")]
+struct GuideSamples;

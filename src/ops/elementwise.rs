@@ -23,9 +23,9 @@ pub(crate) fn clamp(x: Value, min: f64, max: f64) -> Result<Value> {
     ensure!(!min.is_nan() && !max.is_nan(), Argument, "the bounds must not be NaN");
     let whole = |bound: f64| bound.fract() == 0.0 || bound.is_infinite();
     let x = if whole(min) && whole(max) { x } else { x.float() };
-    // Selects, not maximum and minimum: at a bound the whole gradient passes, not half.
-    let raised = x.lt(min).select(x.filled(min), x);
-    Ok(raised.gt(max).select(x.filled(max), raised))
+    // Selects, not maximum and minimum: as in PyTorch 2.16, no gradient passes at a bound.
+    let raised = x.le(min).select(x.filled(min), x);
+    Ok(x.filled(max).le(raised).select(x.filled(max), raised))
 }
 
 pub(crate) fn select<'g>(condition: Value<'g>, a: Value<'g>, b: Value<'g>) -> Result<Value<'g>> {
