@@ -5,6 +5,7 @@ import { type Loaded, core, limits, load } from "./core/load.js";
 import { RlxError } from "./errors.js";
 import { Session } from "./graph/session.js";
 import type { Value } from "./graph/value.js";
+import type { OnnxModel, OnnxPort } from "./onnx/model.js";
 import type { Bert } from "./pretrained/bert.js";
 import type { ImageModel } from "./pretrained/resnet.js";
 import { readSafetensors, writeSafetensors } from "./safetensors.js";
@@ -23,7 +24,7 @@ export type { Dataset, FitOptions, Metrics, Progress, TrainOptions } from "./tra
 export { Trainer } from "./training/trainer.js";
 export type * from "./types.js";
 export type { StepResult } from "./vision.js";
-export type { Bert, ImageModel, Layers, VisionInfo, VisionSlug };
+export type { Bert, ImageModel, Layers, OnnxModel, OnnxPort, VisionInfo, VisionSlug };
 export { Model, Rlx, RlxError, Session, VisionModel };
 
 /** Code that most pages do not need comes when it is first used. */
@@ -112,6 +113,14 @@ export default class Rlx {
   /** With `classes`, the last layer (`fc`) is replaced by a fresh one of that width. */
   async loadResNet(source: Source, options?: LoadOptions & { classes?: number }): Promise<ImageModel> {
     return (await fetched(import("./pretrained/resnet.js"))).loadResNet(source, options);
+  }
+
+  /** A URL may name the .onnx file itself. Otherwise `file` picks it: by default onnx/model.onnx, then model.onnx. */
+  async loadOnnx(
+    source: Source | Uint8Array | ArrayBuffer | Blob,
+    options?: LoadOptions & { file?: string },
+  ): Promise<OnnxModel> {
+    return (await fetched(import("./onnx/load.js"))).loadOnnx(source, options);
   }
 
   listVisionModels(): VisionSlug[] {

@@ -137,7 +137,7 @@ impl Bert {
         let config = parsed.map_err(|cause| cause.within(&config.display().to_string()))?;
         let specs = Survey::of(&config)?.specs;
         let is_half = |at: usize| (options.policy)(&specs[at].name).unwrap_or(options.precision) == Precision::F16;
-        let model = Model::new(Session::new(options.device, 0)?, &specs, &is_half, Some(&config))?;
+        let model = Model::new(Session::new(options.device, 0)?, &specs, &is_half, &|_| true)?;
         stream_weights(weights, &config, &model).map_err(|cause| cause.within(&weights.display().to_string()))?;
         Ok(Self { plan: compile(&config, &model, options.size)?, config, model })
     }

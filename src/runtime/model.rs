@@ -36,16 +36,16 @@ pub(crate) struct Model {
 }
 
 impl Model {
-    /// With `pretrained`, the weights that are not fresh wait for `load`, and are stored for inference.
+    /// The weights for whose names `is_loaded` holds wait for `load`, and are stored for inference.
     pub fn new(
         session: Rc<Session>,
         specs: &[ParamSpec],
         is_half: &dyn Fn(usize) -> bool,
-        pretrained: Option<&dyn Architecture>,
+        is_loaded: &dyn Fn(&str) -> bool,
     ) -> Result<Rc<Self>> {
         let (mut params, mut awaited) = (Vec::new(), Vec::new());
         for (at, spec) in specs.iter().enumerate() {
-            let loaded = pretrained.is_some_and(|architecture| !architecture.is_fresh(&spec.name));
+            let loaded = is_loaded(&spec.name);
             let layout = Layout::new(&spec.shape, spec.usage, session.backend.target().panel.filter(|_| loaded));
             params.push(Param::new(&session, spec.clone(), layout, spec.kind == ParamKind::Weight && is_half(at))?);
             awaited.push(loaded);

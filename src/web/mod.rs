@@ -6,6 +6,7 @@
 mod attributes;
 mod convert;
 mod files;
+mod imported;
 mod model;
 mod session;
 mod trace;

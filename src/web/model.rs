@@ -93,13 +93,13 @@ impl Blueprint {
     }
 
     pub fn is_fresh(&self, name: &str) -> bool {
-        self.architecture.as_ref().is_none_or(|architecture| architecture.is_fresh(name))
+        self.architecture.as_ref().is_some_and(|architecture| architecture.is_fresh(name))
     }
 
     /// `half` has a flag for each weight.
     pub fn build(&self, session: &SessionHandle, half: &[u8], pretrained: bool) -> Result<ModelHandle> {
-        let source = self.architecture.as_deref().filter(|_| pretrained);
-        let model = Model::new(session.0.clone(), &self.survey.specs, &|at| half.get(at) == Some(&1), source)?;
+        let is_loaded = |name: &str| pretrained && !self.is_fresh(name);
+        let model = Model::new(session.0.clone(), &self.survey.specs, &|at| half.get(at) == Some(&1), &is_loaded)?;
         Ok(ModelHandle { model, architecture: self.architecture.clone() })
     }
 }
@@ -155,7 +155,8 @@ impl ModelHandle {
     }
 
     pub fn load(&self, name: &str, dtype: &str, shape: &[usize], bytes: &Uint8Array) -> Result<()> {
-        self.model.load(&self.architecture()?.weight_name(name), dtype, shape, &mut bytes_of(bytes))
+        let name = self.architecture.as_ref().map_or(name.into(), |architecture| architecture.weight_name(name));
+        self.model.load(&name, dtype, shape, &mut bytes_of(bytes))
     }
 
     pub fn finish_loading(&self) -> Result<()> {

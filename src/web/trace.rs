@@ -55,7 +55,7 @@ impl TraceHandle {
     }
 }
 
-fn id(value: Value) -> Result<usize> {
+pub(super) fn id(value: Value) -> Result<usize> {
     within_limits(value).map(|value| value.id)
 }
 

@@ -97,6 +97,13 @@ export class Network {
     return new Network(blueprint, options, { input, integer, forward });
   }
 
+  /** The same weights under another forward function. It has plans of its own, and is disposed with this network. */
+  sharing(design: Design): Network {
+    const life = new Lifetime("model", this.life);
+    const own = { life, design, plans: life.own(new PlanCache()), weights: this.weights.within(life) };
+    return Object.assign(Object.create(this), own);
+  }
+
   forward(trace: Trace, inputs: Value[], training: boolean): Value {
     const { forward } = this.design;
     if (!forward) return trace.value(this.handle.forward(trace.handle, trace.nodes(inputs, "the inputs")));

@@ -33,6 +33,11 @@ export class Weights {
     this.#positions = new Map(this.list.map(({ name }, at) => [name, at]));
   }
 
+  /** The same tensors, for as long as `life` lasts. */
+  within(life: Lifetime): Weights {
+    return new Weights(life, this.#store, this.list.map(({ name, shape, kind }) => [name, shape, KINDS.indexOf(kind)]));
+  }
+
   find(name: string): Weight | undefined {
     return this.list[this.#positions.get(name) ?? -1];
   }

@@ -1,0 +1,140 @@
+// ONNX's element types, and the decoding of a file's tensors.
+import { show } from "../check.js";
+import { RlxError } from "../errors.js";
+import { checkShape, sizeOf } from "../tensor.js";
+import type { FileTensor } from "./proto.js";
+
+export interface Element {
+  /** As safetensors names it, which is how the core takes weights. */
+  name: string;
+  bytes: number;
+  /** Bools and all integers are i32 on the device, and all floats are f32. */
+  integer: boolean;
+  read(view: DataView, offset: number): number;
+  /** What a cast to this type makes of a number. */
+  fit(value: number): number;
+}
+
+function fromHalf(bits: number): number {
+  const [sign, exponent, fraction] = [bits & 0x8000 ? -1 : 1, (bits >> 10) & 31, bits & 1023];
+  if (exponent === 31) return fraction ? NaN : sign * Infinity;
+  return sign * (exponent ? (1024 + fraction) * 2 ** (exponent - 25) : fraction * 2 ** -24);
+}
+
+const fromBrainHalf = (bits: number) => new Float32Array(Uint32Array.of(bits << 16).buffer)[0];
+const float = (name: string, bytes: number, read: Element["read"], fit = Math.fround): Element => ({
+  name,
+  bytes,
+  integer: false,
+  read,
+  fit,
+});
+const integer = (name: string, bytes: number, read: Element["read"], fit: Element["fit"]): Element => ({
+  name,
+  bytes,
+  integer: true,
+  read,
+  fit,
+});
+/** A double holds every size exactly, and keeps a stand-in for "the end", such as 2⁶³ - 1, larger than any size. */
+const wide = (value: number) => Math.trunc(value) || 0;
+
+export const FLOAT = float("F32", 4, (view, at) => view.getFloat32(at, true));
+export const INT64 = integer("I64", 8, (view, at) => Number(view.getBigInt64(at, true)), wide);
+export const BOOL = integer(
+  "BOOL",
+  1,
+  (view, at) => Number(view.getUint8(at) > 0),
+  (value) => Number(value !== 0),
+);
+
+/** By TensorProto.DataType. */
+export const ELEMENTS: Record<number, Element | undefined> = {
+  1: FLOAT,
+  2: integer(
+    "U8",
+    1,
+    (view, at) => view.getUint8(at),
+    (value) => value & 0xff,
+  ),
+  3: integer(
+    "I8",
+    1,
+    (view, at) => view.getInt8(at),
+    (value) => (value << 24) >> 24,
+  ),
+  4: integer(
+    "U16",
+    2,
+    (view, at) => view.getUint16(at, true),
+    (value) => value & 0xffff,
+  ),
+  5: integer(
+    "I16",
+    2,
+    (view, at) => view.getInt16(at, true),
+    (value) => (value << 16) >> 16,
+  ),
+  6: integer(
+    "I32",
+    4,
+    (view, at) => view.getInt32(at, true),
+    (value) => value | 0,
+  ),
+  7: INT64,
+  9: BOOL,
+  10: float("F16", 2, (view, at) => fromHalf(view.getUint16(at, true))),
+  11: float(
+    "F64",
+    8,
+    (view, at) => view.getFloat64(at, true),
+    (value) => value,
+  ),
+  12: integer(
+    "U32",
+    4,
+    (view, at) => view.getUint32(at, true),
+    (value) => value >>> 0,
+  ),
+  13: integer("U64", 8, (view, at) => Number(view.getBigUint64(at, true)), wide),
+  16: float("BF16", 2, (view, at) => fromBrainHalf(view.getUint16(at, true))),
+};
+
+const OTHER_TYPES: Record<number, string> = { 8: "string", 14: "complex64", 15: "complex128", 21: "uint4", 22: "int4" };
+
+/** For a type that `ELEMENTS` lacks. */
+export const describeType = (type: number): string =>
+  OTHER_TYPES[type] ?? (type >= 17 && type <= 20 ? "float8" : `number ${type}`);
+
+/** How many bytes the tensor's shape and type call for. */
+export function byteLength({ name, shape, type }: FileTensor): number {
+  if (shape.some((size) => size < 0)) throw new RlxError("format", `the tensor "${name}" has shape ${show(shape)}`);
+  return sizeOf(checkShape(shape, `the tensor "${name}"`)) * ELEMENTS[type]!.bytes;
+}
+
+function checkLength(tensor: FileTensor, found: number): void {
+  const { bytes } = ELEMENTS[tensor.type]!;
+  if (found === byteLength(tensor) / bytes) return;
+  const needs = `shape ${show(tensor.shape)}, which needs ${sizeOf(tensor.shape)} values`;
+  throw new RlxError("format", `the tensor "${tensor.name}" has ${needs}, but its data has ${found}`);
+}
+
+/** The elements, little-endian. The varints of a 16-bit float are its bit patterns. */
+export function bytesOfTensor(tensor: FileTensor): Uint8Array {
+  const { bytes: size } = ELEMENTS[tensor.type]!;
+  const asPatterns = size === 2 && tensor.integers.length > 0;
+  const bytes = asPatterns ? new Uint8Array(Uint16Array.from(tensor.integers).buffer) : tensor.bytes;
+  checkLength(tensor, bytes.length / size);
+  return bytes;
+}
+
+export function numbersOfTensor(tensor: FileTensor): Float64Array {
+  const element = ELEMENTS[tensor.type]!;
+  if (element.integer && tensor.integers.length > 0) {
+    checkLength(tensor, tensor.integers.length);
+    return Float64Array.from(tensor.integers, element.fit);
+  }
+  const bytes = bytesOfTensor(tensor);
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  return new Float64Array(bytes.length / element.bytes).map((_, at) => element.read(view, at * element.bytes));
+}

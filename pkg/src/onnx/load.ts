@@ -1,0 +1,124 @@
+// Finds a model's files, and puts its weights on a device.
+import * as check from "../check.js";
+import { chooseBackend } from "../core/backends.js";
+import { RlxError } from "../errors.js";
+import { fromFiles, fromRecord } from "../hub/local.js";
+import { parseUrl } from "../hub/remote.js";
+import { type Repository, either, withRepository } from "../hub/repository.js";
+import { sizeOf } from "../tensor.js";
+import { Network } from "../training/network.js";
+import type { LoadOptions, Source } from "../types.js";
+import { ELEMENTS, byteLength, bytesOfTensor } from "./elements.js";
+import { OnnxModel } from "./model.js";
+import { type Program, prepare } from "./program.js";
+import { type FileTensor, readModel } from "./proto.js";
+import { checkSupport, tensorsOf } from "./support.js";
+import { blueprintOf } from "./survey.js";
+
+type Contents = Uint8Array | ArrayBuffer | Blob;
+
+const IS_ONNX = /\.onnx$/i;
+const IS_PATH = /^([./]|[a-z]:[\\/])/i;
+const HAS_SCHEME = /^[a-z][a-z\d+.-]+:/i;
+
+function unescaped(name: string): string {
+  try {
+    return decodeURIComponent(name);
+  } catch {
+    return name;
+  }
+}
+
+/** The folder, and the model's file in it if the source or `file` names one. */
+function locate(source: Source | Contents, file: string | undefined): [Source, string | undefined] {
+  if (source instanceof Uint8Array || source instanceof ArrayBuffer || source instanceof Blob) {
+    const name = (source as Partial<File>).name?.replace(/[/\\:]/g, "_") || "model.onnx";
+    return [{ [name]: source }, name];
+  }
+  if (file !== undefined) return [source, file];
+  if (typeof source === "string" && IS_PATH.test(source) && !globalThis.location) {
+    const name = source.split(/[/\\]/).at(-1)!;
+    return IS_ONNX.test(name) ? [source.slice(0, -name.length), name] : [source, undefined];
+  }
+  if (source instanceof URL || (typeof source === "string" && (IS_PATH.test(source) || HAS_SCHEME.test(source)))) {
+    const folder = parseUrl(String(source));
+    const name = folder.pathname.split("/").at(-1)!;
+    if (!IS_ONNX.test(name)) return [source, undefined];
+    folder.pathname = folder.pathname.slice(0, -name.length);
+    return [folder, unescaped(name)];
+  }
+  if (typeof source !== "object" || !source) return [source, undefined];
+  const files = Symbol.iterator in source && !(source instanceof Map) ? fromFiles(source) : fromRecord(source);
+  const models = [...files.keys()].filter((name) => IS_ONNX.test(name));
+  return [Object.fromEntries(files), models.length === 1 ? models[0] : undefined];
+}
+
+/** Fills in the tensors whose data is in other files, which are named relative to the model's. */
+async function readExternal(repository: Repository, file: string, tensors: FileTensor[]): Promise<void> {
+  const folder = file.slice(0, file.lastIndexOf("/") + 1);
+  for (const location of new Set(tensors.flatMap(({ external }) => external?.location ?? []))) {
+    const own = tensors.filter(({ external }) => external?.location === location);
+    const fill = (bytes: Uint8Array) => {
+      for (const tensor of own) {
+        const { offset, length = byteLength(tensor) } = tensor.external!;
+        if (![offset, length].every((number) => Number.isInteger(number) && number >= 0)) {
+          throw new RlxError("format", `the offset or the length of the tensor "${tensor.name}" is damaged`);
+        }
+        if (offset + length > bytes.length) {
+          throw new RlxError("format", `cut off after ${bytes.length} bytes, in the tensor "${tensor.name}"`);
+        }
+        tensor.bytes = bytes.subarray(offset, offset + length);
+      }
+    };
+    // A file whose tensors are all empty is empty too, which would pass for a failed download.
+    if (own.every((tensor) => byteLength(tensor) === 0)) continue;
+    await repository.bytes(folder + location.replace(/^(\.\/)+/, ""), fill).catch((cause) => {
+      if (!(cause instanceof RlxError)) throw cause;
+      // The same kind of error, since a missing file makes the repository drop what it has cached.
+      cause.message = `the external data of ${file} cannot be read: ${cause.message}`;
+      throw cause;
+    });
+  }
+}
+
+function upload(program: Program, tensors: FileTensor[], options: LoadOptions): Network {
+  const weights = tensors.filter(({ name }) => program.weights.has(name));
+  // Checked first, so that no memory goes to a size that the file only claims.
+  const contents = weights.map(bytesOfTensor);
+  const blueprint = blueprintOf(program);
+  // The survey may have stopped early. Most weights are used at least once.
+  const work = Math.max(
+    blueprint.work(),
+    weights.reduce((sum, { shape }) => sum + sizeOf(shape), 0),
+  );
+  const network = new Network(blueprint, { ...options, backend: chooseBackend(options, work) }, { pretrained: true });
+  return network.life.setUp(() => {
+    weights.forEach(({ name, type, shape }, at) => network.loadTensor(name, ELEMENTS[type]!.name, shape, contents[at]));
+    return network;
+  });
+}
+
+/** @internal */
+export function loadOnnx(source: Source | Contents, options: LoadOptions & { file?: string } = {}): Promise<OnnxModel> {
+  const { file: asked } = check.record(options, "the options");
+  chooseBackend(options);
+  const [folder, named] = locate(source, asked === undefined ? asked : check.text(asked, "file"));
+  return withRepository(folder, options, async (repository) => {
+    const read = (file: string) =>
+      repository.bytes(file, (bytes) => {
+        const graph = readModel(bytes);
+        const tensors = tensorsOf(graph);
+        checkSupport(graph, tensors);
+        return { file, graph, tensors };
+      });
+    const usual = () =>
+      either(
+        () => read("onnx/model.onnx"),
+        () => read("model.onnx"),
+      );
+    const { file, graph, tensors } = await (named === undefined ? usual() : read(named));
+    await readExternal(repository, file, tensors);
+    const program = prepare(graph, tensors);
+    return new OnnxModel(upload(program, tensors, options), program);
+  });
+}

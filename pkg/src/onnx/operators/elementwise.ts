@@ -1,0 +1,217 @@
+// Arithmetic, comparisons, casts and activations.
+import { RlxError } from "../../errors.js";
+import type { Value } from "../../graph/value.js";
+import type { Call, Operand, Operator } from "../call.js";
+import { BOOL, ELEMENTS, FLOAT } from "../elements.js";
+import { Known, broadcastShapes } from "../known.js";
+
+type OnDevice = (values: Value[], call: Call) => Value;
+type OnHost = (...numbers: number[]) => number | boolean;
+
+function quotient({ tracing: { trace } }: Call, a: Value, b: Value): Value {
+  return trace.value(trace.handle.quotient(trace.node(a, "the dividend"), trace.node(b, "the divisor")));
+}
+
+/** An i32 wrapped round into the range of the call's 8-bit or 16-bit type. */
+function wrap(call: Call, x: Value): Value {
+  const { integer, bytes, fit } = call.type;
+  if (!integer || bytes > 2 || call.type === BOOL) return x;
+  const span = 256 ** bytes;
+  const low = fit(-1) < 0 ? -span / 2 : 0;
+  const shifted = x.cast("i32").sub(low);
+  const rest = shifted.sub(quotient(call, shifted, call.g.full([], span, "i32")).mul(span));
+  return rest.add(rest.lt(0).mul(span)).add(low);
+}
+
+function apply(call: Call, operands: Operand[], onDevice: OnDevice, onHost?: OnHost): Operand {
+  const shape = broadcastShapes(operands.map((operand) => operand.shape));
+  if (onHost && call.folds(shape) && operands.every((operand) => operand instanceof Known)) {
+    const columns = operands.map((operand) => operand.expand(shape).data);
+    return Known.make(shape, call.dtype, (at) => call.type.fit(Number(onHost(...columns.map((data) => data[at])))));
+  }
+  return wrap(
+    call,
+    onDevice(
+      operands.map((operand) => call.tracing.value(operand)),
+      call,
+    ),
+  );
+}
+
+function map(arity: number, onDevice: OnDevice, onHost?: OnHost, more?: Partial<Operator>): Operator {
+  const build = (call: Call) => apply(call, call.inputs as Operand[], onDevice, onHost);
+  return { inputs: [arity, arity], folds: onHost !== undefined, build, ...more };
+}
+
+const test = (arity: number, onDevice: OnDevice, onHost: OnHost) =>
+  map(arity, onDevice, onHost, { types: () => [BOOL] });
+const variadic = (method: "add" | "maximum" | "minimum", onHost: OnHost) =>
+  map(1, (values) => values.reduce((a, b) => a[method](b)), onHost, { inputs: [1, Infinity] });
+const activation = (attributes: Operator["attributes"], onDevice: OnDevice) =>
+  map(1, onDevice, undefined, { attributes });
+
+function roundToEven(x: number): number {
+  return Math.abs(x % 1) === 0.5 ? 2 * Math.round(x / 2) : Math.round(x);
+}
+
+const cast = (call: Call) =>
+  apply(
+    call,
+    [call.inputs[0]!],
+    ([x]) => (call.type === BOOL ? x.ne(0) : x.cast(call.dtype)),
+    (x) => x,
+  );
+/** These two apply only to 8-bit floats, which are refused as types. */
+const CAST_ATTRIBUTES = { saturate: "int", round_mode: "string" } as const;
+
+function clip(call: Call): Operand {
+  const bounds = ["min", "max"].map((name, at) => {
+    const [input, old] = [call.inputs[at + 1], call.list(name)];
+    if (input && old) throw new RlxError("format", `${name} is given both as an input and as an attribute`);
+    return input?.reshape([]) ?? (old && Known.of(old, "f32", []));
+  });
+  let x = call.inputs[0]!;
+  const [low, high] = bounds;
+  // Not maximum and minimum, which pass half of the gradient at a bound.
+  const raise: OnDevice = ([y, bound]) => call.g.where(y.lt(bound), bound, y);
+  const isRelu = low instanceof Known && low.data[0] === 0;
+  if (low) x = apply(call, [x, low], isRelu ? ([y]) => y.relu() : raise, Math.max);
+  if (high) x = apply(call, [x, high], ([y, bound]) => call.g.where(y.gt(bound), bound, y), Math.min);
+  return x;
+}
+
+const hardSigmoid = (x: Value, alpha: number, beta: number) => x.mul(alpha).add(beta).clamp(0, 1);
+
+export const ELEMENTWISE: Record<string, Operator> = {
+  Add: map(
+    2,
+    ([a, b]) => a.add(b),
+    (a, b) => a + b,
+  ),
+  Sub: map(
+    2,
+    ([a, b]) => a.sub(b),
+    (a, b) => a - b,
+  ),
+  Mul: map(
+    2,
+    ([a, b]) => a.mul(b),
+    (a, b) => a * b,
+  ),
+  Div: {
+    inputs: [2, 2],
+    folds: true,
+    build(call) {
+      const onHost = (a: number, b: number) => (call.type.integer && b === 0 ? 0 : a / b);
+      return apply(call, call.inputs as Operand[], ([a, b]) => quotient(call, a, b), onHost);
+    },
+  },
+  Pow: map(
+    2,
+    ([a, b]) => a.pow(b),
+    (a, b) => (a === 1 ? 1 : a ** b),
+  ),
+  Sum: variadic("add", (...numbers) => numbers.reduce((a, b) => a + b)),
+  Max: variadic("maximum", Math.max),
+  Min: variadic("minimum", Math.min),
+  Clip: { inputs: [1, 3], attributes: { min: "float", max: "float" }, folds: true, build: clip },
+
+  Equal: test(
+    2,
+    ([a, b]) => a.eq(b),
+    (a, b) => a === b,
+  ),
+  Less: test(
+    2,
+    ([a, b]) => a.lt(b),
+    (a, b) => a < b,
+  ),
+  LessOrEqual: test(
+    2,
+    ([a, b]) => a.le(b),
+    (a, b) => a <= b,
+  ),
+  Greater: test(
+    2,
+    ([a, b]) => a.gt(b),
+    (a, b) => a > b,
+  ),
+  GreaterOrEqual: test(
+    2,
+    ([a, b]) => a.ge(b),
+    (a, b) => a >= b,
+  ),
+  And: test(2, ([a, b]) => a.minimum(b), Math.min),
+  Or: test(2, ([a, b]) => a.maximum(b), Math.max),
+  Not: test(
+    1,
+    ([x]) => x.eq(0),
+    (x) => x === 0,
+  ),
+  IsNaN: test(1, ([x]) => x.isNan(), Number.isNaN),
+  Where: map(
+    3,
+    ([condition, a, b], { g }) => g.where(condition, a, b),
+    (condition, a, b) => (condition ? a : b),
+    {
+      types: (inputs) => [inputs[1]],
+    },
+  ),
+
+  Cast: {
+    attributes: { to: "int", ...CAST_ATTRIBUTES },
+    required: ["to"],
+    folds: true,
+    types: (_, { attributes }) => [ELEMENTS[attributes.get("to")?.value as number] ?? FLOAT],
+    build: cast,
+  },
+  CastLike: {
+    inputs: [2, 2],
+    attributes: CAST_ATTRIBUTES,
+    unread: 1,
+    folds: true,
+    types: (inputs) => [inputs[1]],
+    build: cast,
+  },
+
+  Abs: map(1, ([x]) => x.abs(), Math.abs),
+  Neg: map(
+    1,
+    ([x]) => x.neg(),
+    (x) => -x,
+  ),
+  Sign: map(1, ([x]) => x.sign(), Math.sign),
+  Floor: map(1, ([x]) => x.floor(), Math.floor),
+  Ceil: map(1, ([x]) => x.ceil(), Math.ceil),
+  Round: map(1, ([x]) => x.round(), roundToEven),
+  Reciprocal: map(
+    1,
+    ([x], { g }) => g.constant(1).div(x),
+    (x) => 1 / x,
+  ),
+  Sqrt: map(1, ([x]) => x.sqrt(), Math.sqrt),
+  Exp: map(1, ([x]) => x.exp(), Math.exp),
+  Log: map(1, ([x]) => x.log(), Math.log),
+  Sin: map(1, ([x]) => x.sin(), Math.sin),
+  Cos: map(1, ([x]) => x.cos(), Math.cos),
+  Erf: map(1, ([x]) => x.erf()),
+
+  Relu: map(
+    1,
+    ([x]) => x.relu(),
+    (x) => Math.max(x, 0),
+  ),
+  Sigmoid: map(1, ([x]) => x.sigmoid()),
+  Tanh: map(1, ([x]) => x.tanh()),
+  Softplus: map(1, ([x]) => x.softplus()),
+  PRelu: map(2, ([x, slope], { g }) => g.where(x.gt(0), x, x.mul(slope)), undefined, { since: 7 }),
+  LeakyRelu: activation({ alpha: "float" }, ([x], call) => x.leakyRelu(call.number("alpha", 0.01))),
+  Elu: activation({ alpha: "float" }, ([x], call) => x.elu(call.number("alpha", 1))),
+  Gelu: activation({ approximate: ["none", "tanh"] }, ([x], call) =>
+    x.gelu(call.text("approximate", "none") as "none"),
+  ),
+  HardSigmoid: activation({ alpha: "float", beta: "float" }, ([x], call) =>
+    hardSigmoid(x, call.number("alpha", 0.2), call.number("beta", 0.5)),
+  ),
+  HardSwish: map(1, ([x]) => x.mul(hardSigmoid(x, 1 / 6, 0.5))),
+};

@@ -1,0 +1,121 @@
+// Matrix products, softmax and normalisation.
+import { show } from "../../check.js";
+import type { Value } from "../../graph/value.js";
+import { sizeOf } from "../../tensor.js";
+import { type Call, type Operator, expectShape } from "../call.js";
+import { FLOAT } from "../elements.js";
+import { range } from "../known.js";
+
+function gemm(call: Call): Value {
+  const [a, b] = ["transA", "transB"].map((name, at) => {
+    const matrix = call.value(at);
+    expectShape(matrix.shape.length === 2, `${show(matrix.shape)} must be a matrix`);
+    return call.number(name, 0) ? matrix.transpose(0, 1) : matrix;
+  });
+  const [product, beta] = [a.matmul(b).mul(call.number("alpha", 1)), call.number("beta", 1)];
+  return call.inputs[2] && beta !== 0 ? product.add(call.value(2).mul(beta).expand(product.shape)) : product;
+}
+
+const softmax = (method: "softmax" | "logSoftmax"): Operator => ({
+  attributes: { axis: "int" },
+  build(call) {
+    const x = call.value(0);
+    // Before opset 13, all the axes from `axis` on count as one.
+    return call.tracing.opset >= 13 ? x[method](call.axis(-1)) : x.flatten(call.axis(1))[method]().reshape(x.shape);
+  },
+});
+
+/** To a mean of 0 and a variance of 1 over `axes`. */
+export function standardise(x: Value, axes: number[], eps: number): Value {
+  if (axes.length === 1 && axes[0] === x.shape.length - 1) return x.layerNorm({ eps });
+  if (axes.length === 0) return standardise(x.unsqueeze(-1), [x.shape.length], eps).reshape(x.shape);
+  const centred = x.sub(x.mean(axes, true));
+  return centred.mul(centred.square().mean(axes, true).add(eps).rsqrt());
+}
+
+const epsilon = (call: Call) => call.number("epsilon", 1e-5);
+
+function layerNorm(call: Call): Value[] {
+  const [x, axis, eps] = [call.value(0), call.axis(-1), epsilon(call)];
+  const [scale, bias] = [call.value(1), call.optional(2)];
+  const scaled = x.flatten(axis).layerNorm({ eps }).reshape(x.shape).mul(scale.expand(x.shape));
+  const y = bias ? scaled.add(bias.expand(x.shape)) : scaled;
+  if (call.step.outputs.length === 1) return [y];
+  const axes = range(x.shape.length - axis, axis);
+  const mean = x.mean(axes, true);
+  return [y, mean, x.sub(mean).square().mean(axes, true).add(eps).rsqrt()];
+}
+
+/** The inputs after the first, each with `count` values, shaped to broadcast along axis 1 of `rank` axes. */
+function perChannel(call: Call, count: number, rank = call.shape.length): Value[] {
+  return range(call.inputs.length - 1, 1).map((at) => {
+    const { shape } = call.value(at);
+    expectShape(shape.length === 1 && shape[0] === count, `input ${at} is ${show(shape)}, but must be [${count}]`);
+    return call.value(at).reshape([count, ...range(Math.max(rank - 2, 0)).fill(1)]);
+  });
+}
+
+function batchNorm(call: Call): Value {
+  const [gain, bias, mean, variance] = perChannel(call, call.shape[1] ?? 1);
+  // One scale and one shift, which the compiler computes once and fuses into the layer before.
+  const scale = gain.div(variance.add(epsilon(call)).sqrt());
+  return call
+    .value(0)
+    .mul(scale)
+    .add(bias.sub(mean.mul(scale)));
+}
+
+function instanceNorm(call: Call): Value {
+  expectShape(call.shape.length >= 2, `${show(call.shape)} must be [batch, channels, ...]`);
+  const [scale, bias] = perChannel(call, call.shape[1]);
+  return standardise(call.value(0), range(call.shape.length - 2, 2), epsilon(call))
+    .mul(scale)
+    .add(bias);
+}
+
+function groupNorm(call: Call): Value {
+  const [{ shape }, groups] = [call, call.number("num_groups")];
+  expectShape(
+    groups > 0 && shape[1] % groups === 0,
+    `the channels of ${show(shape)} do not split into ${groups} groups`,
+  );
+  const grouped = call.value(0).reshape([shape[0], groups, sizeOf(shape.slice(1)) / groups]);
+  const y = grouped.layerNorm({ eps: epsilon(call) });
+  // Opset 18 has a scale and a bias for each group, and opset 21 for each channel.
+  const byGroup = call.tracing.opset < 21 && call.inputs[1]!.shape[0] === groups;
+  const [scale, bias] = byGroup ? perChannel(call, groups, 3) : perChannel(call, shape[1]);
+  return (byGroup ? y : y.reshape(shape)).mul(scale).add(bias).reshape(shape);
+}
+
+/** The type in which statistics are computed: f32 only. */
+const stash_type = [1];
+
+export const LAYERS: Record<string, Operator> = {
+  MatMul: { inputs: [2, 2], build: (call) => call.value(0).matmul(call.value(1)) },
+  Gemm: { inputs: [2, 3], attributes: { alpha: "float", beta: "float", transA: "int", transB: "int" }, build: gemm },
+  Softmax: softmax("softmax"),
+  LogSoftmax: softmax("logSoftmax"),
+  LayerNormalization: {
+    inputs: [2, 3],
+    outputs: 3,
+    attributes: { axis: "int", epsilon: "float", stash_type },
+    types: ([x]) => [x, FLOAT, FLOAT],
+    build: layerNorm,
+  },
+  // The momentum has an effect only in training mode, which more outputs than one also select.
+  BatchNormalization: {
+    since: 7,
+    inputs: [5, 5],
+    attributes: { epsilon: "float", momentum: "float", spatial: [1], training_mode: [0] },
+    outputs: 5,
+    refuse: ({ outputs }) => (outputs.slice(1).some(Boolean) ? "the outputs of training mode" : undefined),
+    build: batchNorm,
+  },
+  InstanceNormalization: { inputs: [3, 3], attributes: { epsilon: "float" }, build: instanceNorm },
+  GroupNormalization: {
+    inputs: [3, 3],
+    attributes: { epsilon: "float", num_groups: "int", stash_type },
+    required: ["num_groups"],
+    build: groupNorm,
+  },
+};

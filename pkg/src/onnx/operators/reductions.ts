@@ -1,0 +1,91 @@
+// Operators that reduce axes.
+import { show } from "../../check.js";
+import type { Value } from "../../graph/value.js";
+import { type Call, type Operand, type Operator, axesOf, expectShape } from "../call.js";
+import { BOOL, type Element, INT64 } from "../elements.js";
+import { Known, range } from "../known.js";
+
+interface Reducer {
+  /** Keeps the axes. */
+  onDevice(x: Value, axes: number[]): Value;
+  onHost?(a: number, b: number): number;
+  /** The result over no elements. */
+  empty: number;
+}
+
+/** An infinity is an integer type's extreme. */
+function bounded(value: number, type: Element): number {
+  if (!type.integer || Number.isFinite(value)) return value;
+  if (type === BOOL) return Number(value > 0);
+  const bits = Math.min(8 * type.bytes, 32);
+  if (type.name.startsWith("U")) return value > 0 ? Math.min(2 ** bits, 2 ** 31) - 1 : 0;
+  return value > 0 ? 2 ** (bits - 1) - 1 : value < 0 ? -(2 ** (bits - 1)) : 0;
+}
+
+function reduce(call: Call, { onDevice, onHost, empty }: Reducer, axes: number[], keep: boolean): Operand {
+  const [x] = call.inputs;
+  const shape = call.shape.flatMap((size, axis) => (!axes.includes(axis) ? [size] : keep ? [1] : []));
+  if (axes.some((axis) => call.shape[axis] === 0)) {
+    return Known.make(shape, call.dtype, () => bounded(empty, call.type));
+  }
+  if (onHost && x instanceof Known && call.folds(call.shape)) {
+    const { data } = x.reduce(axes, onHost, empty);
+    return new Known(data.map(call.type.fit), shape, call.dtype);
+  }
+  // To the core, no axes mean all of them.
+  return (axes.length > 0 ? onDevice(call.value(0), axes) : onDevice(call.value(0).unsqueeze(0), [0])).reshape(shape);
+}
+
+/** The axes that a Reduce node names. */
+export function reducedAxes(call: Call): number[] {
+  const given = call.integers(1, "axes") ?? [];
+  const all = given.length === 0 && !call.number("noop_with_empty_axes", 0);
+  return all ? range(call.shape.length) : axesOf(given, call.shape.length);
+}
+
+const reduction = (reducer: Reducer): Operator => ({
+  inputs: [1, 2],
+  attributes: { axes: "ints", keepdims: [0, 1], noop_with_empty_axes: [0, 1] },
+  known: [1],
+  folds: reducer.onHost !== undefined,
+  build: (call) => reduce(call, reducer, reducedAxes(call), call.number("keepdims", 1) === 1),
+});
+
+const globalPool = (reducer: Reducer): Operator => ({
+  build(call) {
+    expectShape(call.shape.length >= 2, `${show(call.shape)} must be [batch, channels, ...]`);
+    return reduce(call, reducer, range(call.shape.length - 2, 2), true);
+  },
+});
+
+const position = (method: "argmax" | "argmin"): Operator => ({
+  attributes: { axis: "int", keepdims: [0, 1], select_last_index: [0, 1] },
+  types: () => [INT64],
+  build(call) {
+    const [x, axis] = [call.value(0), call.axis(0)];
+    const found = call.number("select_last_index", 0)
+      ? x
+          .flip(axis)
+          [method](axis)
+          .neg()
+          .add(x.shape[axis] - 1)
+      : x[method](axis);
+    return call.number("keepdims", 1) ? found.unsqueeze(axis) : found;
+  },
+});
+
+const MEAN: Reducer = { onDevice: (x, axes) => x.mean(axes, true), empty: NaN };
+const MAX: Reducer = { onDevice: (x, axes) => x.max(axes, true), onHost: Math.max, empty: -Infinity };
+
+export const REDUCTIONS: Record<string, Operator> = {
+  ReduceSum: reduction({ onDevice: (x, axes) => x.sum(axes, true), onHost: (a, b) => a + b, empty: 0 }),
+  ReduceMean: reduction(MEAN),
+  ReduceMax: reduction(MAX),
+  ReduceMin: reduction({ onDevice: (x, axes) => x.min(axes, true), onHost: Math.min, empty: Infinity }),
+  ReduceL2: reduction({ onDevice: (x, axes) => x.cast("f32").square().sum(axes, true).sqrt(), empty: 0 }),
+  ReduceLogSumExp: reduction({ onDevice: (x, axes) => x.logsumexp(axes, true), empty: -Infinity }),
+  GlobalAveragePool: globalPool(MEAN),
+  GlobalMaxPool: globalPool(MAX),
+  ArgMax: position("argmax"),
+  ArgMin: position("argmin"),
+};

@@ -1,0 +1,22 @@
+// Every operator that can be imported. docs/onnx.md lists the same.
+import type { Operator } from "../call.js";
+import { ELEMENTWISE } from "./elementwise.js";
+import { LAYERS } from "./layers.js";
+import { MOVEMENT } from "./movement.js";
+import { REDUCTIONS } from "./reductions.js";
+import { RESIZE } from "./resize.js";
+import { SHAPES } from "./shapes.js";
+import { WINDOWS } from "./windows.js";
+
+/** Never traced: its value joins the initialisers when the model is loaded. */
+const CONSTANT: Omit<Operator, "build"> = {
+  inputs: [0, 0],
+  attributes: { value: "tensor", value_float: "float", value_floats: "floats", value_int: "int", value_ints: "ints" },
+};
+
+export const OPERATORS = new Map(
+  Object.entries({ ...ELEMENTWISE, ...SHAPES, ...MOVEMENT, ...REDUCTIONS, ...LAYERS, ...WINDOWS, Resize: RESIZE }),
+);
+
+export const declarationOf = (op: string): Omit<Operator, "build"> | undefined =>
+  op === "Constant" ? CONSTANT : OPERATORS.get(op);
