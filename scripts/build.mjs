@@ -71,6 +71,8 @@ async function bundle(outputs) {
     target: "es2022",
     external: ["node:*"],
     plugins: [glue],
+    // wasm-bindgen lists the same import twice.
+    logOverride: { "duplicate-object-key": "silent" },
     metafile: true,
     write: false,
   }).catch(() => fail("bundling the SDK failed"));

@@ -43,6 +43,7 @@ mod nn;
 mod ops;
 mod program;
 mod runtime;
+mod tune;
 #[cfg(test)]
 mod tests;
 #[cfg(target_arch = "wasm32")]

@@ -9,11 +9,14 @@ fn {{name}}_depth(i: i32) -> vec3i {
   return {{depth}};
 }
 
+// With no branch, a block's reads are all in flight at once. Dozens of inlined branches also stall shader compilers.
 fn {{name}}_read(at: vec3i) -> vec4f {
 #if bounded
-  if (u32(at.y) >= u32({{height}}) || u32(at.z) >= u32({{width}})) { return vec4f(0.0); }
-#end
+  let inside: u32 = u32(u32(at.y) < u32({{height}})) & u32(u32(at.z) < u32({{width}}));
+  return floats({{read}}(at.x * i32(inside)) & vec4u(0u - inside));
+#else
   return floats({{read}}(at.x));
+#end
 }
 
 // Four outer indices, at positions p0 to p3, by four depths from k: column j is depth k + j, and 0 from `end` on.
@@ -35,7 +38,7 @@ fn {{name}}_block(p0: vec3i, p1: vec3i, p2: vec3i, p3: vec3i, k: i32, end: i32) 
 #end
 #if steady
 #else
-  if (k + {{j}} >= end) { column{{j}} = vec4f(0.0); }
+  column{{j}} = floats(words(column{{j}}) & vec4u(0u - u32(k + {{j}} < end)));
 #end
 #end
   return mat4x4f(column0, column1, column2, column3);

@@ -12,20 +12,6 @@ const PITCH = ROWS + COLUMNS;
 // For each depth, the left operand's rows and then the right operand's columns.
 var<workgroup> tile: array<vec4f, DEPTH * PITCH>;
 
-fn finish(i: i32, given: vec4u) {
-{{body}}
-}
-
-fn emit(origin: i32, row: i32, column: i32, sums: vec4f) {
-  if (row >= {{m}} || column >= {{n}}) { return; }
-  let i = origin + row * {{row_pitch}} + column;
-#if wide
-  finish(i, words(sums));
-#else
-  for (var lane = 0; lane < min(4, {{n}} - column); lane++) { finish(i + lane, words(vec4f(sums[lane]))); }
-#end
-}
-
 @compute @workgroup_size(DOWN * ACROSS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, @builtin(local_invocation_index) local: u32) {
   let number = i32(id.y * grid.x + id.x);

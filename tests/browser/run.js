@@ -45,6 +45,7 @@ async function runSuite(suite, context) {
   await define((name, body) => cases.push({ name, body }), context);
   const filter = new RegExp(query.get("filter") ?? "");
   for (const { name, body } of cases.filter(({ name }) => filter.test(name))) {
+    console.debug(name);
     const started = performance.now();
     try {
       const figure = await withDeadline(body(), Number(query.get("timeout") ?? 600));

@@ -14,7 +14,9 @@ pub(super) struct Context {
     pub queue: wgpu::Queue,
     pub limits: wgpu::Limits,
     #[cfg(target_arch = "wasm32")]
-    pub adapter: (String, bool),
+    pub adapter: String,
+    /// Whether this is a browser's stand-in for a GPU.
+    pub software: bool,
     failure: Arc<OnceLock<Error>>,
     /// Open at all times, so that no error goes unseen.
     scopes: RefCell<Vec<wgpu::ErrorScopeGuard>>,
@@ -79,7 +81,8 @@ impl Context {
         device.on_uncaptured_error(Arc::new(move |cause| drop(on_error.set(failure_of(&cause)))));
         let context = Self {
             #[cfg(target_arch = "wasm32")]
-            adapter: (adapter_name(), adapter.get_info().device_type == wgpu::DeviceType::Cpu),
+            adapter: adapter_name(),
+            software: cfg!(target_arch = "wasm32") && adapter.get_info().device_type == wgpu::DeviceType::Cpu,
             limits: device.limits(),
             device,
             queue,

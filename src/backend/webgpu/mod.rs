@@ -58,15 +58,15 @@ impl Backend for WebGpu {
             rows: SplitRule { limit: 16384, chunk: 4096 },
             columns: SplitRule { limit: 1024, chunk: 256 },
             gemm_tile: [64, 64],
-            gemm_tasks: 512,
-            gemm_chunk: 128,
+            gemm_tasks: crate::tune::tune("tasks", 512),
+            gemm_chunk: crate::tune::tune("chunk", 128),
             panel: None,
         }
     }
 
     #[cfg(target_arch = "wasm32")]
     fn adapter(&self) -> (String, bool) {
-        self.gpu.context.adapter.clone()
+        (self.gpu.context.adapter.clone(), self.gpu.context.software)
     }
 
     fn status(&self) -> Result<()> {
@@ -81,7 +81,8 @@ impl Backend for WebGpu {
     fn link(&self, program: &Program, buffers: &[Rc<dyn Buffer>]) -> Result<Box<dyn Executable>> {
         self.status()?;
         let (context, buffers) = (&self.gpu.context, own_buffers::<Storage>(buffers));
-        let shaders: Vec<_> = program.kernels.iter().map(|kernel| shaders::shader(kernel, &program.buffers)).collect();
+        let shader = |kernel| shaders::shader(kernel, &program.buffers, context.software);
+        let shaders: Vec<_> = program.kernels.iter().map(shader).collect();
 
         let (mut words, mut offsets) = (Vec::new(), Vec::new());
         for shader in &shaders {

@@ -1,6 +1,7 @@
 //! Chooses each kernel's WGSL template and launch size.
 
 use crate::backend::shader::{Fields, Lanes, Writer};
+use crate::tune::tune;
 use crate::program::{Gemm, Kernel, Kind, Slot};
 
 const PRELUDE: &str = include_str!("../../../shaders/wgsl/prelude.wgsl");
@@ -8,9 +9,11 @@ const BUFFER: &str = include_str!("../../../shaders/wgsl/buffer.wgsl");
 const MAP: &str = include_str!("../../../shaders/wgsl/map.wgsl");
 const REDUCE: &str = include_str!("../../../shaders/wgsl/reduce.wgsl");
 const GEMM: &str = include_str!("../../../shaders/wgsl/gemm.wgsl");
+const DIRECT: &str = include_str!("../../../shaders/wgsl/gemm-direct.wgsl");
+const EMIT: &str = include_str!("../../../shaders/wgsl/emit.wgsl");
 
 const MAP_THREADS: usize = 128;
-const REDUCE_THREADS: usize = 256;
+const DIRECT_THREADS: usize = 64;
 
 pub(super) struct Shader {
     pub text: String,
@@ -47,12 +50,14 @@ impl Tile {
 
     /// The cheapest, counting the padding, and counting fewer than 128 workgroups as a device left partly idle.
     fn choose(gemm: &Gemm) -> Self {
-        let time = |tile: &Self| tile.groups(gemm).max(128) as f64 * (tile.size[0] * tile.size[1]) as f64 * tile.cost;
+        if let Some(&tile) = TILES.get(tune("tile", 99)) { return tile; }
+        let time = |tile: &Self| tile.groups(gemm).max(tune("groups", 128)) as f64 * (tile.size[0] * tile.size[1]) as f64 * tile.cost;
         TILES.into_iter().reduce(|best, tile| if time(&tile) < time(&best) { tile } else { best }).unwrap_or(TILES[0])
     }
 }
 
-pub(super) fn shader(kernel: &Kernel, slots: &[Slot]) -> Shader {
+/// A browser's `software` adapter takes half a millisecond to compile each word of workgroup memory, so it gets few.
+pub(super) fn shader(kernel: &Kernel, slots: &[Slot], software: bool) -> Shader {
     let mut writer = Writer::new(slots, false);
     let lanes = match &kernel.kind {
         Kind::Columns { .. } => Lanes::Across,
@@ -61,8 +66,8 @@ pub(super) fn shader(kernel: &Kernel, slots: &[Slot]) -> Shader {
         _ => Lanes::Along,
     };
     let (main, workgroups) = match &kernel.kind {
-        Kind::Rows { .. } | Kind::Columns { .. } => reduce(&mut writer, kernel, lanes),
-        Kind::Gemm(gemm) => product(&mut writer, kernel, gemm, lanes),
+        Kind::Rows { .. } | Kind::Columns { .. } => reduce(&mut writer, kernel, lanes, if software { 16 } else { 256 }),
+        Kind::Gemm(gemm) => product(&mut writer, kernel, gemm, lanes, software),
         _ => {
             let (has_head, expression) = (writer.head(kernel), writer.expression(kernel, lanes));
             let mut fields = writer.sizes(&[("count", kernel.count)]);
@@ -83,28 +88,34 @@ pub(super) fn shader(kernel: &Kernel, slots: &[Slot]) -> Shader {
     Shader { text, uniforms: writer.uniforms, bindings: writer.bindings, workgroups }
 }
 
-fn reduce(writer: &mut Writer, kernel: &Kernel, lanes: Lanes) -> (String, usize) {
+fn reduce(writer: &mut Writer, kernel: &Kernel, lanes: Lanes, threads: usize) -> (String, usize) {
     let (len, columns) = (kernel.row_len(), lanes == Lanes::Across);
     let (rows, step) = (kernel.count / len, if lanes == Lanes::Along { 4 } else { 1 });
     // A thread takes about four steps. Columns keep eight teams side by side, so that their reads coalesce.
     let team =
-        len.div_ceil(4 * step).next_power_of_two().min(if columns { REDUCE_THREADS / 8 } else { REDUCE_THREADS });
+        len.div_ceil(4 * step).next_power_of_two().min(if columns { threads / 8 } else { threads });
     let expression = writer.expression(kernel, lanes);
     let mut fields = writer.sizes(&[("len", len), ("rows", rows), ("team", team)]);
-    fields.extend(writer.stages(&expression)).number("threads", REDUCE_THREADS).number("lanes", step);
+    fields.extend(writer.stages(&expression)).number("threads", threads).number("lanes", step);
     fields.flag("columns", columns).flag("fold_lanes", lanes == Lanes::Along);
     fields.set("element_stores", writer.stores(&expression, false, "index"));
     fields.set("row_stores", writer.stores(&expression, true, "row"));
-    (fields.render(REDUCE), rows.div_ceil(if columns { 4 } else { 1 } * (REDUCE_THREADS / team)))
+    (fields.render(REDUCE), rows.div_ceil(if columns { 4 } else { 1 } * (threads / team)))
 }
 
-fn product(writer: &mut Writer, kernel: &Kernel, gemm: &Gemm, lanes: Lanes) -> (String, usize) {
-    let tile = Tile::choose(gemm);
+fn product(writer: &mut Writer, kernel: &Kernel, gemm: &Gemm, lanes: Lanes, software: bool) -> (String, usize) {
+    let direct = software || gemm.chunk <= tune("direct", 16);
+    let tile = if direct { Tile { size: [4, 4], ..TILES[0] } } else { Tile::choose(gemm) };
     let mut fields: Fields = writer.matrices(kernel, gemm);
     let expression = writer.expression(kernel, lanes);
     fields.extend(writer.tiling(gemm, tile.size)).set("groups", writer.size(tile.groups(gemm)));
+    fields.set("body", writer.stores(&expression, false, "i")).flag("wide", lanes == Lanes::Along);
+    let emit = fields.render(EMIT);
+    if direct {
+        let main = fields.number("threads", DIRECT_THREADS).render(DIRECT);
+        return (emit + &main, tile.groups(gemm).div_ceil(DIRECT_THREADS));
+    }
     fields.number("row_quads", tile.size[0] / 4).number("column_quads", tile.size[1] / 4).number("depth", tile.depth);
     fields.number("thread_rows", tile.thread[0] / 4).number("thread_columns", tile.thread[1] / 4);
-    fields.set("body", writer.stores(&expression, false, "i")).flag("wide", lanes == Lanes::Along);
-    (fields.render(GEMM), tile.groups(gemm))
+    (emit + &fields.render(GEMM), tile.groups(gemm))
 }
