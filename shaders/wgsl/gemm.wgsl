@@ -89,11 +89,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
   }
 
   let origin = split * {{split_pitch}} + batch * {{batch_pitch}};
+  // The sums rotate through a loop, so that the expression is compiled once for each block and not for each row.
+  for (var i = 0; i < {{four}}; i++) {
 #for r thread_rows
 #for c thread_columns
-#for i 4
-  emit(origin, top + ({{r}} * DOWN + down) * 4 + {{i}}, left + ({{c}} * ACROSS + across) * 4, sum{{r}}{{c}}{{i}});
+    emit(origin, top + ({{r}} * DOWN + down) * 4 + i, left + ({{c}} * ACROSS + across) * 4, sum{{r}}{{c}}0);
+    sum{{r}}{{c}}0 = sum{{r}}{{c}}1; sum{{r}}{{c}}1 = sum{{r}}{{c}}2; sum{{r}}{{c}}2 = sum{{r}}{{c}}3;
 #end
 #end
-#end
+  }
 }

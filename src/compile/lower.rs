@@ -1,8 +1,9 @@
 //! Rewrites what no backend has a kernel for: empty tensors, transposed convolutions and degenerate products.
 
 use crate::ir::{Dim, Graph, Prim, Span, Value, View, Window};
+use crate::program::Target;
 
-pub(super) fn lower<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>]) -> Value<'g> {
+pub(super) fn lower<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], target: &Target) -> Value<'g> {
     let (node, shape) = (old.node(), old.shape());
     let fill = |bits| graph.add(Prim::Fill(bits), &[], &shape, node.dtype);
     let any_empty = inputs.iter().any(|input| input.count() == 0);
@@ -21,6 +22,13 @@ pub(super) fn lower<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>]) -> V
         _ if any_empty => fill(0),
         (Prim::Detach, &[x]) => x,
         (Prim::Matmul { .. }, &[a, b]) => matmul(a, b),
+        // A picture's three channels become four.
+        (&Prim::Conv { window, groups: 1, .. }, &[x, weight]) if target.wants_quads && x.size(3) % 4 == 3 => {
+            conv(x.pad(3, 0, 1, 0.0), weight.pad(2, 0, 1, 0.0), window, 1, &shape)
+        }
+        (Prim::ConvWeight { groups: 1, .. }, &[x, dy]) if target.wants_quads && x.size(3) % 4 == 3 => {
+            x.pad(3, 0, 1, 0.0).apply(node.prim.clone(), &[dy], &old.shape_with(2, shape[2] + 1)).slice(2, 0, shape[2], 1)
+        }
         (&Prim::Conv { window, groups, .. }, &[x, weight]) => conv(x, weight, window, groups, &shape),
         (&Prim::ConvInput { window, groups }, &[dy, weight]) => conv_input(dy, weight, window, groups, &shape),
         (&Prim::ConvWeight { window, groups, .. }, &[x, dy]) if groups > 1 && shape[2] == 1 => {
@@ -37,7 +45,9 @@ fn matmul<'g>(a: Value<'g>, b: Value<'g>) -> Value<'g> {
     let last = a.rank() - 1;
     if a.size(last) == 1 {
         a * b
-    } else if b.size(last) == 1 && a.size(last - 1) > 1 {
+    } else if b.size(last) == 1 && a.size(last - 1) == 1 {
+        (a * b.t()).sum(&[last])
+    } else if b.size(last) == 1 {
         // Kernels vectorise along the result's columns, so one column is computed as one row.
         b.t().matmul(a.t()).reshape(&a.shape_with(last, 1))
     } else {

@@ -38,11 +38,11 @@ impl Default for CompileOptions {
 /// The passes from graph to graph.
 pub(crate) fn optimise(
     function: &Function,
-    _target: &Target,
+    target: &Target,
     options: CompileOptions,
     _hoist: bool,
 ) -> Result<Function> {
-    let lowered = function.rewrite(&mut lower::lower);
+    let lowered = function.rewrite(&mut |graph, old, inputs| lower::lower(graph, old, inputs, target));
     // Lowering makes views that are larger than any tensor, and kernels index them with an i32.
     for value in (0..lowered.graph.len()).map(|id| lowered.graph.value(id)) {
         let fits = value.count() <= i32::MAX as usize - (1 << 20);

@@ -21,6 +21,8 @@ pub(crate) struct Target {
     pub gemm_tile: [usize; 2],
     pub gemm_tasks: usize,
     pub gemm_chunk: usize,
+    /// Whether a gemm is much faster when it can read four aligned channels at once.
+    pub wants_quads: bool,
     /// The gemm reads its right operand in place if that is stored as panels of this many columns.
     pub panel: Option<usize>,
 }

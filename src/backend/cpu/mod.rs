@@ -99,6 +99,7 @@ impl Backend for Cpu {
             gemm_tile: [192, 96],
             gemm_tasks: 32,
             gemm_chunk: 1536,
+            wants_quads: false,
             panel: Some(microkernel::NR),
         }
     }

@@ -15,6 +15,11 @@ impl<T> Default for ShaderCache<T> {
 }
 
 impl<T> ShaderCache<T> {
+    #[cfg(all(gpu, target_arch = "wasm32"))]
+    pub fn contains(&self, text: &str) -> bool {
+        self.0.contains_key(text)
+    }
+
     pub fn get(&mut self, text: &str, compile: &dyn Fn(&str) -> T) -> Rc<T> {
         if let Some(found) = self.0.get(text) {
             return found.clone();

@@ -80,6 +80,7 @@ impl Backend for WebGl {
             gemm_tile: [self.targets, 4],
             gemm_tasks: crate::tune::tune("tasks", 16384),
             gemm_chunk: crate::tune::tune("chunk", 96),
+            wants_quads: crate::tune::tune("quads", 1) == 1,
             panel: None,
         }
     }

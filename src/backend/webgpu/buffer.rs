@@ -68,9 +68,13 @@ impl Downloader {
         let (mapping, check) = (map(&staging.0, mapped), self.context.check());
         #[cfg(not(target_arch = "wasm32"))]
         drop(self.context.device.poll(wgpu::PollType::wait_indefinitely()));
+        #[cfg(target_arch = "wasm32")]
+        let hurry = (source.is_some() && !self.context.software).then(super::browser::Hurry::new);
 
         Box::pin(async move {
             let (mapped_well, checked) = (mapping.await, check.await);
+            #[cfg(target_arch = "wasm32")]
+            drop(hurry);
             checked?;
             let view = mapped_well.then(|| staging.0.get_mapped_range(..mapped).ok()).flatten();
             let view =

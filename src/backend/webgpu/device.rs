@@ -22,15 +22,6 @@ pub(super) struct Context {
     scopes: RefCell<Vec<wgpu::ErrorScopeGuard>>,
 }
 
-#[cfg(target_arch = "wasm32")]
-#[wasm_bindgen::prelude::wasm_bindgen(module = "/src/backend/webgpu/adapter.js")]
-extern "C" {
-    #[wasm_bindgen(js_name = interceptAdapter)]
-    fn intercept_adapter() -> bool;
-    #[wasm_bindgen(js_name = adapterName)]
-    fn adapter_name() -> String;
-}
-
 fn failure_of(cause: &wgpu::Error) -> Error {
     match cause {
         wgpu::Error::OutOfMemory { .. } => {
@@ -45,7 +36,7 @@ fn failure_of(cause: &wgpu::Error) -> Error {
 impl Context {
     pub async fn open() -> Result<Self> {
         #[cfg(target_arch = "wasm32")]
-        if !intercept_adapter() {
+        if !super::browser::intercept_adapter() {
             return Err(error!(Unavailable, "this browser has no WebGPU, or the page is not a secure context"));
         }
         let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle());
@@ -81,7 +72,7 @@ impl Context {
         device.on_uncaptured_error(Arc::new(move |cause| drop(on_error.set(failure_of(&cause)))));
         let context = Self {
             #[cfg(target_arch = "wasm32")]
-            adapter: adapter_name(),
+            adapter: super::browser::adapter_name(),
             software: cfg!(target_arch = "wasm32") && adapter.get_info().device_type == wgpu::DeviceType::Cpu,
             limits: device.limits(),
             device,

@@ -1,5 +1,7 @@
 //! The WebGPU backend. Linking makes every pipeline and bind group, so a warm run is one pass and one submit.
 
+#[cfg(target_arch = "wasm32")]
+mod browser;
 mod buffer;
 mod device;
 mod shaders;
@@ -32,6 +34,18 @@ impl WebGpu {
         Ok(Self { gpu: Rc::new(Downloader::new(device::Context::open().await?)), pipelines: RefCell::default() })
     }
 
+    /// Starts on all the new shaders at once, except the first, which the caller is about to wait for anyway.
+    #[cfg(target_arch = "wasm32")]
+    fn precompile(&self, shaders: &[shaders::Shader]) {
+        let mut fresh: Vec<&str> = Vec::new();
+        for text in shaders.iter().map(|shader| &shader.text[..]) {
+            if !self.pipelines.borrow().contains(text) && !fresh.contains(&text) {
+                fresh.push(text);
+            }
+        }
+        fresh.into_iter().skip(1).for_each(browser::precompile);
+    }
+
     fn compile(&self, text: &str) -> wgpu::ComputePipeline {
         let device = &self.gpu.context.device;
         let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
@@ -60,6 +74,7 @@ impl Backend for WebGpu {
             gemm_tile: [64, 64],
             gemm_tasks: crate::tune::tune("tasks", 512),
             gemm_chunk: crate::tune::tune("chunk", 128),
+            wants_quads: crate::tune::tune("quads", 1) == 1,
             panel: None,
         }
     }
@@ -83,6 +98,10 @@ impl Backend for WebGpu {
         let (context, buffers) = (&self.gpu.context, own_buffers::<Storage>(buffers));
         let shader = |kernel| shaders::shader(kernel, &program.buffers, context.software);
         let shaders: Vec<_> = program.kernels.iter().map(shader).collect();
+        #[cfg(target_arch = "wasm32")]
+        if !context.software && crate::tune::tune("pre", 1) > 0 {
+            self.precompile(&shaders);
+        }
 
         let (mut words, mut offsets) = (Vec::new(), Vec::new());
         for shader in &shaders {

@@ -110,7 +110,8 @@ fn product(writer: &mut Writer, kernel: &Kernel, gemm: &Gemm, lanes: Lanes, soft
     let expression = writer.expression(kernel, lanes);
     fields.extend(writer.tiling(gemm, tile.size)).set("groups", writer.size(tile.groups(gemm)));
     fields.set("body", writer.stores(&expression, false, "i")).flag("wide", lanes == Lanes::Along);
-    let emit = fields.render(EMIT);
+    // A uniform, or the driver would unroll the loop over a block's rows.
+    let emit = fields.set("four", if tune("four", 1) == 1 { writer.size(4) } else { "4".into() }).render(EMIT);
     if direct {
         let main = fields.number("threads", DIRECT_THREADS).render(DIRECT);
         return (emit + &main, tile.groups(gemm).div_ceil(DIRECT_THREADS));

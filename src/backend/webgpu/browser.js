@@ -1,0 +1,76 @@
+// What wgpu does not cover in a browser.
+//
+// wgpu names every limit it knows when it requests a device, and a browser that lacks one of them refuses the request.
+// wgpu never shows us its adapter, so the next requestAdapter call is intercepted to correct that adapter alone.
+
+const RAISED_LIMITS = ["maxBufferSize", "maxStorageBufferBindingSize", "maxStorageBuffersPerShaderStage"];
+let name = "";
+let device;
+
+/** Returns false where there is no WebGPU for wgpu to call. */
+export function interceptAdapter() {
+  const gpu = globalThis.navigator?.gpu;
+  if (!gpu || !("Window" in globalThis || "WorkerGlobalScope" in globalThis)) return false;
+  const own = Object.getOwnPropertyDescriptor(gpu, "requestAdapter");
+  const intercept = async (options) => {
+    if (own) Object.defineProperty(gpu, "requestAdapter", own);
+    else delete gpu.requestAdapter;
+    const adapter = await gpu.requestAdapter(options);
+    if (!adapter) return adapter;
+    const { vendor, architecture, description } = adapter.info ?? {};
+    name = [vendor, architecture, description].filter(Boolean).join(" ");
+    const requestDevice = adapter.requestDevice.bind(adapter);
+    adapter.requestDevice = async ({ requiredFeatures, requiredLimits }) =>
+      (device = await requestDevice({
+        requiredFeatures,
+        requiredLimits: Object.fromEntries(RAISED_LIMITS.map((limit) => [limit, requiredLimits[limit]])),
+      }));
+    return adapter;
+  };
+  Object.defineProperty(gpu, "requestAdapter", { value: intercept, configurable: true, writable: true });
+  return true;
+}
+
+export function adapterName() {
+  return name || "unnamed adapter";
+}
+
+/**
+ * Compiles a shader on one of the browser's spare threads. The result is thrown away: the blocking call that wgpu makes
+ * for the same text then finds it in the driver's cache.
+ */
+export function precompile(code) {
+  const compute = { module: device.createShaderModule({ code }), entryPoint: "main" };
+  device.createComputePipelineAsync({ layout: "auto", compute }).catch(() => {});
+}
+
+const HURRY_MS = 4;
+const NUDGE_MS = 0.1;
+let reads = 0;
+let hurryUntil = 0;
+
+/** Left alone, Chromium looks for finished work only every few milliseconds. An empty submit makes it look now. */
+export function readStarted() {
+  const running = hurryUntil > 0;
+  [reads, hurryUntil] = [reads + 1, performance.now() + (globalThis.tune_hurry ?? HURRY_MS)];
+  if (running) return;
+  const { port1, port2 } = new MessageChannel();
+  let last = performance.now();
+  port1.onmessage = () => {
+    const now = performance.now();
+    if (reads === 0 || now > hurryUntil) {
+      hurryUntil = 0;
+      return port1.close();
+    }
+    if (now - last >= NUDGE_MS) {
+      last = now;
+      if (globalThis.tune_how) device.queue.onSubmittedWorkDone(); else device.queue.submit([]);
+    }
+    port2.postMessage(0);
+  };
+  port2.postMessage(0);
+}
+
+export function readEnded() {
+  reads -= 1;
+}
