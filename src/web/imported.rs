@@ -1,4 +1,4 @@
-//! What an imported graph needs beside the public operations: weights by their use, uneven windows and integer division.
+//! What an imported graph needs beside the public operations: weights by their use, uneven windows, integer division.
 
 use wasm_bindgen::prelude::*;
 

@@ -6,9 +6,6 @@ import { standardise } from "./operators/layers.js";
 import { reducedAxes } from "./operators/reductions.js";
 import { OPERATORS } from "./operators/table.js";
 
-/** Constants are compared as closely as f16 can hold them. */
-const TOLERANCE = { 2: 1e-3, 4: 1e-6, 8: 1e-6 } as Record<number, number>;
-
 class Matcher {
   readonly #producers = new Map<string, Step>();
 
@@ -88,7 +85,8 @@ function layerNorm(step: Step, match: Matcher): Step | undefined {
 /** x / 2 · (1 + erf(x / √2)), or x / 2 · (1 + tanh(√(2 / π) · (x + 0.044715 x³))), multiplied in any order. */
 function gelu(step: Step, match: Matcher): Step | undefined {
   if (step.op !== "Mul") return undefined;
-  const tolerance = TOLERANCE[step.types[0].bytes];
+  // Constants are compared as closely as their type can hold them.
+  const tolerance = step.types[0].bytes === 2 ? 1e-3 : 1e-6;
   const { scale, rest } = match.factors(step.outputs[0], undefined, 2);
   if (scale !== 0.5 || rest.length !== 2) return undefined;
   for (const [x, gate] of [rest, rest.toReversed()]) {

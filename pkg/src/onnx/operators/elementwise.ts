@@ -12,15 +12,22 @@ function quotient({ tracing: { trace } }: Call, a: Value, b: Value): Value {
   return trace.value(trace.handle.quotient(trace.node(a, "the dividend"), trace.node(b, "the divisor")));
 }
 
+/** With the sign of `a` if `truncated`, as in C, and otherwise with that of `b`, as in Python. */
+function remainder(call: Call, a: Value, b: Value, truncated: boolean): Value {
+  const ratio = quotient(call, a, b);
+  const times = call.g.where(ratio.lt(0), ratio.ceil(), ratio.floor());
+  // An infinite divisor goes 0 times, and that product is NaN.
+  const rest = call.g.where(times.eq(0), a, a.sub(times.mul(b)));
+  return truncated ? rest : call.g.where(rest.sign().mul(b.sign()).lt(0), rest.add(b), rest);
+}
+
 /** An i32 wrapped round into the range of the call's 8-bit or 16-bit type. */
 function wrap(call: Call, x: Value): Value {
   const { integer, bytes, fit } = call.type;
   if (!integer || bytes > 2 || call.type === BOOL) return x;
   const span = 256 ** bytes;
   const low = fit(-1) < 0 ? -span / 2 : 0;
-  const shifted = x.cast("i32").sub(low);
-  const rest = shifted.sub(quotient(call, shifted, call.g.full([], span, "i32")).mul(span));
-  return rest.add(rest.lt(0).mul(span)).add(low);
+  return remainder(call, x.cast("i32").sub(low), call.g.full([], span, "i32"), false).add(low);
 }
 
 function apply(call: Call, operands: Operand[], onDevice: OnDevice, onHost?: OnHost): Operand {
@@ -104,6 +111,17 @@ export const ELEMENTWISE: Record<string, Operator> = {
     build(call) {
       const onHost = (a: number, b: number) => (call.type.integer && b === 0 ? 0 : a / b);
       return apply(call, call.inputs as Operand[], ([a, b]) => quotient(call, a, b), onHost);
+    },
+  },
+  // PyTorch's TorchScript exporter writes one in each multi-head attention, to resolve an axis.
+  Mod: {
+    inputs: [2, 2],
+    attributes: { fmod: [0, 1] },
+    folds: true,
+    build(call) {
+      const truncated = call.number("fmod", 0) === 1;
+      const onHost = (a: number, b: number) => (a % b) + (!truncated && (a % b) * b < 0 ? b : 0);
+      return apply(call, call.inputs as Operand[], ([a, b]) => remainder(call, a, b, truncated), onHost);
     },
   },
   Pow: map(

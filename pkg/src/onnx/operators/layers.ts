@@ -7,10 +7,11 @@ import { FLOAT } from "../elements.js";
 import { range } from "../known.js";
 
 function gemm(call: Call): Value {
+  expectShape(call.inputs[1]!.shape.length === 2, `B ${show(call.inputs[1]!.shape)} must be a matrix`);
+  // From opset 29, A may be a vector or a batch of matrices.
   const [a, b] = ["transA", "transB"].map((name, at) => {
     const matrix = call.value(at);
-    expectShape(matrix.shape.length === 2, `${show(matrix.shape)} must be a matrix`);
-    return call.number(name, 0) ? matrix.transpose(0, 1) : matrix;
+    return call.number(name, 0) && matrix.shape.length > 1 ? matrix.transpose(-1, -2) : matrix;
   });
   const [product, beta] = [a.matmul(b).mul(call.number("alpha", 1)), call.number("beta", 1)];
   return call.inputs[2] && beta !== 0 ? product.add(call.value(2).mul(beta).expand(product.shape)) : product;

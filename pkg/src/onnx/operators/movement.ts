@@ -116,11 +116,18 @@ function pad(call: Call): Value {
   const widths = range(rank).map((): [number, number] => [0, 0]);
   axes.forEach((axis, at) => (widths[axis] = [pads[at], pads[at + axes.length]]));
   const source = PADDINGS[call.text("mode", "constant")];
-  if (!source) return call.value(0).pad(widths, call.numbers(2, "value")?.[0] ?? 0);
+  const [crops, margins] = [Math.min, Math.max].map((bound) =>
+    widths.map(([before, after]): [number, number] => [bound(before, 0), bound(after, 0)]),
+  );
+  // One side may crop past the data, into the padding of the other.
+  if (!source)
+    return call
+      .value(0)
+      .pad(margins, call.numbers(2, "value")?.[0] ?? 0)
+      .pad(crops);
 
-  const cropped = call.value(0).pad(widths.map(([before, after]) => [Math.min(before, 0), Math.min(after, 0)]));
-  return widths.reduce((x, width, axis) => {
-    const [[before, after], size] = [width.map((side) => Math.max(side, 0)), x.shape[axis]];
+  return margins.reduce((x, [before, after], axis) => {
+    const size = x.shape[axis];
     if (before + after === 0) return x;
     expectShape(size > 0, `axis ${axis} of ${show(x.shape)} has nothing to pad with`);
     return pick(
@@ -129,7 +136,7 @@ function pad(call: Call): Value {
       axis,
       Known.make([before + size + after], "i32", (at) => source(at - before, size)),
     );
-  }, cropped);
+  }, call.value(0).pad(crops));
 }
 
 function depthToSpace(call: Call): Value {

@@ -63,13 +63,9 @@ const position = (method: "argmax" | "argmin"): Operator => ({
   types: () => [INT64],
   build(call) {
     const [x, axis] = [call.value(0), call.axis(0)];
-    const found = call.number("select_last_index", 0)
-      ? x
-          .flip(axis)
-          [method](axis)
-          .neg()
-          .add(x.shape[axis] - 1)
-      : x[method](axis);
+    const last = call.number("select_last_index", 0);
+    const first = (last ? x.flip(axis) : x)[method](axis);
+    const found = last ? first.neg().add(x.shape[axis] - 1) : first;
     return call.number("keepdims", 1) ? found.unsqueeze(axis) : found;
   },
 });

@@ -20,7 +20,7 @@ const COORDINATES: Record<string, (at: number, stretch: Stretch) => number> = {
   half_pixel_symmetric: (at, stretch) => halfPixel(at, stretch) + (stretch.from - stretch.to / stretch.scale) / 2,
   pytorch_half_pixel: (at, stretch) => (stretch.to > 1 ? halfPixel(at, stretch) : 0),
   tf_half_pixel_for_nn: (at, { scale }) => (at + 0.5) / scale,
-  // ONNX's own tests take the length before it is rounded down. PyTorch takes it after.
+  // The conformance cases take the length before it is rounded down. docs/onnx.md says who does otherwise.
   align_corners: (at, { from, to, scale }) => (to > 1 ? (at * (from - 1)) / (Math.fround(from * scale) - 1) : 0),
   asymmetric: (at, { scale }) => at / scale,
 };

@@ -1,0 +1,35 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { gunzipSync } from "node:zlib";
+import { build } from "esbuild";
+import { EVERY_BACKEND, ONCE, ROOT, testSuite } from "./harness.mjs";
+
+testSuite("onnx-operators", EVERY_BACKEND);
+testSuite("onnx-models", EVERY_BACKEND);
+testSuite("onnx-files", ONCE);
+
+/** The table is private, so it is bundled from its source. */
+async function supportedOperators() {
+  const entryPoints = [join(ROOT, "pkg/src/onnx/operators/table.ts")];
+  const { outputFiles } = await build({
+    entryPoints,
+    bundle: true,
+    format: "esm",
+    external: ["../generated/*"],
+    write: false,
+  });
+  const { OPERATORS } = await import(`data:text/javascript,${encodeURIComponent(outputFiles[0].text)}`);
+  return ["Constant", ...OPERATORS.keys()].sort();
+}
+
+test("docs/onnx.md lists exactly the supported operators, and each has a case", async () => {
+  const supported = await supportedOperators();
+  const [, section] = /^## Operators\n(.*?)^#/ms.exec(readFileSync(join(ROOT, "docs/onnx.md"), "utf8"));
+  const rows = section.split("\n").filter((line) => line.startsWith("|"));
+  assert.deepEqual(rows.flatMap((row) => row.split("|")[2].match(/[A-Z]\w+/g) ?? []).sort(), supported);
+
+  const cases = JSON.parse(gunzipSync(readFileSync(join(ROOT, "tests/fixtures/onnx-operators.json.gz"))));
+  assert.deepEqual([...new Set(cases.map(({ op }) => op))].sort(), supported);
+});
