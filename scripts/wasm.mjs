@@ -37,6 +37,10 @@ const BASELINE = [
 // would stay in the baseline tier for the whole of the first large multiplication.
 const WASM_OPT = ["-O3", "--one-caller-inline-max-function-size", "0", "--strip-debug", "--strip-producers"];
 
+// V8 keeps a loop's instructions in the order given. LLVM's own order makes the gemm's register tile spill, and its
+// strength reduction turns constant offsets into additions. Together these flags double the gemm's speed.
+const CODEGEN = ["-pre-RA-sched=source", "-disable-lsr"];
+
 export const BACKENDS = ["webgpu", "webgl"];
 const labelOf = (name, backends) => [name, ...BACKENDS.filter((b) => !backends.includes(b))].join("-no-");
 
@@ -48,6 +52,7 @@ function cargo(name, backends) {
   const folder = join(TARGET, labelOf(name, backends));
   const flags = [
     `-Ctarget-feature=${features}`,
+    ...CODEGEN.map((argument) => `-Cllvm-args=${argument}`),
     ...(shared ? SHARED_MEMORY.map((argument) => `-Clink-arg=${argument}`) : []),
     // Panic messages hold source paths. The crate's own are relative already.
     `--remap-path-prefix=${process.env.CARGO_HOME ?? join(homedir(), ".cargo")}=cargo`,

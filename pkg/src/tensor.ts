@@ -55,7 +55,7 @@ export function checkTensor(tensor: TensorLike, name: string, batched = false): 
   check.expect(typeof tensor === "object" && tensor !== null, name, "a tensor, { data, shape }", tensor);
   const [{ data }, place] = [tensor, `the shape of ${name}`];
   const shape = check.list(tensor.shape, place);
-  checkShape(batched && shape[0] > 1 && Number.isInteger(shape[0]) ? [1, ...shape.slice(1)] : shape, place);
+  checkShape(batched && Number.isInteger(shape[0]) && shape[0] > 1 ? [1, ...shape.slice(1)] : shape, place);
   let typed = data as Given["data"];
   if (Array.isArray(data)) {
     const odd = data.findIndex((value) => typeof value !== "number");

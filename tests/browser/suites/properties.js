@@ -138,6 +138,7 @@ export default async function (test, { rlx, backend, RlxError, query }) {
         }
       }
       assert(faults.size === 0, `${faults.size} kinds of fault:\n${[...faults.values()].slice(0, 8).join("\n")}`);
+      assert(results > 0 || backend !== "cpu", "every call was refused, so nothing past the checks was tried");
       assertEqual((await run({ x: f32([1, 2]) }, ({ x }) => ({ y: x.neg() }))).y.data, [-1, -2]);
       assertEqual(rlx.memory(), before, "memory");
       return `${results} results of ${rounds}`;
@@ -159,9 +160,10 @@ export default async function (test, { rlx, backend, RlxError, query }) {
     assertEqual([y.shape, y.data.length], [shape, sizeOf(shape)], "the result's shape");
   });
 
-  property("layers", 1000, ({ pick, call }, note) => {
-    const input = pick(SHAPES);
-    const forward = (x, nn) => call(nn, LAYERS, [x], note);
+  property("layers", 1000, ({ pick, below }, note) => {
+    const [input, key] = [pick(SHAPES), `layer/${below(1e9)}`];
+    // The function is traced several times, and must make the same call each time.
+    const forward = (x, nn) => generator(key).call(nn, LAYERS, [x], note);
     return using(rlx.model(forward, { input, backend }), async (model) => {
       const x = filled([2, ...input], 1);
       await model.predict(x);
