@@ -120,15 +120,21 @@ export function results(page) {
     );
 }
 
-/** Makes the page's worker lose its GPU device at a later submit (WebGPU) or draw (WebGL2). */
+/** Makes the page's worker lose its GPU device at a later compute pass (WebGPU) or draw (WebGL2). */
 export function loseDevice(page, backend, calls = 1) {
   return page
     .workers()
     .find((worker) => !worker.url().includes("rlx-worker"))
     .evaluate(
       ([backend, calls]) => {
+        // Not at any submit: `Rlx.init` tries the device with an empty one, and would quietly replace it.
+        let device;
+        const { createCommandEncoder } = GPUDevice.prototype;
+        GPUDevice.prototype.createCommandEncoder = function (...args) {
+          return createCommandEncoder.apply((device = this), args);
+        };
         const [prototype, name, lose] = {
-          webgpu: [GPUDevice.prototype, "createCommandEncoder", (device) => device.destroy()],
+          webgpu: [GPUCommandEncoder.prototype, "beginComputePass", () => device.destroy()],
           webgl: [
             WebGL2RenderingContext.prototype,
             "drawArrays",
