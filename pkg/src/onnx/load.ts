@@ -29,6 +29,17 @@ function unescaped(name: string): string {
   }
 }
 
+/** A blob: or data: URL has no folder, and stands for its contents. */
+async function contentsAt(source: Source | Contents, { signal }: LoadOptions): Promise<Source | Contents> {
+  if (!(typeof source === "string" || source instanceof URL) || !/^(blob|data):/i.test(String(source))) return source;
+  try {
+    return await (await fetch(source, { signal })).blob();
+  } catch (cause) {
+    signal?.throwIfAborted();
+    throw new RlxError("network", `${check.show(String(source))} could not be read`, { cause });
+  }
+}
+
 /** The folder, and the model's file in it if the source or `file` names one. */
 function locate(source: Source | Contents, file: string | undefined): [Source, string | undefined] {
   if (source instanceof Uint8Array || source instanceof ArrayBuffer || source instanceof Blob) {
@@ -99,10 +110,15 @@ function upload(program: Program, tensors: FileTensor[], options: LoadOptions): 
 }
 
 /** @internal */
-export function loadOnnx(source: Source | Contents, options: LoadOptions & { file?: string } = {}): Promise<OnnxModel> {
+export async function loadOnnx(
+  source: Source | Contents,
+  options: LoadOptions & { file?: string } = {},
+): Promise<OnnxModel> {
   const { file: asked } = check.record(options, "the options");
-  chooseBackend(options);
-  const [folder, named] = locate(source, asked === undefined ? asked : check.text(asked, "file"));
+  // A wrong backend is refused before anything is downloaded.
+  chooseBackend(options, 0);
+  const given = await contentsAt(source, options);
+  const [folder, named] = locate(given, asked === undefined ? asked : check.text(asked, "file"));
   return withRepository(folder, options, async (repository) => {
     const read = (file: string) =>
       repository.bytes(file, (bytes) => {

@@ -31,6 +31,10 @@ export default async function (test, { rlx, RlxError, backend }) {
     ]) {
       await assertLoads(dense, source);
     }
+    const url = URL.createObjectURL(new Blob([dense.model]));
+    await assertLoads(dense, url);
+    URL.revokeObjectURL(url);
+    await assertFails(() => load(url), "network", "blob:");
     const other = cases.unsupported.model;
     await assertLoads(dense, { "onnx/model.onnx": dense.model, "model.onnx": other });
     await assertLoads(dense, { "model.onnx": dense.model, "other.onnx": other });

@@ -85,7 +85,7 @@ export default async function (test, { rlx, backend }) {
     await assertFails(() => withModel("f16", train, { precision: "f16" }), "unsupported", "f16");
   });
 
-  for (const name of ["cnn, torchscript", "cnn, dynamo", "cnn for one example"]) {
+  for (const name of ["cnn, torchscript", "cnn, dynamo", "cnn for one example", "uneven windows"]) {
     test(`ten SGD steps follow PyTorch's losses: ${name}`, () =>
       withModel(name, async (model, item) => {
         const [trainer, losses] = [model.asModel().trainer(sgd(item)), []];

@@ -64,12 +64,13 @@ function slice(call: Call): Operand {
   const steps = call.integers(4) ?? starts.map(() => 1);
   const agree = [ends, axes, steps].every(({ length }) => length === starts.length) && !steps.includes(0);
   expectShape(agree, `${[starts, ends, axes, steps].map(show).join(", ")} must be of one length, with no step of 0`);
+  // A constant of any size is cut on the host, so that only the part in use reaches the device.
   return axes.reduce<Operand>((x, axis, at) => {
     const [size, step] = [x.shape[axis], steps[at]];
     const [from, to] = [starts[at], ends[at]].map((index) => (index < 0 ? index + size : index));
     if (step > 0 || size === 0) return x.slice(axis, clamp(from, 0, size), clamp(to, 0, size), Math.abs(step));
     return x.slice(axis, clamp(from, 0, size - 1), to < 0 ? undefined : Math.min(to, size - 1), step);
-  }, call.operand());
+  }, call.inputs[0]!);
 }
 
 function split(call: Call): Operand[] {
