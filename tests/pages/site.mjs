@@ -128,13 +128,15 @@ export function loseDevice(page, backend, calls = 1) {
     .evaluate(
       ([backend, calls]) => {
         // Not at any submit: `Rlx.init` tries the device with an empty one, and would quietly replace it.
-        let device;
+        const devices = new WeakMap();
         const { createCommandEncoder } = GPUDevice.prototype;
         GPUDevice.prototype.createCommandEncoder = function (...args) {
-          return createCommandEncoder.apply((device = this), args);
+          const encoder = createCommandEncoder.apply(this, args);
+          devices.set(encoder, this);
+          return encoder;
         };
         const [prototype, name, lose] = {
-          webgpu: [GPUCommandEncoder.prototype, "beginComputePass", () => device.destroy()],
+          webgpu: [GPUCommandEncoder.prototype, "beginComputePass", (encoder) => devices.get(encoder).destroy()],
           webgl: [
             WebGL2RenderingContext.prototype,
             "drawArrays",
