@@ -2,7 +2,7 @@
 
 use super::fuse::descend;
 use crate::ir::{Prim, Value, View, Window, count};
-use crate::program::{Bounds, Gemm, Kind, Matrix, Source, Stencil, Walk};
+use crate::program::{Bounds, Gemm, Kind, Matrix, Patches, Source, Stencil, Walk};
 
 /// Each digit of a matrix index costs a GPU a division, so an operand with more is copied first.
 const MAX_DIGITS: usize = 3;
@@ -19,11 +19,10 @@ pub(super) fn head(value: Value) -> (Kind, Vec<Source>) {
         }
         Prim::Conv { window, groups, chunk } => {
             let result = &node.shape[node.shape.len() - 4..];
-            conv(first, patches(stencil(window, first, result), groups), last, groups, chunk)
+            conv(first, Patches { stencil: stencil(window, first, result), transposed: false }, last, groups, chunk)
         }
         Prim::ConvWeight { window, groups, chunk } => {
-            let rows = patches(stencil(window, first, &last.shape()), groups);
-            conv(first, Matrix { outer: rows.depth, depth: rows.outer, ..rows }, last, groups, chunk)
+            conv(first, Patches { stencil: stencil(window, first, &last.shape()), transposed: true }, last, groups, chunk)
         }
         Prim::PoolPick(window) => (Kind::Pool(stencil(window, first, &node.shape)), all_dense()),
         Prim::PoolSpread(window) => (Kind::Unpool(stencil(window, first, &last.shape())), all_dense()),
@@ -82,21 +81,23 @@ fn matmul(a: Value, b: Value, chunk: Option<usize>) -> (Kind, Vec<Source>) {
     let (right, [b_batch, b_depth, b_columns]) = three_axes(b, k, n);
     let (batch, chunk) = (a.count() / (m * k), chunk.unwrap_or(k));
     let (a, b) = (matrix(a_batch, &a_rows, &a_depth), matrix(b_batch, &b_columns, &b_depth));
-    (Kind::Gemm(Box::new(Gemm { batch, m, n, k, chunk, batch_pitch: m * n, row_pitch: n, a, b })), vec![left, right])
+    (Kind::Gemm(Box::new(Gemm { batch, m, n, k, chunk, batch_pitch: m * n, row_pitch: n, a, b, patches: None })), vec![left, right])
 }
 
-/// The patches `a` of `image` times `other`, which is [depth, groups, n]. The groups are the batch.
-fn conv(image: Value, a: Matrix, other: Value, groups: usize, chunk: Option<usize>) -> (Kind, Vec<Source>) {
+/// The patches of `image` times `other`, which is [depth, groups, n]. The groups are the batch.
+fn conv(image: Value, patches: Patches, other: Value, groups: usize, chunk: Option<usize>) -> (Kind, Vec<Source>) {
+    let rows = im2col(patches.stencil, groups);
+    let a = if patches.transposed { Matrix { outer: rows.depth, depth: rows.outer, ..rows } } else { rows };
     let (m, n) = (a.outer.iter().map(|walk| walk.size).product(), other.size(3) / groups);
     let k = other.count() / other.size(3);
     let (right, [depth, batch, columns]) = three_axes(other, groups, n);
     let b = matrix(View { offset: depth.offset, ..batch }, &columns, &depth);
-    let gemm = Gemm { batch: groups, m, n, k, chunk: chunk.unwrap_or(k), batch_pitch: n, row_pitch: groups * n, a, b };
+    let gemm = Gemm { batch: groups, m, n, k, chunk: chunk.unwrap_or(k), batch_pitch: n, row_pitch: groups * n, a, b, patches: Some(patches) };
     (Kind::Gemm(Box::new(gemm)), vec![dense(image), right])
 }
 
 /// The im2col matrix, which is never built: a row for each position of the window, and a column for each tap and channel.
-fn patches(Stencil { window, image, positions }: Stencil, groups: usize) -> Matrix {
+fn im2col(Stencil { window, image, positions }: Stencil, groups: usize) -> Matrix {
     let (axes, channels) = (View::axes(&image), image[3] / groups);
     let reach =
         |axis: usize| (positions[axis] - 1) * window.stride[axis] + (window.kernel[axis] - 1) * window.dilation[axis];

@@ -1,6 +1,7 @@
 //! One description for matrix products, convolutions and their weight gradients. They differ only in how an
 //! operand's row and depth indices become addresses.
 
+use super::Stencil;
 use crate::ir::View;
 
 /// One digit of an index. Each step of it moves by `delta`: the address, then y and x in the image.
@@ -39,6 +40,15 @@ pub(crate) struct Gemm {
     pub row_pitch: usize,
     pub a: Matrix,
     pub b: Matrix,
+    /// Where `a` is the patches of an image: their geometry, for a backend that has a shortcut.
+    pub patches: Option<Patches>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Patches {
+    pub stencil: Stencil,
+    /// Whether the window's positions are the depth, as in a weight gradient, and not the rows.
+    pub transposed: bool,
 }
 
 impl Gemm {

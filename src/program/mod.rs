@@ -7,7 +7,7 @@ mod text;
 
 use std::rc::Rc;
 
-pub(crate) use gemm::{Bounds, Gemm, Matrix, Walk};
+pub(crate) use gemm::{Bounds, Gemm, Matrix, Patches, Walk};
 pub(crate) use kernel::{Instr, Kernel, Kind, Source, Stencil, Step, Store};
 pub(crate) use target::{SplitRule, Target};
 

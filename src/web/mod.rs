@@ -61,9 +61,9 @@ pub fn set_workers(workers: usize) {
     pool::set_workers(workers);
 }
 
-/// Called in a worker, and never returns.
-#[cfg(target_feature = "atomics")]
+/// Called in a worker of the threaded build, where it never returns.
 #[wasm_bindgen]
-pub fn serve(number: usize) {
-    pool::serve(number);
+pub fn serve(_number: usize) {
+    #[cfg(target_feature = "atomics")]
+    pool::serve(_number);
 }

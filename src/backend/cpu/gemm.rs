@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::SLACK;
 use super::access::{Block, Memory};
 use super::microkernel::{self, A_PITCH, KC, MC, MR, NC, NR, Panels};
-use super::pack::{Operand, Tables, is_depth_major, position};
+use super::pack::{Operand, Tables, is_depth_major, panel_pitch, position};
 use crate::program::{Gemm, Walk};
 
 /// Bounds a task's sums, which stay in the second-level cache while the depth blocks go by.
@@ -30,6 +30,9 @@ enum Right {
     Columns(isize),
 }
 
+/// Takes a finished block of the result, its sums, and their pitch.
+pub(super) type Finish<'a> = &'a dyn Fn(Block, *const f32, usize);
+
 pub(super) struct Product {
     gemm: Gemm,
     memory: [Memory; 2],
@@ -39,23 +42,20 @@ pub(super) struct Product {
 }
 
 /// The size of the fewest even pieces of `total`, each a multiple of `unit` and at most `most`.
-fn even(total: usize, most: usize, unit: usize) -> usize {
+pub(super) fn even(total: usize, most: usize, unit: usize) -> usize {
     total.div_ceil(total.div_ceil(most)).next_multiple_of(unit)
 }
 
-fn pieces(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+pub(super) fn pieces(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
     range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
 }
 
 impl Product {
     pub fn new(gemm: &Gemm, memory: [Memory; 2], threads: usize) -> Self {
+        let stored = panel_pitch(&gemm.b);
         let right = match (&gemm.b.outer[..], &gemm.b.depth[..]) {
             _ if memory[1].half => Right::Packed,
-            ([panels, Walk { size: NR, delta: [1, ..] }], [depth])
-                if depth.delta[0] == NR as isize && panels.delta[0] > 0 =>
-            {
-                Right::Panels(panels.delta[0] as usize)
-            }
+            _ if stored.is_some() => stored.map_or(Right::Packed, Right::Panels),
             ([Walk { delta: [1, ..], .. }], [depth]) if gemm.m <= FEW_ROWS => Right::Rows(depth.delta[0]),
             ([outer], [Walk { delta: [1, ..], .. }]) if gemm.m <= FEW_ROWS => Right::Columns(outer.delta[0]),
             _ => Right::Packed,
@@ -87,13 +87,13 @@ impl Product {
         LEFT_LEN + RIGHT_LEN + self.task[0] * self.task[1].next_multiple_of(16) + SLACK
     }
 
-    /// Calls `finish(block, sums, their pitch)` for each part of the task as it completes.
+    /// Calls `finish` for each part of the task as it completes.
     pub unsafe fn task(
         &self,
         task: usize,
         workspace: *mut f32,
         tables: &mut Tables,
-        finish: &dyn Fn(Block, *const f32, usize),
+        finish: Finish,
     ) {
         let (gemm, [down, across]) = (&self.gemm, self.grid());
         let (matrix, top, first) =

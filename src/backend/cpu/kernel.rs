@@ -6,6 +6,7 @@ use super::gemm::Product;
 use super::math::{self, Lanes};
 use super::pack::Tables;
 use super::simd::V;
+use super::winograd::Winograd;
 use super::{Words, indexing, pool, window};
 use crate::error::Result;
 use crate::ir::{DType, Reducer};
@@ -49,7 +50,8 @@ enum Traversal {
         dtype: DType,
         width: usize,
     },
-    Gemm(Product),
+    Gemm(Box<Product>),
+    Winograd(Box<Winograd>),
     /// The head builds slabs of this many elements in the output, and the expression then finishes them in place.
     Staged {
         slab: usize,
@@ -94,9 +96,15 @@ impl CpuKernel {
                 (Traversal::Columns { terms, reducer, dtype, width }, (count / len).div_ceil(width))
             }
             (Kind::Gemm(gemm), _) => {
-                let product = Product::new(gemm, [0, 1].map(|at| memory[kernel.operands[at].buffer]), pool::threads());
-                let tasks = product.tasks();
-                (Traversal::Gemm(product), tasks)
+                let operands = [0, 1].map(|at| memory[kernel.operands[at].buffer]);
+                if let Some(winograd) = Winograd::new(gemm, operands, pool::threads()) {
+                    let tasks = winograd.tasks();
+                    (Traversal::Winograd(Box::new(winograd)), tasks)
+                } else {
+                    let product = Product::new(gemm, operands, pool::threads());
+                    let tasks = product.tasks();
+                    (Traversal::Gemm(Box::new(product)), tasks)
+                }
             }
             (Kind::Unpool(stencil), _) => staged(count / stencil.image[0]),
             (Kind::Scatter { size, inner, .. }, _) => staged(size * inner),
@@ -111,6 +119,7 @@ impl CpuKernel {
     pub fn workspace_len(&self) -> usize {
         let head = match &self.traversal {
             Traversal::Gemm(product) => product.workspace_len(),
+            Traversal::Winograd(winograd) => winograd.workspace_len(),
             Traversal::Columns { terms, .. } => 2 * terms.register_len() + terms.workspace_len(),
             _ => self.routine.register_len(),
         };
@@ -128,6 +137,13 @@ impl CpuKernel {
         let head = registers.add(routine.workspace_len());
         let blocks = |start: usize, end: usize| {
             (start..end).step_by(routine.capacity).map(move |at| Block::run(at, routine.capacity.min(end - at)))
+        };
+        let finish = |block: Block, sums: *const f32, pitch: usize| {
+            let height = routine.capacity / block.cols;
+            for top in (0..block.rows).step_by(height) {
+                let part = Block { start: block.start + top * block.pitch, rows: height.min(block.rows - top), ..block };
+                routine.run(part, sums.add(top * pitch), pitch, registers);
+            }
         };
         match self.traversal {
             Traversal::Runs => {
@@ -164,14 +180,8 @@ impl CpuKernel {
                 }
                 routine.run(Block::run(left, cols), head, cols, registers);
             }
-            Traversal::Gemm(ref product) => product.task(task, head, &mut workspace.tables, &|block, sums, pitch| {
-                let height = routine.capacity / block.cols;
-                for top in (0..block.rows).step_by(height) {
-                    let part =
-                        Block { start: block.start + top * block.pitch, rows: height.min(block.rows - top), ..block };
-                    routine.run(part, sums.add(top * pitch), pitch, registers);
-                }
-            }),
+            Traversal::Gemm(ref product) => product.task(task, head, &mut workspace.tables, &finish),
+            Traversal::Winograd(ref winograd) => winograd.task(task, head, &mut workspace.tables, &finish),
             Traversal::Staged { slab } => {
                 let output = routine.first_output();
                 output.add(task * slab).write_bytes(0, slab);

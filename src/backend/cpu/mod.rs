@@ -20,6 +20,7 @@ mod pack;
 pub(crate) mod pool;
 mod simd;
 mod window;
+mod winograd;
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::cell::RefCell;

@@ -51,6 +51,14 @@ pub(super) fn is_depth_major(matrix: &Matrix) -> bool {
     Walk::run(&matrix.depth) >= Walk::run(&matrix.outer)
 }
 
+/// The distance between an operand's panels, if it is stored as panels already.
+pub(super) fn panel_pitch(matrix: &Matrix) -> Option<usize> {
+    let ([panels, Walk { size: NR, delta: [1, ..] }], [depth]) = (&matrix.outer[..], &matrix.depth[..]) else {
+        return None;
+    };
+    usize::try_from(panels.delta[0]).ok().filter(|&pitch| pitch > 0 && depth.delta[0] == NR as isize)
+}
+
 impl Tables {
     pub fn new() -> Self {
         Self { lines: Vec::with_capacity(KC), runs: Vec::with_capacity(KC + 1) }

@@ -130,9 +130,17 @@ pub(super) unsafe fn unpool(stencil: &Stencil, operands: &[Reader], image_index:
     let first = image_index * per_image;
     windows(stencil, first..first + per_image, |done, taps| {
         for channel in (0..channels.div_ceil(4)).map(|group| group * 4).filter(|_| taps.first().is_some()) {
-            let (at, value) =
-                (taps.argmax(image.add(channel)).lanes(), values.add((first + done) * channels + channel));
-            unroll!(lane in [0, 1, 2, 3] {
+            let (at, value) = (taps.argmax(image.add(channel)), values.add((first + done) * channels + channel));
+            if channel + 4 <= channels {
+                let value = V::load(value);
+                taps.each(|_, _, address| {
+                    let to = output.offset(address).add(channel);
+                    (V::load(to) + (value & at.int_eq(V::bits(address as u32)))).store(to);
+                });
+                continue;
+            }
+            let at = at.lanes();
+            unroll!(lane in [0, 1, 2] {
                 if channel + lane < channels {
                     *output.add(at[lane].to_bits() as usize + channel + lane) += *value.add(lane);
                 }
