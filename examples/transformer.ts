@@ -7,7 +7,10 @@ function block(name: string, x: Value, nn: Layers): Value {
   const [batch, length, width] = x.shape;
   const normed = nn.layerNorm(`${name}.norm1`, x);
   const [query, key, value] = ["query", "key", "value"].map((part) =>
-    nn.linear(`${name}.${part}`, normed, width).reshape([batch, length, HEADS, width / HEADS]).transpose(1, 2),
+    nn
+      .linear(`${name}.${part}`, normed, width)
+      .reshape([batch, length, HEADS, width / HEADS])
+      .transpose(1, 2),
   );
   const attended = query.attention(key, value, { causal: true }).transpose(1, 2).flatten(2);
   x = x.add(nn.linear(`${name}.project`, attended, width));

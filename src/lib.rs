@@ -43,9 +43,9 @@ mod nn;
 mod ops;
 mod program;
 mod runtime;
-mod tune;
 #[cfg(test)]
 mod tests;
+mod tune;
 #[cfg(target_arch = "wasm32")]
 mod web;
 

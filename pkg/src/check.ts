@@ -4,7 +4,8 @@ import { RlxError } from "./errors.js";
 /** A value, briefly, for a message. */
 export function show(value: unknown): string {
   if (typeof value === "string") return JSON.stringify(value.slice(0, 80));
-  if (Array.isArray(value)) return value.every((item) => typeof item === "number") ? `[${value.join(", ")}]` : "an array";
+  if (Array.isArray(value))
+    return value.every((item) => typeof item === "number") ? `[${value.join(", ")}]` : "an array";
   if (typeof value === "function") return "a function";
   return typeof value === "object" && value ? "an object" : String(value);
 }

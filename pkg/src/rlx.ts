@@ -12,8 +12,30 @@ import { readSafetensors, writeSafetensors } from "./safetensors.js";
 import type { Layers } from "./training/layers.js";
 import { Model } from "./training/model.js";
 import { Network } from "./training/network.js";
-import type { Backend, BackendInfo, Build, DType, InitOptions, Limits, LoadOptions, Metadata, Options, Source, Tensor, TensorLike } from "./types.js";
-import { type VisionInfo, VisionModel, type VisionSlug, type WasmExports, visionBlueprint, visionInfo, visionSlugs, wasmExports } from "./vision.js";
+import type {
+  Backend,
+  BackendInfo,
+  Build,
+  DType,
+  InitOptions,
+  Limits,
+  LoadOptions,
+  Metadata,
+  Options,
+  Source,
+  Tensor,
+  TensorLike,
+} from "./types.js";
+import {
+  type VisionInfo,
+  VisionModel,
+  type VisionSlug,
+  type WasmExports,
+  visionBlueprint,
+  visionInfo,
+  visionSlugs,
+  wasmExports,
+} from "./vision.js";
 
 export type { ErrorCode } from "./errors.js";
 export { Graph } from "./graph/graph.js";

@@ -35,7 +35,10 @@ export function checkShape(given: readonly number[], name: string): number[] {
     throw new RlxError("limit", `${name} has ${shape.length} axes, past the limit of ${limits.rank}`);
   }
   if (shape.reduce((size, length) => size * (length || 1), 4) > limits.tensorBytes) {
-    throw new RlxError("limit", `${name} ${check.show(shape)} is past the limit of ${limits.tensorBytes} bytes a tensor`);
+    throw new RlxError(
+      "limit",
+      `${name} ${check.show(shape)} is past the limit of ${limits.tensorBytes} bytes a tensor`,
+    );
   }
   return shape;
 }
@@ -45,7 +48,8 @@ function toIntegers(data: ArrayLike<number | bigint>, name: string): Int32Array 
   for (let at = 0; at < data.length; at++) {
     const value = Number(data[at]);
     integers[at] = value;
-    if (integers[at] !== value) check.expect(false, `each value of ${name}`, "a whole number that fits in i32", data[at]);
+    if (integers[at] !== value)
+      check.expect(false, `each value of ${name}`, "a whole number that fits in i32", data[at]);
   }
   return integers;
 }

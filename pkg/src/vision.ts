@@ -53,23 +53,35 @@ export interface WasmExports {
 
 function floats(values: Float32Array, name: string): Float32Array {
   if (values instanceof Float32Array) return values;
-  const numeric = Array.isArray(values) ? (values as unknown[]).every((value) => typeof value === "number") : (values as unknown) instanceof Float64Array;
+  const numeric = Array.isArray(values)
+    ? (values as unknown[]).every((value) => typeof value === "number")
+    : (values as unknown) instanceof Float64Array;
   check.expect(numeric, name, "a Float32Array", values);
   return Float32Array.from(values);
 }
 
 /** @internal */
 export function wasmExports(): WasmExports {
-  const checked = <Result>(mlp: Mlp<Result>): Mlp<Result> => (x, inputs, hidden, outputs, w1, b1, w2, b2) => {
-    const sizes = [check.whole(inputs, "inputs"), check.whole(hidden, "hidden"), check.whole(outputs, "outputs")] as const;
-    return mlp(floats(x, "x"), ...sizes, floats(w1, "w1"), floats(b1, "b1"), floats(w2, "w2"), floats(b2, "b2"));
-  };
-  const { init_webgpu, VisionBench, mlp_forward, mlp_forward_webgl, mlp_forward_gpu } = core as unknown as Partial<WasmExports>;
+  const checked =
+    <Result>(mlp: Mlp<Result>): Mlp<Result> =>
+    (x, inputs, hidden, outputs, w1, b1, w2, b2) => {
+      const sizes = [
+        check.whole(inputs, "inputs"),
+        check.whole(hidden, "hidden"),
+        check.whole(outputs, "outputs"),
+      ] as const;
+      return mlp(floats(x, "x"), ...sizes, floats(w1, "w1"), floats(b1, "b1"), floats(w2, "w2"), floats(b2, "b2"));
+    };
+  const { init_webgpu, VisionBench, mlp_forward, mlp_forward_webgl, mlp_forward_gpu } =
+    core as unknown as Partial<WasmExports>;
   return Object.freeze({
     VisionBench,
     mlp_forward: checked(mlp_forward!),
     ...(mlp_forward_webgl && { mlp_forward_webgl: checked(mlp_forward_webgl) }),
-    ...(mlp_forward_gpu && { init_webgpu, mlp_forward_gpu: async (...all: Parameters<Mlp<unknown>>) => checked(mlp_forward_gpu)(...all) }),
+    ...(mlp_forward_gpu && {
+      init_webgpu,
+      mlp_forward_gpu: async (...all: Parameters<Mlp<unknown>>) => checked(mlp_forward_gpu)(...all),
+    }),
   }) as WasmExports;
 }
 
@@ -77,7 +89,8 @@ export function wasmExports(): WasmExports {
 export const visionSlugs = (): VisionSlug[] => core.vision_models().map(([slug]) => slug as VisionSlug);
 
 /** @internal */
-export const visionBlueprint = (slug: VisionSlug): Blueprint => core.Blueprint.vision(check.oneOf(slug, "the model", visionSlugs()));
+export const visionBlueprint = (slug: VisionSlug): Blueprint =>
+  core.Blueprint.vision(check.oneOf(slug, "the model", visionSlugs()));
 
 /** @internal */
 export function visionInfo(slug: VisionSlug): VisionInfo {
@@ -115,11 +128,21 @@ export class VisionModel extends Resource {
     this.#handle = life.own(new core.VisionBench(slug));
   }
 
-  #arguments(backend: Backend, x: Float32Array, params: Float32Array, step?: [number, number]): Parameters<VisionBench["run"]> {
+  #arguments(
+    backend: Backend,
+    x: Float32Array,
+    params: Float32Array,
+    step?: [number, number],
+  ): Parameters<VisionBench["run"]> {
     this.#life.check();
     if (step) {
       const [[label, lr], classes] = [step, this.info.numClasses];
-      check.expect(Number.isInteger(label) && label >= 0 && label < classes, "label", `a whole number from 0 to ${classes - 1}`, label);
+      check.expect(
+        Number.isInteger(label) && label >= 0 && label < classes,
+        "label",
+        `a whole number from 0 to ${classes - 1}`,
+        label,
+      );
       check.amount(lr, "lr");
     }
     return [numberOf(backend), floats(x, "x"), floats(params, "params"), Float32Array.from(step ?? [])];

@@ -21,9 +21,13 @@ pub(super) fn head(value: Value) -> (Kind, Vec<Source>) {
             let result = &node.shape[node.shape.len() - 4..];
             conv(first, Patches { stencil: stencil(window, first, result), transposed: false }, last, groups, chunk)
         }
-        Prim::ConvWeight { window, groups, chunk } => {
-            conv(first, Patches { stencil: stencil(window, first, &last.shape()), transposed: true }, last, groups, chunk)
-        }
+        Prim::ConvWeight { window, groups, chunk } => conv(
+            first,
+            Patches { stencil: stencil(window, first, &last.shape()), transposed: true },
+            last,
+            groups,
+            chunk,
+        ),
         Prim::PoolPick(window) => (Kind::Pool(stencil(window, first, &node.shape)), all_dense()),
         Prim::PoolSpread(window) => (Kind::Unpool(stencil(window, first, &last.shape())), all_dense()),
         Prim::Gather { axis } => {
@@ -81,7 +85,10 @@ fn matmul(a: Value, b: Value, chunk: Option<usize>) -> (Kind, Vec<Source>) {
     let (right, [b_batch, b_depth, b_columns]) = three_axes(b, k, n);
     let (batch, chunk) = (a.count() / (m * k), chunk.unwrap_or(k));
     let (a, b) = (matrix(a_batch, &a_rows, &a_depth), matrix(b_batch, &b_columns, &b_depth));
-    (Kind::Gemm(Box::new(Gemm { batch, m, n, k, chunk, batch_pitch: m * n, row_pitch: n, a, b, patches: None })), vec![left, right])
+    (
+        Kind::Gemm(Box::new(Gemm { batch, m, n, k, chunk, batch_pitch: m * n, row_pitch: n, a, b, patches: None })),
+        vec![left, right],
+    )
 }
 
 /// The patches of `image` times `other`, which is [depth, groups, n]. The groups are the batch.
@@ -92,7 +99,18 @@ fn conv(image: Value, patches: Patches, other: Value, groups: usize, chunk: Opti
     let k = other.count() / other.size(3);
     let (right, [depth, batch, columns]) = three_axes(other, groups, n);
     let b = matrix(View { offset: depth.offset, ..batch }, &columns, &depth);
-    let gemm = Gemm { batch: groups, m, n, k, chunk: chunk.unwrap_or(k), batch_pitch: n, row_pitch: groups * n, a, b, patches: Some(patches) };
+    let gemm = Gemm {
+        batch: groups,
+        m,
+        n,
+        k,
+        chunk: chunk.unwrap_or(k),
+        batch_pitch: n,
+        row_pitch: groups * n,
+        a,
+        b,
+        patches: Some(patches),
+    };
     (Kind::Gemm(Box::new(gemm)), vec![dense(image), right])
 }
 

@@ -26,9 +26,10 @@ pub(super) fn lower<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], targ
         (&Prim::Conv { window, groups: 1, .. }, &[x, weight]) if target.wants_quads && x.size(3) % 4 == 3 => {
             conv(x.pad(3, 0, 1, 0.0), weight.pad(2, 0, 1, 0.0), window, 1, &shape)
         }
-        (Prim::ConvWeight { groups: 1, .. }, &[x, dy]) if target.wants_quads && x.size(3) % 4 == 3 => {
-            x.pad(3, 0, 1, 0.0).apply(node.prim.clone(), &[dy], &old.shape_with(2, shape[2] + 1)).slice(2, 0, shape[2], 1)
-        }
+        (Prim::ConvWeight { groups: 1, .. }, &[x, dy]) if target.wants_quads && x.size(3) % 4 == 3 => x
+            .pad(3, 0, 1, 0.0)
+            .apply(node.prim.clone(), &[dy], &old.shape_with(2, shape[2] + 1))
+            .slice(2, 0, shape[2], 1),
         (&Prim::Conv { window, groups, .. }, &[x, weight]) => conv(x, weight, window, groups, &shape),
         (&Prim::ConvInput { window, groups }, &[dy, weight]) => conv_input(dy, weight, window, groups, &shape),
         (&Prim::ConvWeight { window, groups, .. }, &[x, dy]) if groups > 1 && shape[2] == 1 => {

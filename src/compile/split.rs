@@ -91,7 +91,19 @@ fn reduce_run<'g>(
             total.binary(reducer.binary(), whole(x.slice(1, main, rest, 1), outer, rest))
         };
     };
+    if let Some(parts) = side_by_side(sizes, inner, rule) {
+        let partial = x.reshape(&[outer, len / parts, parts * inner]);
+        let partial = reduce_run(reducer, partial, outer, &[len / parts], parts * inner, target);
+        return reduce_run(reducer, partial, outer, &[parts], inner, target);
+    }
     reduce_run(reducer, whole(x, outer * (len / chunk), chunk), outer, &[len / chunk], inner, target)
+}
+
+/// Narrow columns are read best if several rows count as one. This is how many: the innermost axes, or a part of one.
+fn side_by_side(sizes: &[usize], inner: usize, rule: SplitRule) -> Option<usize> {
+    const NARROW: usize = 64;
+    let wanted = SplitRule { chunk: (count(sizes) / rule.chunk).clamp(1, rule.chunk), ..rule };
+    (2..=NARROW).contains(&inner).then(|| even_chunk(sizes, wanted)).flatten().filter(|&parts| parts > 1)
 }
 
 /// A chunk near the rule's that is some inner axes times a divisor of the next, so that strided operands still fuse.

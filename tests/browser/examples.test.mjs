@@ -9,16 +9,19 @@ import { DIST, EVERY_BACKEND, ROOT, testSuite } from "./harness.mjs";
 function compile(outDir) {
   const rootDir = join(ROOT, "examples");
   const files = readdirSync(rootDir).filter((name) => name.endsWith(".ts"));
-  const program = ts.createProgram(files.map((name) => join(rootDir, name)), {
-    strict: true,
-    target: ts.ScriptTarget.ES2022,
-    module: ts.ModuleKind.ES2022,
-    moduleResolution: ts.ModuleResolutionKind.Bundler,
-    paths: { rlx: [join(DIST, "rlx.d.ts")] },
-    types: [],
-    rootDir,
-    outDir,
-  });
+  const program = ts.createProgram(
+    files.map((name) => join(rootDir, name)),
+    {
+      strict: true,
+      target: ts.ScriptTarget.ES2022,
+      module: ts.ModuleKind.ES2022,
+      moduleResolution: ts.ModuleResolutionKind.Bundler,
+      paths: { rlx: [join(DIST, "rlx.d.ts")] },
+      types: [],
+      rootDir,
+      outDir,
+    },
+  );
   assert.equal(ts.formatDiagnostics(ts.getPreEmitDiagnostics(program), ts.createCompilerHost({})), "");
   program.emit();
 }

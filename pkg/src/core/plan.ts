@@ -14,7 +14,10 @@ export class Plan {
     readonly handle: PlanHandle,
     readonly names: string[] = [],
   ) {
-    this.#outputs = names.map((_, at) => ({ shape: [...handle.output_shape(at)], integer: handle.output_is_integer(at) }));
+    this.#outputs = names.map((_, at) => ({
+      shape: [...handle.output_shape(at)],
+      integer: handle.output_is_integer(at),
+    }));
   }
 
   write(inputs: Tensor[]): this {

@@ -34,7 +34,11 @@ function spawn(onReady: () => void, onError: () => void): Worker | NodeWorker {
 }
 
 /** Gives how many started. They are numbered as they report, so that one which fails leaves no gap. */
-export async function startWorkers(count: number, module: WebAssembly.Module, memory: WebAssembly.Memory): Promise<number> {
+export async function startWorkers(
+  count: number,
+  module: WebAssembly.Module,
+  memory: WebAssembly.Memory,
+): Promise<number> {
   let started = 0;
   const startOne = () =>
     new Promise<void>((resolve) => {

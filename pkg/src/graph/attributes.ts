@@ -50,5 +50,10 @@ export function convolution(options: Omit<ConvOptions, "bias"> & { outputPadding
 /** @internal */
 export function pooling(kernel: Pair, options: PoolOptions): number[] {
   const { stride = kernel, padding = 0, ceilMode = false } = check.record(options, "the options");
-  return [...pair(kernel, "kernel"), ...pair(stride, "stride"), ...pair(padding, "padding"), flag(ceilMode, "ceilMode")];
+  return [
+    ...pair(kernel, "kernel"),
+    ...pair(stride, "stride"),
+    ...pair(padding, "padding"),
+    flag(ceilMode, "ceilMode"),
+  ];
 }

@@ -45,7 +45,9 @@ export class Graph {
   }
 
   concat(values: Value[], axis = 0): Value {
-    return this.#trace.apply("concat", check.list(values, "concat: the values"), [check.number(axis, "concat: the axis")]);
+    return this.#trace.apply("concat", check.list(values, "concat: the values"), [
+      check.number(axis, "concat: the axis"),
+    ]);
   }
 
   stack(values: Value[], axis = 0): Value {

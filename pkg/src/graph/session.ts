@@ -144,7 +144,10 @@ export class Variable extends Value {
     this.#life.check();
     const tensor = toTensor(value, "the new value", this.dtype === "i32");
     if (!sameShape(tensor.shape, this.#shape)) {
-      throw new RlxError("shape", `a variable of shape ${check.show(this.#shape)} cannot take ${check.show(tensor.shape)}`);
+      throw new RlxError(
+        "shape",
+        `a variable of shape ${check.show(this.#shape)} cannot take ${check.show(tensor.shape)}`,
+      );
     }
     this.#handle.write(wordsOf(tensor));
   }

@@ -204,7 +204,11 @@ export class Value {
     return apply("permute", [this], numbers(axes, "permute: the axes"));
   }
   transpose(a: number, b: number): Value {
-    return apply("transpose", [this], [a, b].map((axis) => number(axis, "transpose: an axis")));
+    return apply(
+      "transpose",
+      [this],
+      [a, b].map((axis) => number(axis, "transpose: an axis")),
+    );
   }
   squeeze(axis: number): Value {
     return along("squeeze", this, axis);

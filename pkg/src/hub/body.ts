@@ -70,7 +70,7 @@ export class Body {
     this.#signal.throwIfAborted();
     const bytes = new Uint8Array(Math.min(length, this.#buffered));
     let used = 0;
-    for (let offset = 0; offset < bytes.length; ) {
+    for (let offset = 0; offset < bytes.length;) {
       const chunk = this.#chunks[used];
       const part = chunk.subarray(0, bytes.length - offset);
       bytes.set(part, offset);

@@ -29,8 +29,15 @@ export class Encoder extends Network {
     const ids = toTensor(check.record(given, "the inputs").inputIds, "inputIds", true);
     const length = ids.shape.at(-1) ?? 1;
     const or = (name: keyof BertInputs, usual: (at: number) => number) =>
-      given[name] === undefined ? { data: ids.data.map((_, at) => usual(at)), shape: ids.shape } : toTensor(given[name], name, true);
-    const inputs = [ids, or("attentionMask", () => 1), or("tokenTypeIds", () => 0), or("positionIds", (at) => at % length)];
+      given[name] === undefined
+        ? { data: ids.data.map((_, at) => usual(at)), shape: ids.shape }
+        : toTensor(given[name], name, true);
+    const inputs = [
+      ids,
+      or("attentionMask", () => 1),
+      or("tokenTypeIds", () => 0),
+      or("positionIds", (at) => at % length),
+    ];
     const plan = this.plan(JSON.stringify(pooling ?? 0), inputs, (trace, values) => {
       const hidden = this.forward(trace, values, false);
       if (!pooling) return { y: hidden };

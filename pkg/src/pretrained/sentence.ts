@@ -30,7 +30,10 @@ function parseModules(list: { type?: unknown; path?: unknown }[]): Module[] {
 function poolingMode(config: PoolingConfig): string {
   if (config.pooling_mode) return [config.pooling_mode].flat().join(" and ");
   const flags = Object.keys(config).filter((key) => key.startsWith("pooling_mode_") && config[key]);
-  return flags.map((flag) => flag.slice("pooling_mode_".length)).map((mode) => OLDER_NAMES[mode] ?? mode).join(" and ");
+  return flags
+    .map((flag) => flag.slice("pooling_mode_".length))
+    .map((mode) => OLDER_NAMES[mode] ?? mode)
+    .join(" and ");
 }
 
 export async function loadSentenceSettings(repository: Repository): Promise<SentenceSettings> {

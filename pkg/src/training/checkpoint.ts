@@ -16,8 +16,11 @@ const isState = (name: string) => name.startsWith("optimizer.");
  */
 export function stageWeights(weights: Weights, tensors: Record<string, Tensor>): () => void {
   const commit = weights.stageFile(tensors);
-  const unknown = Object.keys(tensors).find((name) => !weights.find(name) && !isState(name) && !isInteger(tensors[name]));
-  if (unknown !== undefined) throw new RlxError("format", `the file has the tensor "${unknown}", which the model lacks`);
+  const unknown = Object.keys(tensors).find(
+    (name) => !weights.find(name) && !isState(name) && !isInteger(tensors[name]),
+  );
+  if (unknown !== undefined)
+    throw new RlxError("format", `the file has the tensor "${unknown}", which the model lacks`);
   return commit;
 }
 
@@ -43,10 +46,15 @@ export async function saveCheckpoint(stepper: Stepper): Promise<Uint8Array> {
 export function loadCheckpoint(stepper: Stepper, bytes: Uint8Array | ArrayBuffer): void {
   const { tensors, metadata } = readSafetensors(bytes);
   const [version, optimizer] = [metadata["rlx.checkpoint"], metadata["rlx.optimizer"]];
-  if (version === undefined) throw new RlxError("format", "the file is not a trainer's checkpoint; model.load reads plain weights");
-  if (version !== VERSION) throw new RlxError("format", `the checkpoint has version ${version}, and this Rlx reads ${VERSION}`);
+  if (version === undefined)
+    throw new RlxError("format", "the file is not a trainer's checkpoint; model.load reads plain weights");
+  if (version !== VERSION)
+    throw new RlxError("format", `the checkpoint has version ${version}, and this Rlx reads ${VERSION}`);
   if (optimizer !== stepper.optimizer) {
-    throw new RlxError("format", `the checkpoint's optimizer is ${optimizer}, and this trainer's is ${stepper.optimizer}`);
+    throw new RlxError(
+      "format",
+      `the checkpoint's optimizer is ${optimizer}, and this trainer's is ${stepper.optimizer}`,
+    );
   }
   const number = (key: string, sound: (value: number) => boolean) => {
     const value = Number(metadata[`rlx.${key}`] || NaN);
@@ -56,8 +64,11 @@ export function loadCheckpoint(stepper: Stepper, bytes: Uint8Array | ArrayBuffer
   const [steps, random] = ["steps", "random"].map((key) => number(key, (value) => value >>> 0 === value));
   const [lr, seed] = [number("lr", (value) => value >= 0 && value < Infinity), number("seed", Number.isInteger)];
   const commits = [stageWeights(stepper.network.weights, tensors), stepper.state.stageFile(tensors)];
-  const unused = Object.keys(tensors).find((name) => isState(name) && !stepper.state.find(name) && !stepper.network.weights.find(name));
-  if (unused !== undefined) throw new RlxError("format", `the checkpoint has "${unused}", which this trainer does not keep`);
+  const unused = Object.keys(tensors).find(
+    (name) => isState(name) && !stepper.state.find(name) && !stepper.network.weights.find(name),
+  );
+  if (unused !== undefined)
+    throw new RlxError("format", `the checkpoint has "${unused}", which this trainer does not keep`);
 
   for (const commit of commits) commit();
   withRandomState(stepper, (state) => state.write(Uint32Array.of(random)));

@@ -57,7 +57,8 @@ function checkLabels({ y }: Examples, classes: number, name: string): void {
 export async function fit(stepper: Stepper, data: Dataset, options: FitOptions): Promise<History> {
   const { epochs = 1, batchSize = 32, shuffle = true, signal, onProgress } = check.record(options, "the options");
   const examples = stepper.checkExamples(data);
-  const validation = options.validation === undefined ? undefined : stepper.checkExamples(options.validation, "validation");
+  const validation =
+    options.validation === undefined ? undefined : stepper.checkExamples(options.validation, "validation");
   const { x, y, count } = examples;
   const size = Math.min(check.whole(batchSize, "batchSize", 1), count);
   const steps = check.whole(epochs, "epochs") * Math.ceil(count / size);
@@ -73,7 +74,12 @@ export async function fit(stepper: Stepper, data: Dataset, options: FitOptions):
     if (validation) checkLabels(validation, stepper.classes, "validation");
   }
 
-  const [history, readings, pacer, started]: [History, Reading[], Pacer, number] = [[], [], new Pacer(), performance.now()];
+  const [history, readings, pacer, started]: [History, Reading[], Pacer, number] = [
+    [],
+    [],
+    new Pacer(),
+    performance.now(),
+  ];
   const take = (epoch: number, step: number, samples: number, endsEpoch: boolean) => {
     const values = Promise.all([
       stepper.read("loss"),
@@ -92,7 +98,8 @@ export async function fit(stepper: Stepper, data: Dataset, options: FitOptions):
       const advice = "try a lower lr or clipNorm, and check the data for NaN";
       throw new RlxError("diverged", `the loss had become ${lossSum} by step ${step} of ${steps}: ${advice}`);
     }
-    if (endsEpoch) history.push({ ...stepper.metrics(lossSum, hitSum, count), ...(validated && { validation: validated }) });
+    if (endsEpoch)
+      history.push({ ...stepper.metrics(lossSum, hitSum, count), ...(validated && { validation: validated }) });
     const seconds = Math.max(performance.now() - started, 0.001) / 1000;
     onProgress?.({ epoch, step, steps, loss, samplesPerSec: samples / seconds });
     signal?.throwIfAborted();

@@ -15,7 +15,13 @@ export interface Layers {
   param(name: string, shape: number[], init?: "zeros" | "ones" | { std: number }): Value;
   linear(name: string, x: Value, features: number, options?: { bias?: boolean }): Value;
   conv2d(name: string, x: Value, channels: number, kernel: Pair, options?: LayerConvOptions): Value;
-  convTranspose2d(name: string, x: Value, channels: number, kernel: Pair, options?: LayerConvOptions & { outputPadding?: Pair }): Value;
+  convTranspose2d(
+    name: string,
+    x: Value,
+    channels: number,
+    kernel: Pair,
+    options?: LayerConvOptions & { outputPadding?: Pair },
+  ): Value;
   /** Over axis 1. */
   batchNorm(name: string, x: Value, options?: { eps?: number; momentum?: number }): Value;
   layerNorm(name: string, x: Value, options?: { eps?: number }): Value;
@@ -26,7 +32,12 @@ export interface Layers {
 /** @internal The attributes are in the order that `build_layer` in src/web/trace.rs reads them. */
 export function layersOf(trace: Trace, training: boolean): Layers {
   const add = (kind: string, name: string, x: Value, attributes: number[]) => {
-    check.expect(typeof name === "string" && (name !== "" || kind === "dropout"), `${kind}: the name`, "a string", name);
+    check.expect(
+      typeof name === "string" && (name !== "" || kind === "dropout"),
+      `${kind}: the name`,
+      "a string",
+      name,
+    );
     const node = kind === "param" ? undefined : trace.node(x, `${kind}: the input`);
     return trace.value(trace.handle.layer(kind, name, node, Float64Array.from(attributes)));
   };
@@ -48,7 +59,8 @@ export function layersOf(trace: Trace, training: boolean): Layers {
           : [Number(check.oneOf(init, "init", ["zeros", "ones"]) === "ones"), 0];
       return add("param", name, undefined!, [...numbers(checkShape(shape, "param: the shape"), ""), ...meanAndStd]);
     },
-    linear: (name, x, features, options = {}) => add("linear", name, x, [check.whole(features, "features"), bias(options)]),
+    linear: (name, x, features, options = {}) =>
+      add("linear", name, x, [check.whole(features, "features"), bias(options)]),
     conv2d: convolve("conv2d"),
     convTranspose2d: convolve("convTranspose2d"),
     batchNorm: (name, x, options = {}) =>

@@ -85,9 +85,13 @@ export class Model extends Resource {
     life.check();
     const rows = weights.list.map(({ name, shape }) => [name, check.show(shape), String(sizeOf(shape))]);
     const widths = [0, 1, 2].map((at) => rows.reduce((most, row) => Math.max(most, row[at].length), 0));
-    const lines = rows.map(([name, shape, size]) => `${name.padEnd(widths[0])}  ${shape.padEnd(widths[1])}  ${size.padStart(widths[2])}`);
+    const lines = rows.map(
+      ([name, shape, size]) => `${name.padEnd(widths[0])}  ${shape.padEnd(widths[1])}  ${size.padStart(widths[2])}`,
+    );
     const total = weights.list.reduce((sum, { shape, kind }) => sum + (kind === "weight" ? sizeOf(shape) : 0), 0);
-    return [...lines, `${total} parameters, ${Math.round(work)} operations for each example, on ${this.backend}`].join("\n");
+    return [...lines, `${total} parameters, ${Math.round(work)} operations for each example, on ${this.backend}`].join(
+      "\n",
+    );
   }
 
   /** The kernels and buffers that `predict` compiles to for this batch in one piece, as text. */

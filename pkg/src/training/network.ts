@@ -36,7 +36,9 @@ function halfFlags(blueprint: Blueprint, { precision = "f32", policy }: LoadOpti
   return Uint8Array.from(blueprint.weights(), ([name]) => {
     const chosen = policy?.(name);
     // A fresh weight is there to be trained.
-    return Number(chosen === undefined ? usual && !blueprint.is_fresh(name) : isHalf(chosen, `the policy for "${name}"`));
+    return Number(
+      chosen === undefined ? usual && !blueprint.is_fresh(name) : isHalf(chosen, `the policy for "${name}"`),
+    );
   });
 }
 
@@ -122,7 +124,14 @@ export class Network {
   ): Plan {
     this.life.check();
     return cache.get(purpose + signature(inputs), () =>
-      Trace.run(this.handle.trace(), undefined, (trace) => trace.compile(build(trace, inputs.map((input) => trace.input(input))))),
+      Trace.run(this.handle.trace(), undefined, (trace) =>
+        trace.compile(
+          build(
+            trace,
+            inputs.map((input) => trace.input(input)),
+          ),
+        ),
+      ),
     );
   }
 

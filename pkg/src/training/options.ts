@@ -53,16 +53,35 @@ export interface FitOptions {
 
 /** @internal Checks the options, and gives the optimizer's in the order that `ModelHandle::trainer` reads them. */
 export function optimizerSettings(options: TrainOptions): Float64Array {
-  const { loss, optimizer, momentum = 0, nesterov = false, betas = [0.9, 0.999], eps = 1e-8 } = check.record(options, "the options");
+  const {
+    loss,
+    optimizer,
+    momentum = 0,
+    nesterov = false,
+    betas = [0.9, 0.999],
+    eps = 1e-8,
+  } = check.record(options, "the options");
   const { weightDecay = optimizer === "adamw" ? 0.01 : 0, clipNorm, trainable } = options;
-  if (typeof loss !== "function") check.oneOf(loss, "loss, unless it is a function,", ["crossEntropy", "binaryCrossEntropy", "mse"]);
+  if (typeof loss !== "function")
+    check.oneOf(loss, "loss, unless it is a function,", ["crossEntropy", "binaryCrossEntropy", "mse"]);
   if (trainable !== undefined) check.callback(trainable, "trainable");
   check.oneOf(optimizer, "optimizer", ["sgd", "adam", "adamw"]);
   check.amount(options.lr, "lr");
-  check.expect(!check.flag(nesterov, "nesterov") || check.amount(momentum, "momentum") > 0, "momentum", "above 0 for nesterov", momentum);
-  if (optimizer !== "sgd" && momentum !== 0) throw new RlxError("argument", `${optimizer} has no momentum; it has betas`);
+  check.expect(
+    !check.flag(nesterov, "nesterov") || check.amount(momentum, "momentum") > 0,
+    "momentum",
+    "above 0 for nesterov",
+    momentum,
+  );
+  if (optimizer !== "sgd" && momentum !== 0)
+    throw new RlxError("argument", `${optimizer} has no momentum; it has betas`);
   const decays = pair(check.list(betas, "betas") as [number, number], "betas");
-  check.expect(betas.every((beta) => beta >= 0 && beta < 1), "betas", "from 0 up to 1", betas);
+  check.expect(
+    betas.every((beta) => beta >= 0 && beta < 1),
+    "betas",
+    "from 0 up to 1",
+    betas,
+  );
   check.expect(clipNorm === undefined || check.number(clipNorm, "clipNorm") > 0, "clipNorm", "above 0", clipNorm);
   return Float64Array.of(
     check.amount(momentum, "momentum"),

@@ -50,7 +50,9 @@ export class Stepper {
   ) {
     const settings = optimizerSettings(options);
     const { trainable = () => true } = options;
-    const trained = Uint8Array.from(network.weights.list, ({ name, kind }) => Number(kind === "weight" && !!trainable(name)));
+    const trained = Uint8Array.from(network.weights.list, ({ name, kind }) =>
+      Number(kind === "weight" && !!trainable(name)),
+    );
     const life = (this.life = new Lifetime("trainer", network.life));
     this.#handle = life.setUp(() => life.own(network.handle.trainer(options.optimizer, settings, trained)));
     this.#meters = METERS.map((_, at) => life.own(this.#handle.meter(at)));
@@ -83,7 +85,8 @@ export class Stepper {
     const loss = typeof kind === "function" ? kind(output, y, new Graph(trace)) : output[kind](y);
     this.life.check();
     trace.node(loss, "the loss");
-    if (sizeOf(loss.shape) !== 1) throw new RlxError("shape", `the loss must be a scalar, not ${check.show(loss.shape)}`);
+    if (sizeOf(loss.shape) !== 1)
+      throw new RlxError("shape", `the loss must be a scalar, not ${check.show(loss.shape)}`);
     if (kind === "crossEntropy") this.classes = output.shape.at(-1);
     if (!scored || !this.hasAccuracy) return { loss };
     const hits = trace.handle.hits(trace.node(output, ""), trace.node(y, ""), kind === "binaryCrossEntropy");
@@ -95,9 +98,16 @@ export class Stepper {
     this.life.check();
     return this.#plans.get((metered ? "fit" : "step") + signature(inputs), () =>
       Trace.run(this.#handle.trace(), undefined, (trace) => {
-        const { loss, hits } = this.#measure(trace, inputs.map((input) => trace.input(input)), true, metered);
+        const { loss, hits } = this.#measure(
+          trace,
+          inputs.map((input) => trace.input(input)),
+          true,
+          metered,
+        );
         const examples = metered ? inputs[0].shape[0] : 0;
-        return new Plan(this.#handle.compile(trace.handle, trace.node(loss, ""), examples, hits && trace.node(hits, "")));
+        return new Plan(
+          this.#handle.compile(trace.handle, trace.node(loss, ""), examples, hits && trace.node(hits, "")),
+        );
       }),
     );
   }

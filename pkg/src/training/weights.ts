@@ -35,7 +35,11 @@ export class Weights {
 
   /** The same tensors, for as long as `life` lasts. */
   within(life: Lifetime): Weights {
-    return new Weights(life, this.#store, this.list.map(({ name, shape, kind }) => [name, shape, KINDS.indexOf(kind)]));
+    return new Weights(
+      life,
+      this.#store,
+      this.list.map(({ name, shape, kind }) => [name, shape, KINDS.indexOf(kind)]),
+    );
   }
 
   find(name: string): Weight | undefined {

@@ -44,12 +44,19 @@ impl Memory {
         }
     }
 
+    /// Addresses that differ by a constant then share one register.
+    #[inline(always)]
+    unsafe fn skip<const HALF: bool>(self, elements: isize) -> Self {
+        Self { start: self.start.byte_offset(elements * if HALF { 2 } else { 4 }), ..self }
+    }
+
     /// `len` consecutive elements, and up to three more.
     #[inline(always)]
     pub unsafe fn copy_out<const HALF: bool>(self, address: isize, len: usize, to: *mut f32) {
         let mut at = 0;
         while at + 16 <= len {
-            unroll!(i in [0, 4, 8, 12] { self.load::<HALF>(address + (at + i) as isize).store(to.add(at + i)); });
+            let (from, to) = (self.skip::<HALF>(address + at as isize), to.add(at));
+            unroll!(i in [0, 4, 8, 12] { from.load::<HALF>(i as isize).store(to.add(i)); });
             at += 16;
         }
         while at < len {
@@ -135,6 +142,17 @@ impl Reader {
 
     /// Writes a range of flat indices, and up to three elements more.
     pub unsafe fn read(&self, start: usize, len: usize, to: *mut f32) {
+        // A bias repeats every few elements. Once there are enough of them to fill vectors, the rest are copies.
+        let period = self.inner.size;
+        if period < len / 4 && period <= 16 && self.lines.is_constant() {
+            let lead = 64_usize.next_multiple_of(4 * period).min(len);
+            self.read_all(start, lead, to);
+            return Memory { start: to, half: false }.copy_out::<false>(0, len - lead, to.add(lead));
+        }
+        self.read_all(start, len, to);
+    }
+
+    unsafe fn read_all(&self, start: usize, len: usize, to: *mut f32) {
         if self.memory.half { self.read_as::<true>(start, len, to) } else { self.read_as::<false>(start, len, to) }
     }
 
@@ -153,8 +171,24 @@ impl Reader {
             let (first, stride) = self.line(Block::run(block.start, block.cols)).unwrap_or_default();
             return transpose(self.memory.start.offset(first), stride, block.cols, block.rows, to, block.cols);
         }
-        (0..block.rows)
-            .for_each(|row| self.read(block.start + row * block.pitch, block.cols, to.add(row * block.cols)));
+        let (line, column) = (block.start / self.inner.size, block.start % self.inner.size);
+        let dense = self.inner.stride == 1 && !self.memory.half;
+        // From row to row, where that is one steady step: within a line, or along the next dimension.
+        let step = match self.lines.dims.last() {
+            _ if column + (block.rows - 1) * block.pitch + block.cols <= self.inner.size => Some(block.pitch as isize),
+            Some(next) if block.pitch == self.inner.size && column + block.cols <= self.inner.size => {
+                (line % next.size + block.rows <= next.size).then_some(next.stride)
+            }
+            _ => None,
+        };
+        let first = self.lines.address(line) + column as isize;
+        for row in 0..block.rows {
+            let to = to.add(row * block.cols);
+            match step {
+                Some(step) if dense => self.memory.copy_out::<false>(first + row as isize * step, block.cols, to),
+                _ => self.read(block.start + row * block.pitch, block.cols, to),
+            }
+        }
     }
 
     /// If consecutive indices are far apart in memory, the distance between indices that are adjacent there.

@@ -88,13 +88,7 @@ impl Product {
     }
 
     /// Calls `finish` for each part of the task as it completes.
-    pub unsafe fn task(
-        &self,
-        task: usize,
-        workspace: *mut f32,
-        tables: &mut Tables,
-        finish: Finish,
-    ) {
+    pub unsafe fn task(&self, task: usize, workspace: *mut f32, tables: &mut Tables, finish: Finish) {
         let (gemm, [down, across]) = (&self.gemm, self.grid());
         let (matrix, top, first) =
             (task / across / down, task / across % down * self.task[0], task % across * self.task[1]);

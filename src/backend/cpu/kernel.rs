@@ -3,7 +3,7 @@
 use super::access::{Block, Memory, Reader, fill};
 use super::evaluate::{Part, Routine};
 use super::gemm::Product;
-use super::math::{self, Lanes};
+use super::math;
 use super::pack::Tables;
 use super::simd::V;
 use super::winograd::Winograd;
@@ -141,7 +141,8 @@ impl CpuKernel {
         let finish = |block: Block, sums: *const f32, pitch: usize| {
             let height = routine.capacity / block.cols;
             for top in (0..block.rows).step_by(height) {
-                let part = Block { start: block.start + top * block.pitch, rows: height.min(block.rows - top), ..block };
+                let part =
+                    Block { start: block.start + top * block.pitch, rows: height.min(block.rows - top), ..block };
                 routine.run(part, sums.add(top * pitch), pitch, registers);
             }
         };
@@ -174,9 +175,7 @@ impl CpuKernel {
                 for top in (0..len).step_by(BLOCK / cols) {
                     let block = Block { start: top * pitch + left, rows: (BLOCK / cols).min(len - top), cols, pitch };
                     let values = terms.run(block, head, 0, term_registers);
-                    for row in 0..block.rows {
-                        math::binary(reducer.binary(), dtype, Lanes::dense(head), values.skip(row * cols), head, cols);
-                    }
+                    math::reduce_rows(reducer, dtype, values, [block.rows, cols], head);
                 }
                 routine.run(Block::run(left, cols), head, cols, registers);
             }

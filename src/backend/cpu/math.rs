@@ -107,7 +107,7 @@ fn saturating<const N: usize>(limit: f32, numerator: [f32; N], denominator: [f32
 #[inline(always)]
 unsafe fn map(mut x: Lanes, to: *mut f32, len: usize, f: impl Fn(V) -> V) {
     for at in (0..len.div_ceil(CHUNK)).map(|chunk| chunk * CHUNK) {
-        unroll!(i in [0, 4, 8, 12] { f(x.at(i)).store(to.add(at + i)); });
+        unroll!(i in [0, 4, 8, 12] { f(x.at(i)).store(to.add(at).add(i)); });
         x = x.skip(CHUNK);
     }
 }
@@ -123,7 +123,7 @@ unsafe fn map_long(mut x: Lanes, to: *mut f32, len: usize, f: impl Fn(V) -> V) {
 #[inline(always)]
 unsafe fn zip(mut a: Lanes, mut b: Lanes, to: *mut f32, len: usize, f: impl Fn(V, V) -> V) {
     for at in (0..len.div_ceil(CHUNK)).map(|chunk| chunk * CHUNK) {
-        unroll!(i in [0, 4, 8, 12] { f(a.at(i), b.at(i)).store(to.add(at + i)); });
+        unroll!(i in [0, 4, 8, 12] { f(a.at(i), b.at(i)).store(to.add(at).add(i)); });
         (a, b) = (a.skip(CHUNK), b.skip(CHUNK));
     }
 }
@@ -248,7 +248,7 @@ pub(super) unsafe fn binary(f: Binary, dtype: DType, a: Lanes, b: Lanes, to: *mu
 
 pub(super) unsafe fn select(mut condition: Lanes, mut a: Lanes, mut b: Lanes, to: *mut f32, len: usize) {
     for at in (0..len.div_ceil(CHUNK)).map(|chunk| chunk * CHUNK) {
-        unroll!(i in [0, 4, 8, 12] { condition.at(i).int_eq(V::zero()).select(b.at(i), a.at(i)).store(to.add(at + i)); });
+        unroll!(i in [0, 4, 8, 12] { condition.at(i).int_eq(V::zero()).select(b.at(i), a.at(i)).store(to.add(at).add(i)); });
         (condition, a, b) = (condition.skip(CHUNK), a.skip(CHUNK), b.skip(CHUNK));
     }
 }
@@ -282,5 +282,21 @@ pub(super) unsafe fn reduce(reducer: Reducer, dtype: DType, x: Lanes, len: usize
         (Reducer::Sum, _) => fold(x, len, identity, V::int_add),
         (Reducer::Max, _) => fold(x, len, identity, V::int_max),
         (Reducer::Min, _) => fold(x, len, identity, V::int_min),
+    }
+}
+
+/// Folds each of `rows` dense rows into `totals`, which has room for a last whole chunk.
+pub(super) unsafe fn reduce_rows(reducer: Reducer, dtype: DType, x: Lanes, [rows, cols]: [usize; 2], totals: *mut f32) {
+    if (reducer, dtype) != (Reducer::Sum, DType::F32) {
+        return (0..rows)
+            .for_each(|row| binary(reducer.binary(), dtype, Lanes::dense(totals), x.skip(row * cols), totals, cols));
+    }
+    for column in (0..cols.div_ceil(CHUNK)).map(|chunk| chunk * CHUNK) {
+        let (mut sums, mut x, totals) = ([V::zero(); 4], x.skip(column), totals.add(column));
+        for _ in 0..rows {
+            unroll!(i in [0, 1, 2, 3] { sums[i] = sums[i] + x.at(4 * i); });
+            x = x.skip(cols);
+        }
+        unroll!(i in [0, 1, 2, 3] { (V::load(totals.add(4 * i)) + sums[i]).store(totals.add(4 * i)); });
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::access::{Memory, fill, transpose};
 use super::microkernel::{A_PITCH, KC, MC, NR};
-use super::simd::V;
+use super::simd::{V, unroll};
 use crate::program::{Matrix, Walk};
 
 /// An address, and y and x in the image.
@@ -72,10 +72,10 @@ impl Tables {
         while index < range.end {
             let (mut at, steps) =
                 (add(origin, position(walks, index)), (inner.size - index % inner.size).min(range.end - index));
-            for _ in 0..steps {
-                self.lines.push(at);
-                at = add(at, inner.delta);
-            }
+            self.lines.extend((0..steps).map(|_| {
+                let next = add(at, inner.delta);
+                std::mem::replace(&mut at, next)
+            }));
             index += steps;
         }
     }
@@ -93,38 +93,42 @@ impl Tables {
         }
     }
 
-    /// A run may spill three floats, which a later run or line overwrites or which land in the pitch's slack.
+    /// A run may spill up to a panel's width or 15 floats, which a later run or line overwrites or which land in slack.
     unsafe fn copy(&self, operand: &Operand, to: *mut f32, pitch: usize) {
         let size = operand.matrix.bounds.map_or([1; 2], |bounds| bounds.size);
-        if operand.memory.half {
-            self.copy_as::<true>(operand.memory, size, to, pitch);
-        } else {
-            self.copy_as::<false>(operand.memory, size, to, pitch);
-        }
+        let copy = match self.runs.iter().map(|run| run.len).max().unwrap_or(0) {
+            _ if operand.memory.half => Self::copy_as::<true, 0>,
+            0..=4 => Self::copy_as::<false, 1>,
+            5..=8 => Self::copy_as::<false, 2>,
+            9..=16 => Self::copy_as::<false, 4>,
+            _ => Self::copy_as::<false, 0>,
+        };
+        copy(self, operand.memory, size, to, pitch);
     }
 
+    /// Each run is copied as this many `VECTORS`, with no branch; or with 0, by a loop.
     #[inline(never)]
-    unsafe fn copy_as<const HALF: bool>(
+    unsafe fn copy_as<const HALF: bool, const VECTORS: usize>(
         &self,
         memory: Memory,
         [height, width]: [usize; 2],
         mut to: *mut f32,
         pitch: usize,
     ) {
+        static ZEROS: [f32; 16] = [0.0; 16];
         // Opaque, or the loop that writes it becomes a call to memset.
-        let zero = std::hint::black_box(V::zero());
+        let (zero, runs) = (std::hint::black_box(V::zero()), &self.runs[..]);
         for &line in &self.lines {
-            for run in &self.runs {
+            for run in runs {
                 let ([address, y, x], to) = (add(line, run.from), to.add(run.to));
-                if y as usize >= height || x as usize >= width {
-                    fill(to, run.len, zero);
-                } else if run.len <= 4 {
-                    memory.load::<HALF>(address).store(to);
-                } else if run.len <= 8 {
-                    memory.load::<HALF>(address).store(to);
-                    memory.load::<HALF>(address + 4).store(to.add(4));
-                } else {
+                let inside = ((y as usize) < height) & ((x as usize) < width);
+                if VECTORS > 0 {
+                    let from = if inside { memory.start.wrapping_offset(address) } else { ZEROS.as_ptr() };
+                    unroll!(i in [0, 1, 2, 3] { if i < VECTORS { V::load(from.add(4 * i)).store(to.add(4 * i)); } });
+                } else if inside {
                     memory.copy_out::<HALF>(address, run.len, to);
+                } else {
+                    fill(to, run.len, zero);
                 }
             }
             to = to.add(pitch);

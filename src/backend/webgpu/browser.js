@@ -64,7 +64,8 @@ export function readStarted() {
     }
     if (now - last >= NUDGE_MS) {
       last = now;
-      if (globalThis.tune_how) device.queue.onSubmittedWorkDone(); else device.queue.submit([]);
+      if (globalThis.tune_how) device.queue.onSubmittedWorkDone();
+      else device.queue.submit([]);
     }
     port2.postMessage(0);
   };

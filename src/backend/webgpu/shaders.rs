@@ -1,8 +1,8 @@
 //! Chooses each kernel's WGSL template and launch size.
 
 use crate::backend::shader::{Fields, Lanes, Writer};
-use crate::tune::tune;
 use crate::program::{Gemm, Kernel, Kind, Slot};
+use crate::tune::tune;
 
 const PRELUDE: &str = include_str!("../../../shaders/wgsl/prelude.wgsl");
 const BUFFER: &str = include_str!("../../../shaders/wgsl/buffer.wgsl");
@@ -50,8 +50,12 @@ impl Tile {
 
     /// The cheapest, counting the padding, and counting fewer than 128 workgroups as a device left partly idle.
     fn choose(gemm: &Gemm) -> Self {
-        if let Some(&tile) = TILES.get(tune("tile", 99)) { return tile; }
-        let time = |tile: &Self| tile.groups(gemm).max(tune("groups", 128)) as f64 * (tile.size[0] * tile.size[1]) as f64 * tile.cost;
+        if let Some(&tile) = TILES.get(tune("tile", 99)) {
+            return tile;
+        }
+        let time = |tile: &Self| {
+            tile.groups(gemm).max(tune("groups", 128)) as f64 * (tile.size[0] * tile.size[1]) as f64 * tile.cost
+        };
         TILES.into_iter().reduce(|best, tile| if time(&tile) < time(&best) { tile } else { best }).unwrap_or(TILES[0])
     }
 }
@@ -92,8 +96,7 @@ fn reduce(writer: &mut Writer, kernel: &Kernel, lanes: Lanes, threads: usize) ->
     let (len, columns) = (kernel.row_len(), lanes == Lanes::Across);
     let (rows, step) = (kernel.count / len, if lanes == Lanes::Along { 4 } else { 1 });
     // A thread takes about four steps. Columns keep eight teams side by side, so that their reads coalesce.
-    let team =
-        len.div_ceil(4 * step).next_power_of_two().min(if columns { threads / 8 } else { threads });
+    let team = len.div_ceil(4 * step).next_power_of_two().min(if columns { threads / 8 } else { threads });
     let expression = writer.expression(kernel, lanes);
     let mut fields = writer.sizes(&[("len", len), ("rows", rows), ("team", team)]);
     fields.extend(writer.stages(&expression)).number("threads", threads).number("lanes", step);

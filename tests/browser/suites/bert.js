@@ -71,7 +71,10 @@ export default async function (test, { rlx, backend }) {
 
   withTiny("forward takes a mask, token types and positions", async (bert) => {
     assertMatches(await bert.forward({ inputIds }), tiny.tensors.plain, "ids alone");
-    const attentionMask = i32([7, 4, 1].flatMap((kept) => [0, 1, 2, 3, 4, 5, 6].map((i) => i < kept)), [3, 7]);
+    const attentionMask = i32(
+      [7, 4, 1].flatMap((kept) => [0, 1, 2, 3, 4, 5, 6].map((i) => i < kept)),
+      [3, 7],
+    );
     const tokenTypeIds = integers("bert/types", [3, 7], 0, 2);
     const positionIds = integers("bert/positions", [3, 7], 0, 20);
     assertMatches(await bert.forward({ inputIds, attentionMask, tokenTypeIds, positionIds }), tiny.tensors.full, "all");
@@ -113,7 +116,10 @@ export default async function (test, { rlx, backend }) {
         assertNear((await bert.embed("The cats", options)).data, expected, 1e-4);
       });
     }
-    for (const [source, word] of [[saying({ pooling_mode: "max" }), "max"], [saying({}, "Dense"), "Dense"]]) {
+    for (const [source, word] of [
+      [saying({ pooling_mode: "max" }), "max"],
+      [saying({}, "Dense"), "Dense"],
+    ]) {
       await using(await load(source), (bert) => assertFails(() => bert.embed("cat"), "unsupported", word));
     }
   });
@@ -138,7 +144,12 @@ export default async function (test, { rlx, backend }) {
     using(await load(MINILM), async (bert) => {
       await bert.forward({ inputIds: i32([101, 102], [1, 2]) });
       const before = rlx.memory()[backend];
-      for (const [batch, length] of [[1, 16], [2, 8], [3, 5]]) await bert.recompile(batch, length);
+      for (const [batch, length] of [
+        [1, 16],
+        [2, 8],
+        [3, 5],
+      ])
+        await bert.recompile(batch, length);
       await bert.forward({ inputIds: integers("ids", [3, 5], 1000, 2000) });
       const growth = rlx.memory()[backend] - before;
       assert(growth < MINILM_BYTES / 40, `memory grew by ${growth} bytes`);

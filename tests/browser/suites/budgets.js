@@ -34,5 +34,9 @@ export default async function (test, { rlx, backend }) {
   const options = { backend, cache: false };
   const loadMiniLm = () => rlx.loadBert("/models/sentence-transformers/all-MiniLM-L6-v2/", options);
   budget("MiniLM, 1×128", loadMiniLm, (bert) => bert.explain({ inputIds: filled([1, 128], 0) }));
-  budget("ResNet-18", () => rlx.loadResNet(RESNET18, options), (model) => model.explain(filled([1, 3, 224, 224], 0)));
+  budget(
+    "ResNet-18",
+    () => rlx.loadResNet(RESNET18, options),
+    (model) => model.explain(filled([1, 3, 224, 224], 0)),
+  );
 }

@@ -25,6 +25,7 @@ export default function (test, { rlx, backend }) {
         const data = { x: floats("x", [40, 3, 32, 32]), y: integers("y", [40], 0, 10) };
         await model.trainer({ loss: "crossEntropy", optimizer: "adam", lr: 1e-3 }).fit(data, { batchSize: 16 });
         return digest(await model.save());
-      }));
+      }),
+    );
   }
 }

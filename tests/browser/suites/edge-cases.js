@@ -73,7 +73,14 @@ export default function (test, { rlx, backend, RlxError }) {
       const [dx, dw] = g.grad(y.sum(), [x, w]);
       return { y, dx, dw };
     });
-    assertEqual([y.data, dx.data, dw.data], [[14, 26], [1, 2, 4, 2, 3, 0], [4, 6, 8]]);
+    assertEqual(
+      [y.data, dx.data, dw.data],
+      [
+        [14, 26],
+        [1, 2, 4, 2, 3, 0],
+        [4, 6, 8],
+      ],
+    );
   });
 
   test("ties in max-pooling", async () => {
@@ -104,13 +111,16 @@ export default function (test, { rlx, backend, RlxError }) {
   });
 
   test("running statistics", () =>
-    using(rlx.model((x, nn) => nn.batchNorm("bn", x), { input: [1], backend }), async (model) => {
-      const trainer = model.trainer({ loss: "mse", optimizer: "sgd", lr: 0.1 });
-      await trainer.step(f32([1, 2, 3, 4], [4, 1]), filled([4, 1], 0));
-      const weights = await model.weights();
-      assertNear(weights["bn.running_mean"].data, [0.25], 1e-6);
-      assertNear(weights["bn.running_var"].data, [1.066667], 1e-6);
-    }));
+    using(
+      rlx.model((x, nn) => nn.batchNorm("bn", x), { input: [1], backend }),
+      async (model) => {
+        const trainer = model.trainer({ loss: "mse", optimizer: "sgd", lr: 0.1 });
+        await trainer.step(f32([1, 2, 3, 4], [4, 1]), filled([4, 1], 0));
+        const weights = await model.weights();
+        assertNear(weights["bn.running_mean"].data, [0.25], 1e-6);
+        assertNear(weights["bn.running_var"].data, [1.066667], 1e-6);
+      },
+    ));
 
   test("over 65,535 workgroups", async () => {
     assertAll(await one(filled([16777217], 0), (x) => x.add(1)), 16777217, 1);

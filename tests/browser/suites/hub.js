@@ -57,7 +57,10 @@ export default async function (test, { rlx, backend, query }) {
     for (const [file, { length }] of Object.entries(files)) {
       const own = reports.filter((report) => report.file === file);
       assertEqual(own.at(-1), { file, loaded: length, total: length });
-      assert(own.every(({ loaded }, i) => loaded > (own[i - 1]?.loaded ?? 0)), `${file} went backwards`);
+      assert(
+        own.every(({ loaded }, i) => loaded > (own[i - 1]?.loaded ?? 0)),
+        `${file} went backwards`,
+      );
     }
   });
 
@@ -204,7 +207,10 @@ export default async function (test, { rlx, backend, query }) {
   test("a cache that is full, forbidden or turned off is no error", async () => {
     const { id, url } = await publish(files);
     await loads(id, { cache: false });
-    for (const [owner, method] of [[Cache.prototype, "put"], [CacheStorage.prototype, "open"]]) {
+    for (const [owner, method] of [
+      [Cache.prototype, "put"],
+      [CacheStorage.prototype, "open"],
+    ]) {
       const original = owner[method];
       owner[method] = () => Promise.reject(new DOMException("refused", "QuotaExceededError"));
       await loads(id).finally(() => (owner[method] = original));

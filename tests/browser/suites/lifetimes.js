@@ -26,7 +26,13 @@ export default function (test, { rlx, backend }) {
       await other.finish();
     });
     assert(rlx.heapBytes() > before, "memory did not grow");
-    assertEqual([y.data, read.data], [[2, 4, 6], [4, 5]]);
+    assertEqual(
+      [y.data, read.data],
+      [
+        [2, 4, 6],
+        [4, 5],
+      ],
+    );
     assertEqual([y.data.buffer.constructor.name, y.data.buffer.byteLength < 1024], ["ArrayBuffer", true]);
   });
 
@@ -95,16 +101,19 @@ export default function (test, { rlx, backend }) {
 
   test("1,000 steps through 10 shapes leave memory flat", async () => {
     const before = held();
-    await using(rlx.model((x, nn) => nn.linear("fc", x, 3), { input: [20], backend }), async (model) => {
-      const trainer = model.trainer(ADAM);
-      let settled;
-      for (let step = 0; step < 1000; step++) {
-        if (step === 10) settled = [held(), rlx.heapBytes()];
-        const batch = 1 + (step % 10) * 3;
-        await trainer.step(filled([batch, 20], 1), filled([batch], 2));
-      }
-      assertEqual([held(), rlx.heapBytes()], settled);
-    });
+    await using(
+      rlx.model((x, nn) => nn.linear("fc", x, 3), { input: [20], backend }),
+      async (model) => {
+        const trainer = model.trainer(ADAM);
+        let settled;
+        for (let step = 0; step < 1000; step++) {
+          if (step === 10) settled = [held(), rlx.heapBytes()];
+          const batch = 1 + (step % 10) * 3;
+          await trainer.step(filled([batch, 20], 1), filled([batch], 2));
+        }
+        assertEqual([held(), rlx.heapBytes()], settled);
+      },
+    );
     assertEqual(held(), before);
   });
 
@@ -169,7 +178,14 @@ export default function (test, { rlx, backend }) {
     const { x } = convNetBatch(0);
     models.forEach((model, i) => model.setWeights({ "fc.bias": f32([i, i, i]) }));
     const results = await Promise.all(models.map((model) => model.predict(x)));
-    results.forEach(({ data }, i) => assertNear(data, results[0].data.map((logit) => logit + i), 1e-4, `model ${i}`));
+    results.forEach(({ data }, i) =>
+      assertNear(
+        data,
+        results[0].data.map((logit) => logit + i),
+        1e-4,
+        `model ${i}`,
+      ),
+    );
     for (const model of models) model.dispose();
   });
 

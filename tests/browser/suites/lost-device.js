@@ -42,7 +42,10 @@ export default function (test, { Rlx, rlx, backend }) {
     const losses = [];
     const onProgress = ({ loss }) => (losses.push(loss), lose(backend));
     await assertFails(() => trainer.fit({ x, y }, { epochs: 1e6, onProgress }), "device-lost");
-    assert(losses.every((loss) => loss > 0), `losses ${losses}`);
+    assert(
+      losses.every((loss) => loss > 0),
+      `losses ${losses}`,
+    );
     const later = [() => model.predict(x), () => model.save(), () => trainer.step(x, y), () => trainer.loss()];
     for (const call of later) await assertFails(call, "device-lost");
 
@@ -84,14 +87,16 @@ export default function (test, { Rlx, rlx, backend }) {
     const run = runner(await Rlx.init(), { backend });
     const body = () => assertFails(() => run({ x: f32([1, 2]) }, ({ x }) => ({ y: x.sin().cos().erf() })), GPU_FAULT);
     if (backend === "webgpu") {
-      const spoil = (create) => function (descriptor) {
-        return create.call(this, { ...descriptor, code: `${descriptor.code} !` });
-      };
+      const spoil = (create) =>
+        function (descriptor) {
+          return create.call(this, { ...descriptor, code: `${descriptor.code} !` });
+        };
       await patched(GPUDevice.prototype, "createShaderModule", spoil, body);
     } else {
-      const spoil = (set) => function (shader, source) {
-        return set.call(this, shader, `${source} !`);
-      };
+      const spoil = (set) =>
+        function (shader, source) {
+          return set.call(this, shader, `${source} !`);
+        };
       await patched(WebGL2RenderingContext.prototype, "shaderSource", spoil, body);
     }
     await assertRecovers();
@@ -103,15 +108,20 @@ export default function (test, { Rlx, rlx, backend }) {
     const body = () => assertFails(() => run(inputs, ({ x }) => ({ y: x.exp().sum(0) })), GPU_FAULT);
     if (backend === "webgpu") {
       // Mapping and storage cannot go together, so the buffer is invalid, as one is when memory has run out.
-      const spoil = (create) => function (descriptor) {
-        const invalid = descriptor.usage & GPUBufferUsage.STORAGE && descriptor.size > 1e5;
-        return create.call(this, { ...descriptor, usage: descriptor.usage | (invalid ? GPUBufferUsage.MAP_READ : 0) });
-      };
+      const spoil = (create) =>
+        function (descriptor) {
+          const invalid = descriptor.usage & GPUBufferUsage.STORAGE && descriptor.size > 1e5;
+          return create.call(this, {
+            ...descriptor,
+            usage: descriptor.usage | (invalid ? GPUBufferUsage.MAP_READ : 0),
+          });
+        };
       await patched(GPUDevice.prototype, "createBuffer", spoil, body);
     } else {
-      const spoil = (allocate) => function (target, levels, format, width, height) {
-        return allocate.call(this, target, levels, format, width * height > 1e4 ? -1 : width, height);
-      };
+      const spoil = (allocate) =>
+        function (target, levels, format, width, height) {
+          return allocate.call(this, target, levels, format, width * height > 1e4 ? -1 : width, height);
+        };
       await patched(WebGL2RenderingContext.prototype, "texStorage2D", spoil, body);
     }
     await assertRecovers();

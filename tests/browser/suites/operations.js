@@ -32,7 +32,12 @@ function derivatives(expression, { cotangent, ...inputs }, g, twice) {
   if (twice) {
     const first = g.grad(y.square().mul(cotangent).sum(), variables);
     const terms = first.map((gradient, i) => gradient.mul(variables[i].detach()).sum());
-    results.push(...named("dd", terms.reduce((a, b) => a.add(b))));
+    results.push(
+      ...named(
+        "dd",
+        terms.reduce((a, b) => a.add(b)),
+      ),
+    );
   }
   return Object.fromEntries(results);
 }

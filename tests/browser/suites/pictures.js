@@ -4,7 +4,10 @@ import { fetchFile, loadExpected } from "../support/expected.js";
 import { using } from "../support/graphs.js";
 import { RESNET18, resnet18With } from "../support/resnet18.js";
 
-const [MEAN, STD] = [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]];
+const [MEAN, STD] = [
+  [0.485, 0.456, 0.406],
+  [0.229, 0.224, 0.225],
+];
 /** One step of a byte, after normalising. */
 const LEVEL = 1 / 255 / 0.224;
 
@@ -83,7 +86,11 @@ export default async function (test, { rlx, backend }) {
     assert(levels < 1.5, `they differ by ${levels} levels on average`);
   });
 
-  test("a sliver", () => assertColour(painted(3, 16000, (context) => context.fillRect(0, 7000, 3, 2000)), [0, 0, 0]));
+  test("a sliver", () =>
+    assertColour(
+      painted(3, 16000, (context) => context.fillRect(0, 7000, 3, 2000)),
+      [0, 0, 0],
+    ));
 
   test("an unreadable picture is named", async () => {
     const files = [await photo("rocket.jpg"), new File(["not a picture"], "notes.jpg")];

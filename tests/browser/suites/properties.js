@@ -12,11 +12,23 @@ const ODDITIES = [
   ...[undefined, null, true, "", "1", "f32", "tanh", 1n, Symbol("odd"), {}, [], [[]], [null], ["1"], () => {}],
   ...[Object.create(null), new Float32Array(2), new Uint8Array(9), new DataView(new ArrayBuffer(4))],
   ...[{ data: [1] }, { shape: [1] }, { data: "1", shape: [1] }, { data: [1], shape: [-1] }, { data: [1], shape: 1 }],
-  ...[{ data: [1, 2], shape: [3] }, { data: ["a"], shape: [1] }, { data: [1n], shape: [] }, { data: [], shape: [0.5] }],
+  ...[
+    { data: [1, 2], shape: [3] },
+    { data: ["a"], shape: [1] },
+    { data: [1n], shape: [] },
+    { data: [], shape: [0.5] },
+  ],
 ];
 const SHAPES = [
   ...[[], [0], [1], [3], [2, 3], [3, 3], [3, 0]],
-  ...[[2, 3, 4], [1, 2, 5], [2, 2, 2], [2, 2, 3, 3], [1, 2, 4, 5], [2, 0, 1, 1]],
+  ...[
+    [2, 3, 4],
+    [1, 2, 5],
+    [2, 2, 2],
+    [2, 2, 3, 3],
+    [1, 2, 4, 5],
+    [2, 0, 1, 1],
+  ],
 ];
 
 /** Each argument by its kind: v value, V list of values, n number, N list of numbers, P pairs, t text, or options. */
@@ -114,7 +126,10 @@ function describe(x) {
   if (ArrayBuffer.isView(x) || typeof x === "function") return x.constructor.name;
   if (typeof x !== "object" || !x) return typeof x === "string" ? `"${x}"` : String(x);
   if (x.dtype) return `${x.dtype}[${x.shape}]`;
-  return `{${Object.keys(x).slice(0, 9).map((key) => `${key}: ${describe(x[key])}`).join(", ")}}`.slice(0, 200);
+  return `{${Object.keys(x)
+    .slice(0, 9)
+    .map((key) => `${key}: ${describe(x[key])}`)
+    .join(", ")}}`.slice(0, 200);
 }
 
 export default async function (test, { rlx, backend, RlxError, query }) {
@@ -180,8 +195,14 @@ export default async function (test, { rlx, backend, RlxError, query }) {
         const sgd = { loss: (output) => output.sum(), optimizer: "sgd", lr: 0.1, momentum: 0.9, nesterov: true };
         const trainer = model.trainer(options);
         const program = session.compile(({ x }) => ({ x }));
-        const vision = (name) => (...args) => using(rlx.vision("mnist-cnn"), (vision) => vision[name](...args));
-        const bert = (name) => async (...args) => using(await loadBert(), (bert) => bert[name](...args));
+        const vision =
+          (name) =>
+          (...args) =>
+            using(rlx.vision("mnist-cnn"), (vision) => vision[name](...args));
+        const bert =
+          (name) =>
+          async (...args) =>
+            using(await loadBert(), (bert) => bert[name](...args));
         const [pixels, params] = [new Float32Array(784), new Float32Array(5258)];
         const [action, ...args] = pick([
           [(o) => rlx.session(o), { backend, seed: 1 }],
@@ -223,7 +244,8 @@ export default async function (test, { rlx, backend, RlxError, query }) {
         note(`(${action})(${args.map(describe).join(", ")})`);
         (await action(...args))?.dispose?.();
       }),
-    ));
+    ),
+  );
 
   property("damaged files", 1500, ({ pick, damage }, note) =>
     using(convNet(rlx, { backend }), async (model) => {
@@ -236,7 +258,8 @@ export default async function (test, { rlx, backend, RlxError, query }) {
       ]);
       note(String(read));
       await read(damage(await make()));
-    }));
+    }),
+  );
 
   property("damaged configs", 600, async ({ pick, spoil }, note) => {
     const [load, name, sound] = pick([

@@ -51,7 +51,8 @@ export default async function (test, { rlx, backend, query }) {
         "model.safetensors": buildFile(Object.fromEntries(weights)),
       };
       return using(await load(source), async (model) =>
-        assertMatches(await model.predict(floats(`${architecture}/x`, [1, 3, 64, 64])), tensors.logits, "logits"));
+        assertMatches(await model.predict(floats(`${architecture}/x`, [1, 3, 64, 64])), tensors.logits, "logits"),
+      );
     });
   }
 
@@ -59,7 +60,10 @@ export default async function (test, { rlx, backend, query }) {
     const { info, tensors } = expected[name];
     const withTrainer = async (body) =>
       using(await load(await resnet18With(SMALL), { classes: 3 }), async (model) => {
-        const head = [["fc.weight", [3, 512]], ["fc.bias", [3]]];
+        const head = [
+          ["fc.weight", [3, 512]],
+          ["fc.bias", [3]],
+        ];
         model.setWeights(Object.fromEntries(head.map(([name, shape]) => [name, weight("head", name, shape)])));
         const trainable = (name) => info.layers.includes(name.split(".")[0]);
         const trainer = model.trainer({ loss: "crossEntropy", optimizer: "adam", lr: info.lr, trainable });

@@ -87,7 +87,11 @@ export default function (test, { rlx, backend }) {
     for (const x of [f32([1, 2]), f32([3, 4]), f32([1, 2, 3]), f32([5, 6]), i32([1, 2])]) {
       assertEqual((await program.run({ x })).y.data, [x.data.reduce((a, b) => a + b)]);
     }
-    assertEqual(traced, [[[2], "f32"], [[3], "f32"], [[2], "i32"]]);
+    assertEqual(traced, [
+      [[2], "f32"],
+      [[3], "f32"],
+      [[2], "i32"],
+    ]);
   });
 
   test("an output may be an input, a constant, or another output", async () => {
@@ -124,7 +128,10 @@ export default function (test, { rlx, backend }) {
     const [first, second] = [await program.run(), await program.run()];
     assertDiffers(first.u, first.v, "two draws in one run");
     assertDiffers(first.u, second.u, "two runs");
-    assert(first.u.data.every((x) => x >= 0 && x < 1), "uniform left [0, 1)");
+    assert(
+      first.u.data.every((x) => x >= 0 && x < 1),
+      "uniform left [0, 1)",
+    );
     assertNear(moments(first.u.data), [1 / 2, 1 / 12], 0.006, "uniform's mean and variance");
     assertNear(moments(first.n.data), [0, 1], 0.03, "normal's mean and variance");
     assertNear(moments(first.u.data.map((x, i) => x - second.u.data[i]))[1], 1 / 6, 0.006, "independence of runs");
@@ -133,7 +140,10 @@ export default function (test, { rlx, backend }) {
   inSession("explain shows fusion", async (session) => {
     const inputs = { x: floats("x", [16, 32]), w: floats("w", [32, 32]), labels: integers("labels", [16], 0, 32) };
     const kinds = (f) => parseExplanation(session.compile((values) => ({ y: f(values) })).explain(inputs)).kinds;
-    assertEqual(kinds(({ x }) => x.mul(2).add(1).tanh().sub(x)), ["map"]);
+    assertEqual(
+      kinds(({ x }) => x.mul(2).add(1).tanh().sub(x)),
+      ["map"],
+    );
     assert(!kinds(({ x, w }) => x.matmul(w).add(x).relu()).includes("map"), "the epilogue was not fused");
     if (backend === "webgl") return; // A fragment shader cannot share a row's sums.
     for (const f of [({ x }) => x.softmax(), ({ x }) => x.layerNorm(), ({ x }) => x.rmsNorm()]) {
@@ -147,7 +157,10 @@ export default function (test, { rlx, backend }) {
     const inputs = { x: floats("x", [32, 32]) };
     const profile = await program.profile(inputs);
     assertEqual(profile.length, parseExplanation(program.explain(inputs)).kernels);
-    assert(profile.every(({ kernel, ms }) => kernel.length > 0 && ms >= 0), JSON.stringify(profile));
+    assert(
+      profile.every(({ kernel, ms }) => kernel.length > 0 && ms >= 0),
+      JSON.stringify(profile),
+    );
   });
 
   inSession("errors name the operation and shapes, and leave the session working", async (session) => {

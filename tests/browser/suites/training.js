@@ -63,7 +63,11 @@ export default async function (test, { rlx, backend }) {
     const weights = await start(1);
     const rms = (name) => Math.hypot(...weights[name].data) / Math.sqrt(weights[name].data.length);
     assertNear([rms("embed.weight"), rms("fc.weight") * 8 * Math.sqrt(3), rms("noise") * 10], [1, 1, 1], 0.05);
-    for (const name of ["fc.weight", "fc.bias"]) assert(weights[name].data.every((w) => Math.abs(w) <= 1 / 8), name);
+    for (const name of ["fc.weight", "fc.bias"])
+      assert(
+        weights[name].data.every((w) => Math.abs(w) <= 1 / 8),
+        name,
+      );
     assertNear([rms("ln.weight"), rms("ln.bias"), rms("ones")], [1, 0, 1], 1e-9);
     assertEqual(await start(1), weights, "the same seed");
     assertDiffers(await start(2), weights, "another seed");
@@ -110,7 +114,11 @@ export default async function (test, { rlx, backend }) {
     await trainSteps(model.trainer(SGD), 0, 1);
     assertDiffers(await first(), before, "after a step");
     const all = { x: await model.predict(data.x), y: data.y };
-    for (const [start, end] of [[0, 1], [1020, 1027], [2500, 2501]]) {
+    for (const [start, end] of [
+      [0, 1],
+      [1020, 1027],
+      [2500, 2501],
+    ]) {
       assertMatches(await model.predict(rows(data, start, end).x), rows(all, start, end).x, `rows from ${start}`);
     }
     assertEqual((await model.predict(rows(data, 0, 0).x)).shape, [0, 3]);
@@ -140,7 +148,11 @@ export default async function (test, { rlx, backend }) {
       const trainer = twin.trainer(SGD);
       for (const epoch of history) {
         let total = 0;
-        for (const [start, end] of [[0, 8], [8, 16], [16, 21]]) {
+        for (const [start, end] of [
+          [0, 8],
+          [8, 16],
+          [16, 21],
+        ]) {
           await trainer.step(rows(data, start, end).x, rows(data, start, end).y);
           total += (await trainer.loss()) * (end - start);
         }
@@ -162,7 +174,11 @@ export default async function (test, { rlx, backend }) {
         const loss = (output, target) => output.mul(target).mean().neg();
         await model.trainer({ loss, optimizer: "sgd", lr: 1 }).fit(data, { batchSize: 16 });
         const sizes = [...(await model.weights()).w.data].map((w, i) => Math.round((i + 1) / w));
-        assertEqual(sizes.toSorted((a, b) => a - b), [...Array(7).fill(7), ...Array(16).fill(16)], "batch sizes");
+        assertEqual(
+          sizes.toSorted((a, b) => a - b),
+          [...Array(7).fill(7), ...Array(16).fill(16)],
+          "batch sizes",
+        );
         return sizes;
       });
     assertEqual(await lastBatch(1), await lastBatch(1), "the same seed");

@@ -121,7 +121,13 @@ export default async function (test, { rlx, backend }) {
   test("rlx.wasm", async () => {
     assertEqual(await rlx.wasm.init_webgpu(), rlx.webgpuReady, "init_webgpu");
     assert(new rlx.wasm.VisionBench("mnist-mlp"), "VisionBench");
-    const [x, w1, b1, w2, b2] = [[1, 2], [1, -1, 2, 3, -2, 0.5], [0.5, 1, -1], [1, 2, 3, 4, 5, 6], [10, 20]];
+    const [x, w1, b1, w2, b2] = [
+      [1, 2],
+      [1, -1, 2, 3, -2, 0.5],
+      [0.5, 1, -1],
+      [1, 2, 3, 4, 5, 6],
+      [10, 20],
+    ];
     const weights = [w1, b1, w2, b2].map((values) => Float32Array.from(values));
     const mlp = (x) => rlx.wasm[MLP_EXPORTS[backend]](Float32Array.from(x), 2, 3, 2, ...weights);
     await assertFails(() => mlp([1, 2, 3]), ["argument", "shape"]);

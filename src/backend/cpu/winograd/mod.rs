@@ -71,7 +71,7 @@ impl Winograd {
         } else {
             gemm.splits() == 1
         };
-        if !plain || !pays || !possible || memory[0].half || crate::tune::tune("winograd", 1) == 0 {
+        if !plain || !pays || !possible || memory[0].half {
             return None;
         }
         // Each task transforms the weights anew, so it wants many tiles. With deep weights it must hold all their sums.
@@ -80,7 +80,8 @@ impl Winograd {
             _ if channels > DEPTH => even(tiles, 4 * TILES, MR),
             _ => even(tiles, 16 * TILES, MR),
         };
-        let mut this = Self { gemm: gemm.clone(), stencil, gradient, memory, grid, task: [rows, even(gemm.n, COLUMNS, NR)] };
+        let mut this =
+            Self { gemm: gemm.clone(), stencil, gradient, memory, grid, task: [rows, even(gemm.n, COLUMNS, NR)] };
         while threads > 1 && this.tasks() < 4 * threads && this.tasks() % threads != 0 {
             this.task = match this.task {
                 [rows, columns] if rows >= 4 * TILES => [rows.div_ceil(2).next_multiple_of(MR), columns],
@@ -163,7 +164,8 @@ impl Winograd {
             let pitch = depth.len() * NR + SLACK;
             let (taps, taps_pitch) = match panel_pitch(&self.gemm.b).filter(|_| !self.memory[1].half) {
                 Some(stored) => {
-                    let taps = Planes { start: self.memory[1].start.offset(self.gemm.b.batch.offset), pitch: channels * NR };
+                    let taps =
+                        Planes { start: self.memory[1].start.offset(self.gemm.b.batch.offset), pitch: channels * NR };
                     (taps.skip(columns.start / NR * stored + depth.start * NR), stored)
                 }
                 None => {
@@ -195,7 +197,14 @@ impl Winograd {
     }
 
     /// Each run of tiles along a line gives two runs of pixels.
-    unsafe fn finish_tiles(&self, tiles: Range<usize>, columns: &Range<usize>, sums: Planes, stage: *mut f32, finish: Finish) {
+    unsafe fn finish_tiles(
+        &self,
+        tiles: Range<usize>,
+        columns: &Range<usize>,
+        sums: Planes,
+        stage: *mut f32,
+        finish: Finish,
+    ) {
         let ([height, width], pitch) = (self.stencil.positions, columns.len().next_multiple_of(NR));
         let mut done = 0;
         while done < tiles.len() {
@@ -242,7 +251,8 @@ impl Winograd {
                 transform::gradients(pixels, count, right.skip(done * NR), pitch);
             }
             for plane in 0..16 {
-                let panels = Panels { b: right.plane(plane), count, pitch, depth: block.len(), sums_pitch, accumulate: true };
+                let panels =
+                    Panels { b: right.plane(plane), count, pitch, depth: block.len(), sums_pitch, accumulate: true };
                 multiply::<1, MC>(left.plane(plane), channels.len(), &panels, sums.plane(plane));
             }
         }
@@ -250,7 +260,11 @@ impl Winograd {
         transform::weight_gradients(sums, taps);
         for tap in 0..9 {
             let start = (split * gemm.m + tap * self.stencil.image[3] + channels.start) * gemm.n + columns.start;
-            finish(Block { start, rows: channels.len(), cols: columns.len(), pitch: gemm.n }, taps.plane(tap), sums_pitch);
+            finish(
+                Block { start, rows: channels.len(), cols: columns.len(), pitch: gemm.n },
+                taps.plane(tap),
+                sums_pitch,
+            );
         }
     }
 }
