@@ -28,6 +28,11 @@ impl Kernel {
     }
 }
 
+/// Other floats print as their bits, which spares the download a float formatter.
+fn is_small_and_whole(value: f32) -> bool {
+    value.fract() == 0.0 && value.abs() < 1e9
+}
+
 impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         f.write_str(&self.title())?;
@@ -37,7 +42,7 @@ impl Display for Kernel {
             write!(f, " %{at}=")?;
             match &step.instr {
                 Instr::Load(source) => write!(f, "b{}{}", source.buffer, source.view),
-                &Instr::Const(bits) if step.dtype == DType::I32 || step.dtype.number(bits).fract() == 0.0 => {
+                &Instr::Const(bits) if step.dtype == DType::I32 || is_small_and_whole(f32::from_bits(bits)) => {
                     write!(f, "{}", step.dtype.number(bits) as i64)
                 }
                 Instr::Const(bits) => write!(f, "{bits:#x}"),

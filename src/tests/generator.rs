@@ -90,7 +90,9 @@ impl Case {
                 let axes: Vec<isize> = (0..rank as isize).filter(|_| self.below(2) == 0).collect();
                 let keep_dims = self.below(3) > 0;
                 let (sum, max) = (Op::Sum { axes: axes.clone(), keep_dims }, Op::Max { axes: axes.clone(), keep_dims });
-                (self.choose(&[sum, max, Op::LogSumExp { axes, keep_dims }]), vec![])
+                // Over nothing, logsumexp is infinite, and what follows from that has tests of its own.
+                let smooth = if dims.contains(&0) { Op::Neg } else { Op::LogSumExp { axes, keep_dims } };
+                (self.choose(&[sum, max, smooth]), vec![])
             }
             8 => (self.choose(&[Op::Softmax { axis }, Op::LogSoftmax { axis }, Op::LayerNorm { eps: 0.1 }]), vec![]),
             9 | 10 => (Op::Transpose { a: axis, b: self.below(rank) as isize }, vec![]),

@@ -40,7 +40,7 @@ fn check(session: &Session, seed: u64) -> Result<()> {
             for (at, (&found, &wanted)) in result.as_f32()?.iter().zip(expected).enumerate() {
                 let found = f64::from(found);
                 assert!(
-                    found == wanted || (found - wanted).abs() <= tolerance || (found.is_nan() && wanted.is_nan()),
+                    (found - wanted).abs() <= tolerance,
                     "seed {seed}, {options:?}: element {at} of result {root} is {found}, not {wanted}\n{}",
                     compiled.explain()
                 );

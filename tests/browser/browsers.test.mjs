@@ -37,6 +37,10 @@ function capTextures() {
   };
 }
 
+function hideSoftwareAdapter() {
+  Object.defineProperty(GPUAdapterInfo.prototype, "isFallbackAdapter", { get: () => false });
+}
+
 function removeGpus() {
   delete Object.getPrototypeOf(navigator).gpu;
   for (const canvas of [HTMLCanvasElement, OffscreenCanvas]) canvas.prototype.getContext = () => null;
@@ -48,6 +52,13 @@ test("WebGPU starts in a browser that rejects limit names it does not know", asy
 
 test("WebGPU with only the default limits", async (t) => {
   assertPassed(t, await runSuite("edge-cases", { backend: "webgpu" }, withScript(defaultLimits, "limit|bindings")));
+});
+
+// A software adapter gets simpler kernels, because it compiles the tiled ones slowly. The Rust tests run those too.
+test("WebGPU with the kernels of a real GPU", async (t) => {
+  const summary = await runSuite("vision", { backend: "webgpu" }, withScript(hideSoftwareAdapter, "cifar-cnn, batch 5"));
+  assertPassed(t, summary);
+  assert.equal(summary.software, false);
 });
 
 test("WebGL with textures of at most 2048 by 2048", async (t) => {

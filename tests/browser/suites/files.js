@@ -1,5 +1,5 @@
 // safetensors, and a model's `save` and `load`.
-import { assert, assertEqual, assertFails } from "../support/assert.js";
+import { assert, assertEqual, assertFails, assertNear } from "../support/assert.js";
 import { fetchBytes } from "../support/expected.js";
 import { f32, i32, using } from "../support/graphs.js";
 import { convNet, convNetBatch, everyLayer, trainSteps } from "../support/networks.js";
@@ -128,4 +128,18 @@ export default function (test, { rlx, backend }) {
     }
     assertEqual(await trainer.save(), before);
   });
+
+  test("a checkpoint of version 1 opens whole, and goes on as the run that saved it", () =>
+    using(convNet(rlx, { backend, dropout: 0.3, seed: 1 }), (first) =>
+      using(convNet(rlx, { backend, dropout: 0.3, seed: 2 }), async (second) => {
+        const [unbroken, resumed] = [first, second].map((model) =>
+          model.trainer({ loss: "crossEntropy", optimizer: "adamw", lr: model === first ? 0.01 : 1 }),
+        );
+        const file = await fetchBytes("checkpoint-v1.safetensors");
+        await resumed.load(file);
+        assertEqual(await resumed.save(), file);
+        await trainSteps(unbroken, 0, 5);
+        assertNear(await trainSteps(resumed, 5, 10), await trainSteps(unbroken, 5, 10), 1e-4, "losses");
+      }),
+    ));
 }
