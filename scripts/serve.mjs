@@ -50,7 +50,7 @@ export async function serve({ mounts, isolate = false, port = 0, headers = {}, h
     const [, pathname, query] = /^([^?]*)(.*)$/.exec(request.url);
     const found = find(folders, pathname.endsWith("/") ? `${pathname}index.html` : pathname);
     const usual = {
-      "Content-Type": TYPES[extname(found?.file ?? ".txt")] ?? "application/octet-stream",
+      "Content-Type": TYPES[extname(found?.file ?? "missing.txt")] ?? "application/octet-stream",
       "Cache-Control": "no-cache",
       ...(isolate && ISOLATION),
       ...(typeof headers === "function" ? headers(pathname) : headers),
