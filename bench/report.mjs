@@ -1,13 +1,12 @@
-// Turns posted results into the table: node bench/report.mjs [--ceiling cpu=GFLOPS,webgpu=GFLOPS] results.jsonl...
+// Turns posted results into the table: node bench/report.mjs results.jsonl...
 import { readFileSync } from "node:fs";
-import { parseArgs } from "node:util";
 import { ROWS, queryOf } from "./rows.mjs";
 
-const PEERS = { tfjs: "TF.js", jax: "jax-js", ort: "onnxruntime-web", rlx: "Rlx, to compare" };
+export const PEERS = { tfjs: "TF.js", jax: "jax-js", ort: "onnxruntime-web", rlx: "Rlx, to compare" };
 const TOLERANCE = 2e-3;
 const SOFTWARE = /swiftshader|llvmpipe/i;
 
-const figure = (x) => Number(x.toPrecision(3)).toLocaleString("en-US", { maximumFractionDigits: 4 });
+export const figure = (x) => Number(x.toPrecision(3)).toLocaleString("en-US", { maximumFractionDigits: 4 });
 
 /** Other work on the machine only ever adds time, so the least of the repeated medians is the best estimate. */
 export function fastest(results) {
@@ -54,8 +53,8 @@ function outcome(row, ours, rivals) {
 function rateCell(row, ours, ceilings) {
   if (!row.flops || ours.error) return "";
   const rate = row.flops / ours.ms / 1e6;
-  const ceiling = ceilings[row.id.split("/")[0]];
-  return figure(rate) + (ceiling ? ` (${Math.round((100 * rate) / ceiling)}% of ceiling)` : "");
+  const ceiling = ceilings[ours.backend];
+  return figure(rate) + (ceiling ? ` (${Math.round((100 * rate) / ceiling)}%)` : "");
 }
 
 function profileText(result) {
@@ -64,14 +63,24 @@ function profileText(result) {
   return ["", `${queryOf(result)}: ${lines.length} kernels, ${figure(total)} ms`, "```", ...lines, "```"];
 }
 
+/** The fastest result of each of a row's cases. */
+export const resultsOf = (row, results) =>
+  row.cases.map((item) => fastest(results.filter((result) => queryOf(result) === queryOf(item))));
+
+/** GFLOP/s by backend. */
+function ceilingsOf(results) {
+  const measured = results.filter(({ peer, error }) => peer === "ceiling" && !error).sort((a, b) => b.ms - a.ms);
+  return Object.fromEntries(measured.map(({ backend, flops, ms }) => [backend, flops / ms / 1e6]));
+}
+
 /** `sound` is false when Rlx failed or an answer differed. A missed target leaves it true. */
-export function report(results, { rows = ROWS, ceilings = {} } = {}) {
-  const resultOf = (item) => fastest(results.filter((result) => queryOf(result) === queryOf(item)));
-  const header = ["work", "Rlx, ms", ...Object.values(PEERS), "ratio", "target", "result", "GFLOP/s"];
+export function report(results, { rows = ROWS } = {}) {
+  const ceilings = ceilingsOf(results);
+  const header = ["work", "Rlx, ms", ...Object.values(PEERS), "ratio", "target", "result", "GFLOP/s (of ceiling)"];
   const table = [header, header.map(() => "---")];
   for (const row of rows) {
-    const [ours, ...others] = row.cases.map(resultOf);
-    if (!ours) continue;
+    const [ours, ...others] = resultsOf(row, results);
+    if (!ours || ours.peer === "ceiling") continue;
     const rivals = others.filter(Boolean);
     const times = Object.keys(PEERS).map((peer) => timeCell(fastest(rivals.filter((rival) => rival.peer === peer))));
     table.push([row.id, timeCell(ours), ...times, ...outcome(row, ours, rivals), rateCell(row, ours, ceilings)]);
@@ -84,20 +93,21 @@ export function report(results, { rows = ROWS, ceilings = {} } = {}) {
     ...[...adapters].map(
       (name) => `- Adapter: ${name}${SOFTWARE.test(name) ? " (software: not a GPU's timings)" : ""}`,
     ),
+    ...Object.entries(ceilings).map(([backend, rate]) => `- Ceiling of ${backend}: ${figure(rate)} GFLOP/s`),
     ...errors,
     ...results.filter((result) => result.profile).flatMap(profileText),
   ].join("\n");
   return { text, sound: !/\*\*(failed|answer differs)/.test(text) };
 }
 
-export const parseCeilings = (text) => Object.fromEntries(text?.split(",").map((pair) => pair.split("=")) ?? []);
+/** Log lines may lie between the results. */
+export function readResults(files) {
+  const lines = (files.length ? files : [0]).flatMap((file) => readFileSync(file, "utf8").split("\n"));
+  return lines.filter((line) => line.startsWith('{"peer"')).map((line) => JSON.parse(line));
+}
 
 if (process.argv[1] === import.meta.filename) {
-  const { values, positionals } = parseArgs({ allowPositionals: true, options: { ceiling: { type: "string" } } });
-  const lines = (positionals.length ? positionals : [0]).flatMap((file) => readFileSync(file, "utf8").split("\n"));
-  // Log lines may lie between the results.
-  const results = lines.filter((line) => line.startsWith('{"peer"')).map((line) => JSON.parse(line));
-  const { text, sound } = report(results, { ceilings: parseCeilings(values.ceiling) });
+  const { text, sound } = report(readResults(process.argv.slice(2)));
   console.log(text);
   process.exitCode = sound ? 0 : 1;
 }

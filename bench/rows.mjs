@@ -67,8 +67,10 @@ function infer(group, model, size, target, { variant, rivals = ORT } = {}) {
 
 const MATMUL = { flops: 2 * 1024 ** 3 };
 const OP_TARGETS = { matmul: 1.4, logsumexp: 3, "add-transposed": 2, exp: 2, take: 2 };
+// Outside jit, jax-js answers a transpose with a view, and moves nothing until the result is read.
+const peersOf = (name) => OP_PEERS.filter(({ variant }) => variant !== "eager" || name !== "reshape-transposed");
 const operation = (name) =>
-  race(`cpu/op/${name}`, { workload: `op:${name}` }, OP_PEERS, OP_TARGETS[name] ?? 1, name === "matmul" ? MATMUL : {});
+  race(`cpu/op/${name}`, { workload: `op:${name}` }, peersOf(name), OP_TARGETS[name] ?? 1, name === "matmul" ? MATMUL : {});
 
 const twoThreads = (name, workload) => race(`cpu/threads/${name}`, { workload, threads: 2 }, [{ threads: 1 }], 1.7);
 
@@ -106,9 +108,13 @@ function soak(backend) {
   );
 }
 
+const ceiling = (backend) =>
+  limit(`${backend}/ceiling`, [{ peer: "ceiling", backend: BACKENDS[backend], workload: "ceiling" }]);
+
 const BUILT_IN_OR_ORT = { variant: "onnx", rivals: [{ peer: "rlx" }, ...ORT] };
 
 export const ROWS = [
+  ...Object.keys(BACKENDS).map(ceiling),
   ...[1, 64].flatMap((batch) => [train("cpu", "cifar-cnn", batch, 30), train("cpu", "resnet", batch, 60)]),
   train("cpu", "mnist-cnn", 64, 20),
   train("cpu", "mnist-mlp", 1, 3),

@@ -9,7 +9,7 @@ import { chromium } from "playwright-core";
 import { downloadModel } from "../scripts/models.mjs";
 import { serve } from "../scripts/serve.mjs";
 import { CACHE, ROOT, attempt, fail, findChromium } from "../scripts/shell.mjs";
-import { fastest, parseCeilings, report } from "./report.mjs";
+import { fastest, report } from "./report.mjs";
 import { queryOf, selectRows } from "./rows.mjs";
 import { buildSite } from "./site.mjs";
 
@@ -20,7 +20,6 @@ const { values: options, positionals: filters } = parseArgs({
     budget: { type: "string", default: "2000" },
     dist: { type: "string", default: join(ROOT, "pkg/dist") },
     out: { type: "string" },
-    ceiling: { type: "string" },
     ...Object.fromEntries(
       ["list", "ours", "profile", "random-weights", "software-gpu"].map((f) => [f, { type: "boolean" }]),
     ),
@@ -151,6 +150,6 @@ for (const row of rows) {
   results.push(...mine);
 }
 await server.close();
-const table = report(results, { rows, ceilings: parseCeilings(options.ceiling) });
+const table = report(results, { rows });
 console.log(`${table.text}\n- Processor: ${cpus()[0].model}, ${cpus().length} cores`);
 process.exitCode = table.sound ? 0 : 1;

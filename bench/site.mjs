@@ -18,7 +18,7 @@ export async function buildSite(outdir = join(HERE, "dist")) {
   installPackages(HERE);
   rmSync(outdir, { recursive: true, force: true });
   await build({
-    entryPoints: ["rlx", "tfjs", "jax", "ort"].map((peer) => join(HERE, "page", `${peer}.js`)),
+    entryPoints: ["rlx", "tfjs", "jax", "ort", "ceiling"].map((peer) => join(HERE, "page", `${peer}.js`)),
     outdir,
     bundle: true,
     external: ["./rlx/rlx.js"],

@@ -67,8 +67,6 @@ async function bundle(outputs) {
     bundle: true,
     splitting: true,
     minify: true,
-    // Node prints the whole line at which an uncaught error was made.
-    lineLimit: 200,
     format: "esm",
     target: "es2022",
     external: ["node:*"],

@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { chromium } from "playwright-core";
+import { reader } from "./binary.mjs";
 import { serve } from "./serve.mjs";
 import { ROOT, TARGET, findChromium } from "./shell.mjs";
 import { WASM_TARGET } from "./toolchain.mjs";
@@ -52,31 +53,12 @@ export async function downloads() {
   }
 }
 
-/** Reads a wasm file's LEB128 numbers and length-prefixed parts in order. */
-function reader(bytes, at = 0) {
-  const number = () => {
-    let value = 0;
-    for (let scale = 1; ; scale *= 128) {
-      value += (bytes[at] & 127) * scale;
-      if (bytes[at++] < 128) return value;
-    }
-  };
-  const part = (length = number()) => bytes.subarray(at, (at += length));
-  const list = (item) => Array.from({ length: number() }, item);
-  const sections = () => {
-    const all = new Map();
-    while (at < bytes.length) all.set(number(), part());
-    return all;
-  };
-  return { number, part, list, sections };
-}
-
 /** The first path in a mangled name: a crate, and for this crate its module too. */
 function ownerOf(symbol) {
   const text = symbol.replaceAll("..", "::");
   const own = /(?:^|\W|\$|_ZN3)rlx(?:::|\d+)(backend(?:::|\d+))?([a-z_]+)/.exec(text);
   if (own) return `rlx::${own[1] ? "backend::" : ""}${own[2]}`;
-  return /^(?:_ZN\d+)?(?:_?\$LT\$|<)?([a-z][a-z_]*?)(?:::|\d)/.exec(text)?.[1] ?? "other";
+  return /^(?:_ZN\d+)?(?:_?\$LT\$|<)?([a-z][a-z_]*?[a-z])(?:::|\d)/.exec(text)?.[1] ?? "exports and others";
 }
 
 /** Bytes by owner in cargo's output, which still has the functions' names. wasm-opt has not yet shrunk it. */

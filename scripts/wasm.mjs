@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
+import { shortenImports } from "./binary.mjs";
 import { TARGET, run } from "./shell.mjs";
 import { WASM_TARGET, needRust, needWasmBindgen, needWasmOpt, sysroot } from "./toolchain.mjs";
 
@@ -117,6 +118,10 @@ export function compile(name, { backends, optimise }) {
     const wasm = join(fresh, `${name}_bg.wasm`);
     const enable = [...BASELINE, ...BUILDS[name].enable].map((feature) => `--enable-${feature}`);
     run(needWasmOpt(), [wasm, "-o", wasm, ...WASM_OPT, ...enable]);
+    const glue = join(fresh, `${name}.js`);
+    const [shortWasm, shortGlue] = shortenImports(readFileSync(wasm), readFileSync(glue, "utf8"));
+    writeFileSync(wasm, shortWasm);
+    writeFileSync(glue, shortGlue);
   }
   writeFileSync(join(fresh, "stamp"), stamp);
   rmSync(stage, { recursive: true, force: true });

@@ -119,6 +119,11 @@ impl Reader {
         within.then(|| (self.lines.address(line) + column as isize * self.inner.stride, self.inner.stride))
     }
 
+    /// Whether reading `block` writes nothing past its end.
+    pub fn is_exact(&self, block: Block) -> bool {
+        block.rows == 1 && self.inner.stride == 1 && (self.inner.size | block.start | block.cols) % 4 == 0
+    }
+
     /// Calls `visit(address, stride, len, elements so far)` for each run of a range of flat indices.
     #[inline(always)]
     pub fn runs(&self, start: usize, len: usize, mut visit: impl FnMut(isize, isize, usize, usize)) {

@@ -188,6 +188,10 @@ impl Routine {
                 Lanes::dense(to)
             };
             let result = match op.action {
+                // A kernel that only moves elements puts them straight in their place.
+                Action::Load(ref reader) if self.ops.len() == 1 && reader.is_exact(block) => {
+                    load(reader, block, self.stores.first().map_or(register, |&(_, output)| output.add(block.start)))
+                }
                 Action::Load(ref reader) => load(reader, block, register),
                 Action::Index(ref reader) => index(reader, block, register),
                 Action::Const(ref bits) => Lanes::uniform(bits.as_ptr().cast()),

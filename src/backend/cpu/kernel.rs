@@ -16,7 +16,8 @@ use crate::program::{Instr, Kernel, Kind};
 const BLOCK: usize = 1024;
 const BLOCKS_PER_TASK: usize = 16;
 /// The side of a block that reads a transposed operand.
-const TILE: usize = 64;
+#[allow(non_snake_case)] fn TILE() -> usize { crate::tune::tune("side", 64) }
+#[allow(non_snake_case)] fn WIDE() -> usize { crate::tune::tune("wide", 64) }
 /// Less work than this is done before another thread could wake.
 const PARALLEL_WORK: f64 = 150_000.0;
 
@@ -83,8 +84,8 @@ impl CpuKernel {
         let staged = |slab: usize| (Traversal::Staged { slab }, count / slab);
         let (traversal, tasks) = match (&kernel.kind, transposed) {
             (Kind::Map, Some((pitch, height))) => {
-                routine.capacity = TILE * TILE;
-                (Traversal::Tiles { pitch, height }, count / (pitch * height) * height.div_ceil(TILE))
+                routine.capacity = TILE() * WIDE();
+                (Traversal::Tiles { pitch, height }, count / (pitch * height) * height.div_ceil(TILE()))
             }
             (&Kind::Columns { len }, _) => {
                 let reduction = |step: &crate::program::Step| {
@@ -155,11 +156,12 @@ impl CpuKernel {
                 }
             }
             Traversal::Tiles { pitch, height } => {
-                let (matrix, top) = (task / height.div_ceil(TILE), task % height.div_ceil(TILE) * TILE);
-                let (start, rows) = ((matrix * height + top) * pitch, TILE.min(height - top));
-                for left in (0..pitch).step_by(TILE) {
+                let (tile, wide) = (TILE(), WIDE());
+                let (matrix, top) = (task / height.div_ceil(tile), task % height.div_ceil(tile) * tile);
+                let (start, rows) = ((matrix * height + top) * pitch, tile.min(height - top));
+                for left in (0..pitch).step_by(wide) {
                     routine.run(
-                        Block { start: start + left, rows, cols: TILE.min(pitch - left), pitch },
+                        Block { start: start + left, rows, cols: wide.min(pitch - left), pitch },
                         head,
                         0,
                         registers,

@@ -7,6 +7,8 @@ use super::simd::{V, unroll};
 /// The register tile. With its operands it fills the sixteen vector registers of x86.
 pub(super) const MR: usize = 6;
 pub(super) const NR: usize = 8;
+/// Without a fused multiply-add, each product needs a register too.
+const TALLEST: usize = if cfg!(all(target_arch = "wasm32", not(target_feature = "relaxed-simd"))) { 5 } else { MR };
 /// The largest packed blocks: `MC` by `KC` on the left, and `KC` by `NC` on the right.
 pub(super) const MC: usize = 48;
 pub(super) const KC: usize = 384;
@@ -41,8 +43,9 @@ pub(super) unsafe fn multiply<const ROW: usize, const STEP: usize>(
             1 => strip::<1, ROW, STEP>(a, panels, sums),
             2 => strip::<2, ROW, STEP>(a, panels, sums),
             3 => strip::<3, ROW, STEP>(a, panels, sums),
-            4 | 5 | 7 | 8 => strip::<4, ROW, STEP>(a, panels, sums),
-            _ => strip::<MR, ROW, STEP>(a, panels, sums),
+            4 | 7 | 8 => strip::<4, ROW, STEP>(a, panels, sums),
+            left if left < TALLEST => strip::<4, ROW, STEP>(a, panels, sums),
+            _ => strip::<TALLEST, ROW, STEP>(a, panels, sums),
         };
     }
 }

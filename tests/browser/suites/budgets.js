@@ -1,5 +1,5 @@
 // Kernels and scratch bytes per model, so that a lost fusion or a lost buffer reuse fails without a clock. Each
-// budget in tests/fixtures/budgets.json is about a tenth above what was measured; lower it when the compiler improves.
+// budget in tests/fixtures/budgets.json is up to a tenth above what was measured; lower it when the compiler improves.
 import { assert } from "../support/assert.js";
 import { fetchFile } from "../support/expected.js";
 import { filled, parseExplanation, using } from "../support/graphs.js";
