@@ -15,9 +15,9 @@ use crate::program::{Instr, Kernel, Kind};
 /// Elements in a block: a few registers of this size fit the first-level cache.
 const BLOCK: usize = 1024;
 const BLOCKS_PER_TASK: usize = 16;
-/// The side of a block that reads a transposed operand.
-#[allow(non_snake_case)] fn TILE() -> usize { crate::tune::tune("side", 64) }
-#[allow(non_snake_case)] fn WIDE() -> usize { crate::tune::tune("wide", 64) }
+/// A block that reads a transposed operand is wide, for the other operands' sake, and at least a cache line tall.
+const TILE: usize = 4096;
+const TILE_WIDTH: usize = 256;
 /// Less work than this is done before another thread could wake.
 const PARALLEL_WORK: f64 = 150_000.0;
 
@@ -40,10 +40,11 @@ impl Workspace {
 enum Traversal {
     /// Runs of the flat index, a block at a time.
     Runs,
-    /// Square blocks of the flat index seen as rows of `pitch`, none crossing a multiple of `height` rows.
+    /// Blocks of the flat index seen as rows of `pitch`, none crossing a multiple of `height` rows.
     Tiles {
         pitch: usize,
         height: usize,
+        tile: [usize; 2],
     },
     Columns {
         terms: Routine,
@@ -84,8 +85,10 @@ impl CpuKernel {
         let staged = |slab: usize| (Traversal::Staged { slab }, count / slab);
         let (traversal, tasks) = match (&kernel.kind, transposed) {
             (Kind::Map, Some((pitch, height))) => {
-                routine.capacity = TILE() * WIDE();
-                (Traversal::Tiles { pitch, height }, count / (pitch * height) * height.div_ceil(TILE()))
+                let cols = pitch.min(crate::tune::tune("wide", TILE_WIDTH));
+                let rows = (crate::tune::tune("area", TILE) / cols / 16 * 16).min(height);
+                routine.capacity = rows * cols;
+                (Traversal::Tiles { pitch, height, tile: [rows, cols] }, count / (pitch * height) * height.div_ceil(rows))
             }
             (&Kind::Columns { len }, _) => {
                 let reduction = |step: &crate::program::Step| {
@@ -155,10 +158,9 @@ impl CpuKernel {
                     routine.run(block, head, block.cols, registers);
                 }
             }
-            Traversal::Tiles { pitch, height } => {
-                let (tile, wide) = (TILE(), WIDE());
-                let (matrix, top) = (task / height.div_ceil(tile), task % height.div_ceil(tile) * tile);
-                let (start, rows) = ((matrix * height + top) * pitch, tile.min(height - top));
+            Traversal::Tiles { pitch, height, tile: [tall, wide] } => {
+                let (matrix, top) = (task / height.div_ceil(tall), task % height.div_ceil(tall) * tall);
+                let (start, rows) = ((matrix * height + top) * pitch, tall.min(height - top));
                 for left in (0..pitch).step_by(wide) {
                     routine.run(
                         Block { start: start + left, rows, cols: wide.min(pitch - left), pitch },
