@@ -45,7 +45,6 @@ mod program;
 mod runtime;
 #[cfg(test)]
 mod tests;
-mod tune;
 #[cfg(target_arch = "wasm32")]
 mod web;
 

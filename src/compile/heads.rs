@@ -35,8 +35,8 @@ pub(super) fn head(value: Value) -> (Kind, Vec<Source>) {
             (kind, vec![strided(first), dense(last)])
         }
         Prim::ScatterAdd { axis } => {
-            let kind = Kind::Scatter { size: node.shape[axis], picks: last.count(), inner: inner(axis) };
-            (kind, vec![strided(first), dense(last)])
+            let kind = Kind::Scatter { size: node.shape[axis], picks: inputs[1].count(), inner: inner(axis) };
+            (kind, [strided(first)].into_iter().chain(inputs[1..].iter().map(|&input| dense(input))).collect())
         }
         Prim::Place { axis, ref spans, fill } => {
             let pieces = spans.iter().zip(&inputs).map(|(&span, input)| (span, input.size(axis))).collect();

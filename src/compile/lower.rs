@@ -1,6 +1,6 @@
 //! Rewrites what no backend has a kernel for: empty tensors, transposed convolutions and degenerate products.
 
-use crate::ir::{Dim, Graph, Prim, Span, Value, View, Window};
+use crate::ir::{Binary, Dim, Graph, Prim, Reducer, Span, Value, View, Window};
 use crate::program::Target;
 
 pub(super) fn lower<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], target: &Target) -> Value<'g> {
@@ -38,8 +38,26 @@ pub(super) fn lower<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], targ
         (&Prim::ConvWeight { window, groups, .. }, &[x, dy]) if is_pointwise(window, groups, x, &dy.shape()) => {
             matmul(pixels(x).t(), pixels(dy)).reshape(&shape)
         }
+        (&Prim::ScatterAdd { axis }, &[values, indices]) if !target.scatters => {
+            values.apply(node.prim.clone(), &[indices, search_bounds(indices, shape[axis], old.count())], &shape)
+        }
         _ => graph.copy(old, inputs),
     }
+}
+
+/// For each of `size` slices, the first position of `indices` that picks it; then for each, the last one, negated.
+/// Most rows of an embedding are picked once or never, so their search ends at once.
+fn search_bounds(indices: Value, size: usize, results: usize) -> Value {
+    let (graph, picks) = (indices.graph, indices.count());
+    let signs = 1.0 - graph.iota(&[2, 1, 1]) * 2.0;
+    // With few results to a slice, or too many pairs to index, the bounds are the whole list.
+    if results / size < 16 || size.saturating_mul(picks) > 1 << 28 {
+        return ((signs - 1.0) / 2.0 * (picks - 1) as f64).expand(&[2, size, 1]);
+    }
+    let wrapped = indices.lt(0.0).select(indices + size as f64, indices);
+    let picked = wrapped.binary(Binary::Max, 0.0).binary(Binary::Min, (size - 1) as f64);
+    let hits = graph.iota(&[size, 1]).expand(&[2, size, picks]).eq(picked);
+    hits.select(signs * graph.iota(&[picks]), picks as f64).reduce(Reducer::Min, &[2])
 }
 
 fn matmul<'g>(a: Value<'g>, b: Value<'g>) -> Value<'g> {

@@ -92,7 +92,7 @@ pub(crate) enum Prim {
     Gather {
         axis: usize,
     },
-    /// (v, indices [n]): the sums that undo a `Gather`.
+    /// (v, indices [n]): the sums that undo a `Gather`. The compiler may add bounds on where to search the indices.
     ScatterAdd {
         axis: usize,
     },

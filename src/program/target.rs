@@ -23,6 +23,8 @@ pub(crate) struct Target {
     pub gemm_chunk: usize,
     /// Whether a gemm is much faster when it can read four aligned channels at once.
     pub wants_quads: bool,
+    /// Whether a kernel can add to places that it computes. Otherwise each result searches for its terms.
+    pub scatters: bool,
     /// The gemm reads its right operand in place if that is stored as panels of this many columns.
     pub panel: Option<usize>,
 }

@@ -42,5 +42,5 @@ export const figure = (x: number) => x.toLocaleString("en", { maximumSignificant
 export const duration = (ms: number) => (ms < 1000 ? `${figure(ms)} ms` : `${figure(ms / 1000)} s`);
 export const percent = (share: number, digits = 0) => `${(100 * share).toFixed(digits)}%`;
 export const difference = (x: number) => (x === 0 ? "0" : x.toExponential(1));
-export const megabytes = (bytes: number) => `${figure(bytes / 1e6)} MB`;
+export const megabytes = (bytes: number) => (bytes < 1e5 ? `${figure(bytes / 1e3)} KB` : `${figure(bytes / 1e6)} MB`);
 export const count = (n: number, one: string, many = `${one}s`) => `${n.toLocaleString("en")} ${n === 1 ? one : many}`;

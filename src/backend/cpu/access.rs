@@ -174,7 +174,8 @@ impl Reader {
     pub unsafe fn read_block(&self, block: Block, to: *mut f32) {
         let size = self.inner.size;
         let whole_lines = block.rows == 1 && block.cols % size == 0;
-        let tile = if whole_lines { Block { rows: block.cols / size, cols: size, pitch: size, ..block } } else { block };
+        let tile =
+            if whole_lines { Block { rows: block.cols / size, cols: size, pitch: size, ..block } } else { block };
         if tile.rows > 1 && self.is_transposed(tile) {
             let (first, stride) = self.line(Block::run(tile.start, tile.cols)).unwrap_or_default();
             return transpose(self.memory.start.offset(first), stride, tile.cols, tile.rows, to, tile.cols);

@@ -85,10 +85,13 @@ impl CpuKernel {
         let staged = |slab: usize| (Traversal::Staged { slab }, count / slab);
         let (traversal, tasks) = match (&kernel.kind, transposed) {
             (Kind::Map, Some((pitch, height))) => {
-                let cols = pitch.min(crate::tune::tune("wide", TILE_WIDTH));
-                let rows = (crate::tune::tune("area", TILE) / cols / 16 * 16).min(height);
+                let cols = pitch.min(TILE_WIDTH);
+                let rows = (TILE / cols / 16 * 16).min(height);
                 routine.capacity = rows * cols;
-                (Traversal::Tiles { pitch, height, tile: [rows, cols] }, count / (pitch * height) * height.div_ceil(rows))
+                (
+                    Traversal::Tiles { pitch, height, tile: [rows, cols] },
+                    count / (pitch * height) * height.div_ceil(rows),
+                )
             }
             (&Kind::Columns { len }, _) => {
                 let reduction = |step: &crate::program::Step| {

@@ -101,6 +101,7 @@ impl Backend for Cpu {
             gemm_tasks: 32,
             gemm_chunk: 1536,
             wants_quads: false,
+            scatters: true,
             panel: Some(microkernel::NR),
         }
     }

@@ -22,6 +22,9 @@ impl Writer<'_> {
                 fields
                     .set("source", self.source(&operands[0], inner))
                     .set("indices", self.bind(operands[1].buffer) + "_1");
+                if let Some(bounds) = operands.get(2) {
+                    fields.set("bounds", self.bind(bounds.buffer) + "_1");
+                }
                 (if matches!(kernel.kind, Kind::Gather { .. }) { GATHER } else { SCATTER }, fields, inner)
             }
             Kind::Place { size, inner, ref pieces, fill } => {

@@ -47,7 +47,7 @@ impl WebGl {
         Ok(Self {
             context,
             programs: RefCell::default(),
-            targets: if eight && crate::tune::tune("eight", 1) == 1 { 8 } else { 4 },
+            targets: if eight { 8 } else { 4 },
             layers: RefCell::default(),
         })
     }
@@ -70,7 +70,7 @@ impl WebGl {
 impl Backend for WebGl {
     fn target(&self) -> Target {
         // A fragment sums alone, so sums are cut short.
-        let sums = SplitRule { limit: crate::tune::tune("limit", 256), chunk: crate::tune::tune("sums", 64) };
+        let sums = SplitRule { limit: 256, chunk: 64 };
         Target {
             max_buffers: draw::LAYERS_UNIT,
             max_stores: 1,
@@ -78,9 +78,10 @@ impl Backend for WebGl {
             rows: sums,
             columns: sums,
             gemm_tile: [self.targets, 4],
-            gemm_tasks: crate::tune::tune("tasks", 16384),
-            gemm_chunk: crate::tune::tune("chunk", 96),
-            wants_quads: crate::tune::tune("quads", 1) == 1,
+            gemm_tasks: 16384,
+            gemm_chunk: 96,
+            wants_quads: true,
+            scatters: false,
             panel: None,
         }
     }

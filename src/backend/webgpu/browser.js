@@ -52,7 +52,7 @@ let hurryUntil = 0;
 /** Left alone, Chromium looks for finished work only every few milliseconds. An empty submit makes it look now. */
 export function readStarted() {
   const running = hurryUntil > 0;
-  [reads, hurryUntil] = [reads + 1, performance.now() + (globalThis.tune_hurry ?? HURRY_MS)];
+  [reads, hurryUntil] = [reads + 1, performance.now() + HURRY_MS];
   if (running) return;
   const { port1, port2 } = new MessageChannel();
   let last = performance.now();
@@ -64,8 +64,7 @@ export function readStarted() {
     }
     if (now - last >= NUDGE_MS) {
       last = now;
-      if (globalThis.tune_how) device.queue.onSubmittedWorkDone();
-      else device.queue.submit([]);
+      device.queue.submit([]);
     }
     port2.postMessage(0);
   };

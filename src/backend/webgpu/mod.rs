@@ -72,9 +72,10 @@ impl Backend for WebGpu {
             rows: SplitRule { limit: 16384, chunk: 4096 },
             columns: SplitRule { limit: 1024, chunk: 256 },
             gemm_tile: [64, 64],
-            gemm_tasks: crate::tune::tune("tasks", 512),
-            gemm_chunk: crate::tune::tune("chunk", 128),
-            wants_quads: crate::tune::tune("quads", 1) == 1,
+            gemm_tasks: 512,
+            gemm_chunk: 64,
+            wants_quads: true,
+            scatters: false,
             panel: None,
         }
     }
@@ -99,7 +100,7 @@ impl Backend for WebGpu {
         let shader = |kernel| shaders::shader(kernel, &program.buffers, context.software);
         let shaders: Vec<_> = program.kernels.iter().map(shader).collect();
         #[cfg(target_arch = "wasm32")]
-        if !context.software && crate::tune::tune("pre", 1) > 0 {
+        if !context.software {
             self.precompile(&shaders);
         }
 

@@ -2,7 +2,6 @@
 
 use crate::backend::shader::{Fields, Lanes, Writer};
 use crate::program::{Gemm, Kernel, Kind, Slot};
-use crate::tune::tune;
 
 const PRELUDE: &str = include_str!("../../../shaders/wgsl/prelude.wgsl");
 const BUFFER: &str = include_str!("../../../shaders/wgsl/buffer.wgsl");
@@ -14,6 +13,8 @@ const EMIT: &str = include_str!("../../../shaders/wgsl/emit.wgsl");
 
 const MAP_THREADS: usize = 128;
 const DIRECT_THREADS: usize = 64;
+/// A product this shallow would fill workgroup memory only once.
+const DIRECT_DEPTH: usize = 16;
 
 pub(super) struct Shader {
     pub text: String,
@@ -50,12 +51,7 @@ impl Tile {
 
     /// The cheapest, counting the padding, and counting fewer than 128 workgroups as a device left partly idle.
     fn choose(gemm: &Gemm) -> Self {
-        if let Some(&tile) = TILES.get(tune("tile", 99)) {
-            return tile;
-        }
-        let time = |tile: &Self| {
-            tile.groups(gemm).max(tune("groups", 128)) as f64 * (tile.size[0] * tile.size[1]) as f64 * tile.cost
-        };
+        let time = |tile: &Self| tile.groups(gemm).max(128) as f64 * (tile.size[0] * tile.size[1]) as f64 * tile.cost;
         TILES.into_iter().reduce(|best, tile| if time(&tile) < time(&best) { tile } else { best }).unwrap_or(TILES[0])
     }
 }
@@ -107,14 +103,14 @@ fn reduce(writer: &mut Writer, kernel: &Kernel, lanes: Lanes, threads: usize) ->
 }
 
 fn product(writer: &mut Writer, kernel: &Kernel, gemm: &Gemm, lanes: Lanes, software: bool) -> (String, usize) {
-    let direct = software || gemm.chunk <= tune("direct", 16);
+    let direct = software || gemm.chunk <= DIRECT_DEPTH;
     let tile = if direct { Tile { size: [4, 4], ..TILES[0] } } else { Tile::choose(gemm) };
     let mut fields: Fields = writer.matrices(kernel, gemm);
     let expression = writer.expression(kernel, lanes);
     fields.extend(writer.tiling(gemm, tile.size)).set("groups", writer.size(tile.groups(gemm)));
     fields.set("body", writer.stores(&expression, false, "i")).flag("wide", lanes == Lanes::Along);
     // A uniform, or the driver would unroll the loop over a block's rows.
-    let emit = fields.set("four", if tune("four", 1) == 1 { writer.size(4) } else { "4".into() }).render(EMIT);
+    let emit = fields.set("four", writer.size(4)).render(EMIT);
     if direct {
         let main = fields.number("threads", DIRECT_THREADS).render(DIRECT);
         return (emit + &main, tile.groups(gemm).div_ceil(DIRECT_THREADS));
