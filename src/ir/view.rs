@@ -82,7 +82,7 @@ impl View {
         while inner_count > 1 {
             let dim = outer.pop()?;
             let size = dim.size.min(inner_count);
-            if inner_count % size != 0 || dim.size % size != 0 {
+            if !inner_count.is_multiple_of(size) || dim.size % size != 0 {
                 return None;
             }
             if size < dim.size {

@@ -33,7 +33,7 @@ impl Layout {
             Usage::Linear | Usage::Conv { .. } => (2..rank).chain([1, 0]).collect(),
         };
         let packs = !matches!(usage, Usage::Plain | Usage::Conv { grouped: true });
-        if let Some(panel) = panel.filter(|panel| packs && shape[axes[rank - 1]] % panel == 0) {
+        if let Some(panel) = panel.filter(|panel| packs && shape[axes[rank - 1]].is_multiple_of(*panel)) {
             let outputs = axes[rank - 1];
             split.splice(outputs..=outputs, [shape[outputs] / panel, panel]);
             axes = [outputs].into_iter().chain(axes.iter().map(|&axis| axis + usize::from(axis >= outputs))).collect();

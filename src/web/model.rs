@@ -32,7 +32,7 @@ impl Blueprint {
 }
 
 /// Each is [name, shape, kind].
-pub(super) fn describe<'a>(specs: &mut dyn Iterator<Item = &'a ParamSpec>) -> Array {
+pub(super) fn describe(specs: &mut dyn Iterator<Item = &ParamSpec>) -> Array {
     let shape = |spec: &ParamSpec| spec.shape.iter().map(|&size| JsValue::from(size)).collect::<Array>();
     specs.map(|spec| Array::of3(&spec.name.as_str().into(), &shape(spec), &(spec.kind as u8).into())).collect()
 }

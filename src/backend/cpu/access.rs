@@ -121,7 +121,7 @@ impl Reader {
 
     /// Whether reading `block` writes nothing past its end.
     pub fn is_exact(&self, block: Block) -> bool {
-        block.rows == 1 && self.inner.stride == 1 && (self.inner.size | block.start | block.cols) % 4 == 0
+        block.rows == 1 && self.inner.stride == 1 && (self.inner.size | block.start | block.cols).is_multiple_of(4)
     }
 
     /// Calls `visit(address, stride, len, elements so far)` for each run of a range of flat indices.
@@ -173,7 +173,7 @@ impl Reader {
 
     pub unsafe fn read_block(&self, block: Block, to: *mut f32) {
         let size = self.inner.size;
-        let whole_lines = block.rows == 1 && block.cols % size == 0;
+        let whole_lines = block.rows == 1 && block.cols.is_multiple_of(size);
         let tile =
             if whole_lines { Block { rows: block.cols / size, cols: size, pitch: size, ..block } } else { block };
         if tile.rows > 1 && self.is_transposed(tile) {

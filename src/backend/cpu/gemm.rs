@@ -63,7 +63,7 @@ impl Product {
         let mut product =
             Self { gemm: gemm.clone(), memory, right, task: [even(gemm.m, MAX_ROWS, MR), even(gemm.n, NC, NR)] };
         // Smaller tasks pack more, so they shrink only until the threads can share them evenly.
-        while threads > 1 && product.tasks() < 4 * threads && product.tasks() % threads != 0 {
+        while threads > 1 && product.tasks() < 4 * threads && !product.tasks().is_multiple_of(threads) {
             let [rows, columns] = product.task;
             let rows_are_cheaper = rows > columns || matches!(right, Right::Panels(_)) && rows >= 64;
             product.task = match () {

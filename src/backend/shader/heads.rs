@@ -52,7 +52,7 @@ impl Writer<'_> {
 
     /// A function from an operand's flat index to its words.
     fn source(&mut self, source: &Source, inner: usize) -> String {
-        let read = self.read(Some(source.buffer), &source.view, "i", inner % 4 == 0, None);
+        let read = self.read(Some(source.buffer), &source.view, "i", inner.is_multiple_of(4), None);
         self.define("vec4u", &read)
     }
 

@@ -9,7 +9,7 @@ const MATRIX: &str = include_str!("../../../shaders/common/matrix.wgsl");
 fn has_vectors(matrix: &Matrix, walks: &[Walk], others: &[Walk]) -> bool {
     let strides = walks[..walks.len() - 1].iter().chain(others).map(|walk| walk.delta[0]);
     let batch = matrix.batch.dims.iter().map(|dim| dim.stride).chain([matrix.batch.offset]);
-    Walk::run(walks) % 4 == 0 && strides.chain(batch).all(|stride| stride % 4 == 0)
+    Walk::run(walks).is_multiple_of(4) && strides.chain(batch).all(|stride| stride % 4 == 0)
 }
 
 impl Writer<'_> {

@@ -82,7 +82,7 @@ impl Winograd {
         };
         let mut this =
             Self { gemm: gemm.clone(), stencil, gradient, memory, grid, task: [rows, even(gemm.n, COLUMNS, NR)] };
-        while threads > 1 && this.tasks() < 4 * threads && this.tasks() % threads != 0 {
+        while threads > 1 && this.tasks() < 4 * threads && !this.tasks().is_multiple_of(threads) {
             this.task = match this.task {
                 [rows, columns] if rows >= 4 * TILES => [rows.div_ceil(2).next_multiple_of(MR), columns],
                 [rows, columns] if columns >= 4 * NR => [rows, columns.div_ceil(2).next_multiple_of(NR)],
@@ -215,10 +215,10 @@ impl Winograd {
                 let to = [lines[0].add(2 * tile * pitch), lines[1].add(2 * tile * pitch)];
                 transform::results(sums.skip((done + tile) * pitch), pitch, to);
             }
-            for line in 0..(height - y).min(2) {
+            for (line, pixels) in lines.into_iter().enumerate().take(height - y) {
                 let start = ((image * height + y + line) * width + x) * self.gemm.n + columns.start;
                 let block = Block { start, rows: (2 * run).min(width - x), cols: columns.len(), pitch: self.gemm.n };
-                finish(block, lines[line], pitch);
+                finish(block, pixels, pitch);
             }
             done += run;
         }
