@@ -16,7 +16,10 @@ const [LEFT, FULL, STEP] = [200, 330, 44];
 
 const results = readResults(process.argv.slice(2));
 const rows = Object.entries(HEADLINES).map(([id, title], at) => {
-  const [ours, ...rivals] = resultsOf(ROWS.find((row) => row.id === id), results);
+  const [ours, ...rivals] = resultsOf(
+    ROWS.find((row) => row.id === id),
+    results,
+  );
   const [peer, top] = [fastest(rivals.filter(Boolean)), 44 + at * STEP];
   const bar = ({ ms }, y, fill, label) => {
     const width = Math.max((FULL * ms) / Math.max(peer.ms, ours.ms), 1).toFixed(1);

@@ -70,7 +70,13 @@ const OP_TARGETS = { matmul: 1.4, logsumexp: 3, "add-transposed": 2, exp: 2, tak
 // Outside jit, jax-js answers a transpose with a view, and moves nothing until the result is read.
 const peersOf = (name) => OP_PEERS.filter(({ variant }) => variant !== "eager" || name !== "reshape-transposed");
 const operation = (name) =>
-  race(`cpu/op/${name}`, { workload: `op:${name}` }, peersOf(name), OP_TARGETS[name] ?? 1, name === "matmul" ? MATMUL : {});
+  race(
+    `cpu/op/${name}`,
+    { workload: `op:${name}` },
+    peersOf(name),
+    OP_TARGETS[name] ?? 1,
+    name === "matmul" ? MATMUL : {},
+  );
 
 const twoThreads = (name, workload) => race(`cpu/threads/${name}`, { workload, threads: 2 }, [{ threads: 1 }], 1.7);
 

@@ -35,9 +35,15 @@ async function webgpu() {
       for (var i = 0; i < ${ROUNDS}; i++) { ${ROUND} }
       data[id.x] = ${TOTAL};
     }`;
-  const pipeline = device.createComputePipeline({ layout: "auto", compute: { module: device.createShaderModule({ code }) } });
+  const pipeline = device.createComputePipeline({
+    layout: "auto",
+    compute: { module: device.createShaderModule({ code }) },
+  });
   const buffer = device.createBuffer({ size: 16 << 22, usage: GPUBufferUsage.STORAGE });
-  const group = device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries: [{ binding: 0, resource: { buffer } }] });
+  const group = device.createBindGroup({
+    layout: pipeline.getBindGroupLayout(0),
+    entries: [{ binding: 0, resource: { buffer } }],
+  });
   flops = 2 ** 22 * ROUNDS * 4 * FLOPS_PER_ROUND;
   return async () => {
     const encoder = device.createCommandEncoder();
@@ -63,7 +69,10 @@ function webgl() {
       result = ${TOTAL};
     }`;
   const program = gl.createProgram();
-  for (const [stage, text] of [[gl.VERTEX_SHADER, vertex], [gl.FRAGMENT_SHADER, fragment]]) {
+  for (const [stage, text] of [
+    [gl.VERTEX_SHADER, vertex],
+    [gl.FRAGMENT_SHADER, fragment],
+  ]) {
     const shader = gl.createShader(stage);
     gl.shaderSource(shader, `#version 300 es\n${text}`);
     gl.compileShader(shader);

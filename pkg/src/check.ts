@@ -72,3 +72,22 @@ export function bytes(value: unknown): Uint8Array {
   expect(value instanceof Uint8Array, "the file", "a Uint8Array or an ArrayBuffer", value);
   return value;
 }
+
+/** Options of PyTorch and TensorFlow.js whose loss would change a result. */
+const FOREIGN = /^(amsgrad|dampening|maximize|learningrate|dilation|stride|paddingmode|affine|validationdata)$/;
+
+/**
+ * Refuses a misspelling of a `known` option, and another library's option that Rlx lacks. Other fields are let be, so
+ * that one object can serve several calls.
+ */
+export function options<T extends object>(value: T, known: string): T {
+  const [names, plain] = [known.split(" "), (name: string) => name.toLowerCase().replace(/_|s$/g, "")];
+  for (const [name, given] of Object.entries(record(value, "the options"))) {
+    if (given === undefined || names.includes(name)) continue;
+    const meant = names.find((other) => plain(other) === plain(name));
+    if (!meant && !FOREIGN.test(plain(name))) continue;
+    const advice = meant ? `write "${meant}"` : `the options are ${names.join(", ")}`;
+    throw new RlxError("argument", `there is no option "${name}": ${advice}`);
+  }
+  return value;
+}

@@ -40,7 +40,7 @@ fn cast_f(x: f32) -> i32 {
 }
 
 fn exp_f(x: f32) -> f32 {
-  return select(select(exp(x), infinity(), x > 88.72283), 0.0, x < -87.33);
+  return select(select(select(exp(x), infinity(), x > 88.72283), 0.0, x < -87.33), x, is_nan(x));
 }
 
 fn expm1_f(x: f32) -> f32 {
@@ -111,7 +111,8 @@ fn div_i(a: i32, b: i32) -> i32 {
 
 // The built-in goes through a logarithm, so it is inexact for small powers and undefined for a negative base.
 fn pow_f(a: f32, b: f32) -> f32 {
-  if (b == 0.0 || a == 1.0) { return 1.0; }
+  if ((b == 0.0 && !is_nan(b)) || (a == 1.0 && !is_nan(a))) { return 1.0; }
+  if (is_nan(a) || is_nan(b)) { return not_a_number(); }
   let whole: bool = floor(b) == b;
   if (whole && abs(b) <= 32.0) {
     var result: f32 = 1.0;
@@ -146,13 +147,15 @@ fn max_i(a: i32, b: i32) -> i32 { return max(a, b); }
 
 fn min_i(a: i32, b: i32) -> i32 { return min(a, b); }
 
-fn eq_f(a: f32, b: f32) -> i32 { return i32(a == b && !is_nan(a) && !is_nan(b)); }
+fn are_numbers(a: f32, b: f32) -> i32 { return i32(!is_nan(a)) & i32(!is_nan(b)); }
+
+fn eq_f(a: f32, b: f32) -> i32 { return i32(a == b) & are_numbers(a, b); }
 
 fn ne_f(a: f32, b: f32) -> i32 { return 1 - eq_f(a, b); }
 
-fn lt_f(a: f32, b: f32) -> i32 { return i32(a < b); }
+fn lt_f(a: f32, b: f32) -> i32 { return i32(a < b) & are_numbers(a, b); }
 
-fn le_f(a: f32, b: f32) -> i32 { return i32(a <= b); }
+fn le_f(a: f32, b: f32) -> i32 { return i32(a <= b) & are_numbers(a, b); }
 
 fn eq_i(a: i32, b: i32) -> i32 { return i32(a == b); }
 

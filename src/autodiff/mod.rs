@@ -1,9 +1,11 @@
 //! Reverse-mode differentiation from graph to graph. Gradients are ordinary nodes, so they have gradients too.
 
 mod rules;
+mod sum;
 
 use crate::error::{MAX_NODES, Result, ensure};
 use crate::ir::{DType, Prim, Value};
+use sum::Sum;
 
 /// The gradients of a scalar. One that the scalar does not depend on is zero.
 pub(crate) fn grad<'g>(loss: Value<'g>, targets: &[Value<'g>]) -> Result<Vec<Value<'g>>> {
@@ -21,17 +23,17 @@ pub(crate) fn grad<'g>(loss: Value<'g>, targets: &[Value<'g>]) -> Result<Vec<Val
         varies[id] |= passes && node.inputs.iter().any(|&input| varies[input]);
     }
 
-    let mut gradients: Vec<Option<Value>> = vec![None; varies.len()];
-    gradients[loss.id] = Some(loss.filled(1.0));
+    let mut gradients = vec![Sum::default(); varies.len()];
+    gradients[loss.id].add(loss.filled(1.0));
     for id in (0..=loss.id).rev() {
-        let Some(gradient) = gradients[id] else { continue };
         let value = graph.value(id);
+        let Some(gradient) = gradients[id].total(value) else { continue };
         for (index, &input) in value.node().inputs.iter().enumerate().filter(|&(_, &input)| varies[input]) {
             if let Some(part) = rules::input_gradient(value, index, gradient) {
-                gradients[input] = Some(gradients[input].map_or(part, |sum| sum + part));
+                gradients[input].add(part);
             }
         }
         ensure!(graph.len() <= MAX_NODES, Limit, "grad: the graph is past the limit of {MAX_NODES} nodes");
     }
-    Ok(targets.iter().map(|target| gradients[target.id].unwrap_or_else(|| target.filled(0.0))).collect())
+    Ok(targets.iter().map(|&target| gradients[target.id].total(target).unwrap_or_else(|| target.filled(0.0))).collect())
 }

@@ -94,6 +94,13 @@ fn conv<'g>(x: Value<'g>, weight: Value<'g>, window: Window, groups: usize, shap
         let x = if shape[3] == groups { x } else { repeated.reshape(&x.shape_with(3, shape[3])) };
         return x.apply(Prim::Conv { window, groups: shape[3], chunk: None }, &[weight], shape);
     }
+    let channels = weight.size(2);
+    if groups > 1 && shape[3] == groups && channels <= 8 {
+        // A product with one column would leave most of a tile idle.
+        let depthwise =
+            |at| conv(x.slice(3, at, groups, channels as isize), weight.slice(2, at, 1, 1), window, groups, shape);
+        return (1..channels).fold(depthwise(0), |sum, at| sum + depthwise(at));
+    }
     x.apply(Prim::Conv { window, groups, chunk: None }, &[weight], shape)
 }
 

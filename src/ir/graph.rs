@@ -23,6 +23,20 @@ pub(crate) struct IndexCheck {
     pub low: i32,
     pub high: i32,
     pub what: &'static str,
+    /// Only the elements that these slices keep are used. The last is applied first.
+    pub cuts: Vec<Cut>,
+    /// Whether a cast drops the fractions.
+    pub truncated: bool,
+}
+
+/// A slice that keeps `kept` of the middle axis of [outer, size, inner].
+#[derive(Clone)]
+pub(crate) struct Cut {
+    pub size: usize,
+    pub kept: usize,
+    pub inner: usize,
+    pub start: usize,
+    pub step: isize,
 }
 
 /// A traced graph keeps every node apart, since a user may ask for the gradient by any one of them. The compiler's

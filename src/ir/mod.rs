@@ -7,7 +7,7 @@ mod scalar;
 mod shape;
 mod view;
 
-pub(crate) use graph::{Function, Graph, Id, IndexCheck, Node, Value};
+pub(crate) use graph::{Cut, Function, Graph, Id, IndexCheck, Node, Value};
 pub(crate) use prim::{Prim, Span, Window};
 pub use scalar::DType;
 pub(crate) use scalar::{Binary, Reducer, Unary};

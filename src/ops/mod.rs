@@ -3,6 +3,7 @@
 pub(crate) mod activation;
 pub(crate) mod conv;
 pub(crate) mod elementwise;
+mod indices;
 pub(crate) mod linalg;
 pub(crate) mod loss;
 pub(crate) mod movement;
@@ -11,8 +12,10 @@ pub(crate) mod random;
 pub(crate) mod reduce;
 pub(crate) mod table;
 
-use crate::error::{Result, bail, ensure, error};
-use crate::ir::{DType, IndexCheck, Prim, Value, broadcast_shapes, check_shape};
+pub(crate) use indices::{as_indices, check_indices};
+
+use crate::error::{Result, ensure, error};
+use crate::ir::{Value, broadcast_shapes, check_shape};
 
 /// An axis of a tensor of `rank`, where a negative one counts from the end.
 pub(crate) fn axis_of(rank: usize, axis: isize) -> Result<usize> {
@@ -44,34 +47,4 @@ pub(crate) fn fits(what: &str, value: Value, shape: &[usize]) -> Result<()> {
     let own = value.shape();
     ensure!(broadcast_shapes(&own, shape).as_deref() == Some(shape), Shape, "{what} {own:?} does not fit {shape:?}");
     Ok(())
-}
-
-/// Fails unless each word is a whole number within `low..high`.
-pub(crate) fn check_indices(numbers: &mut dyn Iterator<Item = f64>, low: i32, high: i32, what: &str) -> Result<()> {
-    for number in numbers {
-        if number.fract() == 0.0 && number >= f64::from(low) && number < f64::from(high) {
-            continue;
-        }
-        // Printed as an integer where it is one, which keeps float formatting out of the download.
-        let shown = if number.fract() == 0.0 { (number as i64).to_string() } else { "a fraction or NaN".into() };
-        bail!(Argument, "{what} must be a whole number from {low} to {}, but got {shown}", high - 1);
-    }
-    Ok(())
-}
-
-/// `value` as i32 indices. Those that come straight from the caller are checked: a constant now, an input at each run.
-pub(crate) fn as_indices<'g>(value: Value<'g>, low: i32, high: i32, what: &'static str) -> Result<Value<'g>> {
-    let mut source = value;
-    while matches!(source.node().prim, Prim::Reshape | Prim::Expand | Prim::Permute(_) | Prim::Detach) {
-        source = source.input(0);
-    }
-    let dtype = source.dtype();
-    match &source.node().prim {
-        _ if value.count() == 0 => {}
-        &Prim::Input(input) => value.graph.index_checks.borrow_mut().push(IndexCheck { input, low, high, what }),
-        Prim::Constant(words) => check_indices(&mut words.iter().map(|&word| dtype.number(word)), low, high, what)?,
-        &Prim::Fill(word) => check_indices(&mut [dtype.number(word)].into_iter(), low, high, what)?,
-        _ => {}
-    }
-    Ok(value.cast(DType::I32))
 }

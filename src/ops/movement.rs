@@ -97,7 +97,7 @@ pub(crate) fn pad<'g>(x: Value<'g>, widths: &[[isize; 2]], fill: f64) -> Result<
         x.rank(),
         widths.len()
     );
-    let mut x = if fill.fract() == 0.0 { x } else { x.float() };
+    let mut x = if f64::from(fill as i32) == fill { x } else { x.float() };
     for (axis, width) in widths.iter().enumerate() {
         let [before, after] = width.map(|side| (side.max(0) as usize).min(MAX_ELEMENTS + 1));
         let [skip, drop] = width.map(|side| side.min(0).unsigned_abs());

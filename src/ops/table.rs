@@ -4,7 +4,7 @@
 use super::conv::{ConvOptions, Geometry, Pool};
 use super::{activation, conv, elementwise, linalg, loss, movement, norm, reduce};
 use crate::error::{MAX_NODES, Result, ensure};
-use crate::ir::{Binary, DType, Reducer, Unary, Value, check_shape};
+use crate::ir::{Binary, DType, Prim, Reducer, Unary, Value, check_shape};
 
 /// Calls `$user!` with the rows: `Variant method "name" (inputs; optional inputs) { attributes } => definition;`
 macro_rules! with_operations {
@@ -238,7 +238,11 @@ impl Op {
             "{name} needs {needed} inputs, but got {}",
             inputs.len()
         );
-        self.define(&given, inputs).and_then(within_limits).map_err(|error| error.within(name))
+        let earlier = given.first().map_or(0, |input| input.graph.len());
+        let result = self.define(&given, inputs).map_err(|error| error.within(name))?;
+        // A result that equals an input is still a node of its own, with a gradient of its own.
+        let result = if result.id < earlier { result.apply(Prim::Reshape, &[], &result.shape()) } else { result };
+        within_limits(result).map_err(|error| error.within(name))
     }
 }
 

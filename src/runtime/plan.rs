@@ -118,12 +118,17 @@ impl Plan {
         self.variables.iter().any(|(variable, _)| variable.is_disposed())
     }
 
+    /// Whether writing this input can be refused for its values.
+    pub fn is_checked(&self, input: usize) -> bool {
+        self.checks.iter().any(|check| check.input == input)
+    }
+
     /// Writes part of an input for the next run. `offset` is a multiple of 4.
     pub fn write(&self, input: usize, offset: usize, words: &[u32]) -> Result<()> {
         let Port { shape, dtype } = &self.inputs[input];
         ensure!(offset + words.len() <= count(shape), Shape, "too many values for an input of shape {shape:?}");
         for check in self.checks.iter().filter(|check| check.input == input) {
-            check_indices(&mut words.iter().map(|&word| dtype.number(word)), check.low, check.high, check.what)?;
+            check_indices(check, *dtype, offset, words)?;
         }
         if let Some(slot) = self.program.buffers.iter().position(|slot| slot.role == Role::Input(input)) {
             self.buffers[slot].write(offset, words);

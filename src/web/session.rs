@@ -70,6 +70,10 @@ impl PlanHandle {
         upload(words, &|offset, piece| self.0.write(input, offset, piece))
     }
 
+    pub fn is_checked(&self, input: usize) -> bool {
+        self.0.is_checked(input)
+    }
+
     pub fn run(&self) -> Result<()> {
         self.0.run()
     }

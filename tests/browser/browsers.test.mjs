@@ -56,7 +56,11 @@ test("WebGPU with only the default limits", async (t) => {
 
 // A software adapter gets simpler kernels, because it compiles the tiled ones slowly. The Rust tests run those too.
 test("WebGPU with the kernels of a real GPU", async (t) => {
-  const summary = await runSuite("vision", { backend: "webgpu" }, withScript(hideSoftwareAdapter, "cifar-cnn, batch 5"));
+  const summary = await runSuite(
+    "vision",
+    { backend: "webgpu" },
+    withScript(hideSoftwareAdapter, "cifar-cnn, batch 5"),
+  );
   assertPassed(t, summary);
   assert.equal(summary.software, false);
 });

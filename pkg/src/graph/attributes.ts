@@ -42,14 +42,24 @@ export function optional(value: number | undefined, name: string): number[] {
 
 /** @internal */
 export function convolution(options: Omit<ConvOptions, "bias"> & { outputPadding?: Pair }): number[] {
-  const { stride = 1, padding = 0, dilation = 1, outputPadding = 0, groups = 1 } = check.record(options, "the options");
+  const {
+    stride = 1,
+    padding = 0,
+    dilation = 1,
+    outputPadding = 0,
+    groups = 1,
+  } = check.options(options, "bias stride padding dilation outputPadding groups");
   const pairs = Object.entries({ stride, padding, dilation, outputPadding }).map(([name, value]) => pair(value, name));
   return [...pairs.flat(), check.number(groups, "groups")];
 }
 
 /** @internal */
 export function pooling(kernel: Pair, options: PoolOptions): number[] {
-  const { stride = kernel, padding = 0, ceilMode = false } = check.record(options, "the options");
+  const {
+    stride = kernel,
+    padding = 0,
+    ceilMode = false,
+  } = check.options(options, "stride padding ceilMode countIncludePad");
   return [
     ...pair(kernel, "kernel"),
     ...pair(stride, "stride"),

@@ -55,7 +55,13 @@ function checkLabels({ y }: Examples, classes: number, name: string): void {
 }
 
 export async function fit(stepper: Stepper, data: Dataset, options: FitOptions): Promise<History> {
-  const { epochs = 1, batchSize = 32, shuffle = true, signal, onProgress } = check.record(options, "the options");
+  const {
+    epochs = 1,
+    batchSize = 32,
+    shuffle = true,
+    signal,
+    onProgress,
+  } = check.options(options, "epochs batchSize shuffle validation signal onProgress");
   const examples = stepper.checkExamples(data);
   const validation =
     options.validation === undefined ? undefined : stepper.checkExamples(options.validation, "validation");
@@ -67,11 +73,19 @@ export async function fit(stepper: Stepper, data: Dataset, options: FitOptions):
   if (onProgress !== undefined) check.callback(onProgress, "onProgress");
   signal?.throwIfAborted();
 
+  const lengths = [x.data.length, y.data.length];
   const slice = (start: number) => ({ x: rowsOf(x, start, size), y: rowsOf(y, start, size) });
-  stepper.plan(stepper.inputs(slice(0)), true);
+  const { handle } = stepper.plan(stepper.inputs(slice(0)), true);
   if (stepper.classes !== undefined) {
     checkLabels(examples, stepper.classes, "the data");
     if (validation) checkLabels(validation, stepper.classes, "validation");
+  }
+  // Writing a batch checks its ids, and any labels that a custom loss uses.
+  if (handle.is_checked(0) || (handle.is_checked(1) && stepper.classes === undefined)) {
+    for (let start = 0; start < count; start += size) {
+      const inputs = stepper.inputs(slice(start));
+      stepper.plan(inputs, true).write(inputs);
+    }
   }
 
   const [history, readings, pacer, started]: [History, Reading[], Pacer, number] = [
@@ -111,6 +125,9 @@ export async function fit(stepper: Stepper, data: Dataset, options: FitOptions):
     stepper.clearSums();
     for (let start = 0; start < count; start += size) {
       signal?.throwIfAborted();
+      if (x.data.length !== lengths[0] || y.data.length !== lengths[1]) {
+        throw new RlxError("argument", "the data's buffer was transferred or resized while fit was reading it");
+      }
       const [rows, end] = [order?.subarray(start, start + size), Math.min(start + size, count)];
       const batch = rows ? { x: gather[0](rows), y: gather[1](rows) } : slice(start);
       stepper.step(stepper.inputs(batch), true, (plan) => plan.handle.run());

@@ -10,15 +10,16 @@ import type { Network } from "./network.js";
 import type { TrainOptions } from "./options.js";
 import { Trainer } from "./trainer.js";
 
-function concatenate(pieces: Tensor[], rows: number): Tensor {
+function concatenate(pieces: Tensor[], rows: number, pieceRows: number): Tensor {
   const [{ data, shape }] = pieces;
   const length = pieces.reduce((sum, piece) => sum + piece.data.length, 0);
-  if (shape.length === 0 || length !== rows * sizeOf(shape.slice(1))) {
+  const each = shape[0] / pieceRows;
+  if (!Number.isInteger(each) || length !== rows * each * sizeOf(shape.slice(1))) {
     throw new RlxError("shape", `a batch of ${rows} runs in pieces, so the result's first axis must be the batch`);
   }
   const whole = new (data instanceof Int32Array ? Int32Array : Float32Array)(length);
   pieces.forEach((piece, at) => whole.set(piece.data, at * data.length));
-  return { data: whole, shape: [rows, ...shape.slice(1)] };
+  return { data: whole, shape: [rows * each, ...shape.slice(1)] };
 }
 
 /** A forward function and its weights, on one device. */
@@ -48,7 +49,7 @@ export class Model extends Resource {
     const count = Math.ceil(batch.shape[0] / network.pieceRows);
     if (count <= 1) return run(0);
     const pieces = await Promise.all(Array.from({ length: count }, (_, at) => run(at * network.pieceRows)));
-    return concatenate(pieces, batch.shape[0]);
+    return concatenate(pieces, batch.shape[0], network.pieceRows);
   }
 
   trainer(options: TrainOptions): Trainer {

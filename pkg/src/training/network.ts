@@ -52,6 +52,8 @@ export class Network {
   readonly plans = this.life.own(new PlanCache());
   /** Arithmetic operations for one example. */
   readonly work: number;
+  /** Elements in the largest tensor, for one example. */
+  readonly largest: number;
   /** How many examples of a large batch run at once. */
   readonly pieceRows: number;
 
@@ -65,7 +67,8 @@ export class Network {
       this.work = blueprint.work();
       this.backend = chooseBackend(check.record(options, "the options"), this.work);
       this.seed = check.seed(options.seed);
-      const rows = 2 ** Math.floor(Math.log2(PIECE_ELEMENTS[this.backend] / blueprint.largest()));
+      this.largest = blueprint.largest();
+      const rows = 2 ** Math.floor(Math.log2(PIECE_ELEMENTS[this.backend] / this.largest));
       this.pieceRows = Math.max(1, Math.min(rows, MOST_PIECE_ROWS));
       const half = design.pretrained ? halfFlags(blueprint, options) : new Uint8Array();
       this.session = this.life.own(new core.SessionHandle(numberOf(this.backend), this.seed));

@@ -60,7 +60,7 @@ export function optimizerSettings(options: TrainOptions): Float64Array {
     nesterov = false,
     betas = [0.9, 0.999],
     eps = 1e-8,
-  } = check.record(options, "the options");
+  } = check.options(options, "loss optimizer lr momentum nesterov betas eps weightDecay clipNorm trainable");
   const { weightDecay = optimizer === "adamw" ? 0.01 : 0, clipNorm, trainable } = options;
   if (typeof loss !== "function")
     check.oneOf(loss, "loss, unless it is a function,", ["crossEntropy", "binaryCrossEntropy", "mse"]);

@@ -24,6 +24,8 @@ export interface Examples {
 /** In the core's order. The two sums are over the examples of metered steps. */
 const METERS = ["loss", "lossSum", "hitSum"] as const;
 
+const WHOLE_ELEMENTS = 1 << 24;
+
 export class Stepper {
   readonly life: Lifetime;
   readonly optimizer: TrainOptions["optimizer"];
@@ -139,15 +141,18 @@ export class Stepper {
 
   async evaluate({ x, y, count }: Examples): Promise<Metrics> {
     const { network } = this;
+    // A custom loss need not be a mean over the examples, so it gets all of them at once where they fit.
+    const whole = typeof this.#loss === "function" && count * network.largest <= WHOLE_ELEMENTS;
+    const rows = whole ? count : network.pieceRows;
     const measure = (trace: Trace, inputs: Value[]) => this.#measure(trace, inputs, false, true);
     const run = async (start: number) => {
       this.life.check();
-      const inputs = this.inputs({ x: rowsOf(x, start, network.pieceRows), y: rowsOf(y, start, network.pieceRows) });
+      const inputs = this.inputs({ x: rowsOf(x, start, rows), y: rowsOf(y, start, rows) });
       const results = await network.plan("evaluate", inputs, measure, this.#plans).run(inputs);
       return results.map(({ data }) => data[0] * inputs[0].shape[0]);
     };
-    const length = Math.ceil(count / network.pieceRows);
-    const pieces = await Promise.all(Array.from({ length }, (_, at) => run(at * network.pieceRows)));
+    const length = Math.ceil(count / rows);
+    const pieces = await Promise.all(Array.from({ length }, (_, at) => run(at * rows)));
     const sum = (at: number) => pieces.reduce((total, piece) => total + piece[at], 0);
     return this.metrics(sum(0), sum(1), count);
   }

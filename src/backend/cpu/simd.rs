@@ -60,9 +60,9 @@ lanewise! {
     ceil(a) = f32x4_ceil(a), a.ceil();
     round(a) = f32x4_nearest(a), a.round_ties_even();
     /// `self` where either is NaN.
-    max(a, b) = f32x4_pmax(a, b), V(a).lt(V(b)).select(V(b), V(a)).0;
+    max(a, b) = larger(a, b), V(a).lt(V(b)).select(V(b), V(a)).0;
     /// `self` where either is NaN.
-    min(a, b) = f32x4_pmin(a, b), V(b).lt(V(a)).select(V(b), V(a)).0;
+    min(a, b) = smaller(a, b), V(b).lt(V(a)).select(V(b), V(a)).0;
     eq(a, b) = f32x4_eq(a, b), a.simd_eq(b);
     ne(a, b) = f32x4_ne(a, b), !a.simd_eq(b);
     lt(a, b) = f32x4_lt(a, b), a.simd_lt(b);
@@ -79,7 +79,7 @@ lanewise! {
 }
 
 #[cfg(all(target_arch = "wasm32", not(target_feature = "relaxed-simd")))]
-use v128_bitselect as blend;
+use {f32x4_pmax as larger, f32x4_pmin as smaller, v128_bitselect as blend};
 #[cfg(all(target_arch = "wasm32", target_feature = "relaxed-simd"))]
 use {f32x4_relaxed_madd as multiply_add, i32x4_relaxed_laneselect as blend};
 
@@ -87,6 +87,19 @@ use {f32x4_relaxed_madd as multiply_add, i32x4_relaxed_laneselect as blend};
 #[inline(always)]
 fn multiply_add(a: v128, b: v128, c: v128) -> v128 {
     f32x4_add(f32x4_mul(a, b), c)
+}
+
+// With relaxed SIMD, LLVM turns pmax and pmin into instructions that may drop a NaN. It cannot see through a blend.
+#[cfg(all(target_arch = "wasm32", target_feature = "relaxed-simd"))]
+#[inline(always)]
+fn larger(a: v128, b: v128) -> v128 {
+    blend(b, a, f32x4_lt(a, b))
+}
+
+#[cfg(all(target_arch = "wasm32", target_feature = "relaxed-simd"))]
+#[inline(always)]
+fn smaller(a: v128, b: v128) -> v128 {
+    blend(b, a, f32x4_lt(b, a))
 }
 
 #[cfg(target_arch = "wasm32")]

@@ -105,6 +105,45 @@ export default function (test, { rlx, backend, RlxError }) {
     await assertFails(() => run(inputs, trace), "argument", "10");
   });
 
+  test("the caller's indices are checked through slices and casts, and only those that are used", async () => {
+    const pick = (rows) =>
+      one(f32(rows, [2, 3]), (x, g) => g.arange(3).take(x.slice(1, 2, 0, -1).slice(1, 1).cast("i32")));
+    assertEqual((await pick([70.5, 2.5, 9, -40, 1, 9])).data, [2, 1]);
+    await assertFails(() => pick([0, 0, 0, 0, 50, 0]), "argument", "50");
+  });
+
+  test("NaN passes through every function, and loses every comparison", async () => {
+    const x = f32([0.5, NaN, 0.25, 2], [1, 1, 2, 2]);
+    const lanewise =
+      `neg abs floor ceil round exp log sqrt rsqrt square sin cos erf relu leakyRelu elu sigmoid tanh gelu
+      silu softplus`.split(/\s+/);
+    const cases = {
+      ...Object.fromEntries(lanewise.map((name) => [name, (x) => x[name]()])),
+      clamp: (x) => x.clamp(0, 1),
+      "tanh-form gelu": (x) => x.gelu("tanh"),
+      binaryCrossEntropy: (x, g) => g.grad(x.binaryCrossEntropy(x.isNan()), [x])[0],
+    };
+    for (const name of ["maximum", "minimum", "pow"]) {
+      cases[`x.${name}(1.5)`] = (x) => x[name](1.5);
+      cases[`1.5.${name}(x)`] = (x, g) => g.constant(1.5)[name](x);
+    }
+    for (const [name, f] of Object.entries(cases)) {
+      assertEqual([...(await one(x, f)).data].map(Number.isNaN), [false, true, false, false], name);
+    }
+    for (const [name, ...args] of [["max"], ["min"], ["logsumexp"], ["softmax", 2], ["max", 2], ["maxPool2d", 2]]) {
+      assert(Number.isNaN((await one(x, (x) => x[name](...args))).data.at(-1)), name);
+    }
+    for (const name of ["eq", "lt", "le", "gt", "ge"]) assertEqual((await one(x, (x) => x[name](1))).data[1], 0, name);
+  });
+
+  test("an operation that changes nothing still has a gradient of its own", async () => {
+    const gradient = await one(f32([1, 2], [1, 2]), (x, g) => {
+      const y = x.slice(0, 0, 1);
+      return g.grad(y.sum().add(x.mul(10).sum()), [y])[0];
+    });
+    assertEqual(gradient.data, [1, 1]);
+  });
+
   test("pooling in ceil mode", async () => {
     const y = await one(f32([1, 2, 3, 4, 5], [1, 1, 1, 5]), (x) => x.maxPool2d([1, 2], { ceilMode: true }));
     assertEqual(y, { data: [2, 4, 5], shape: [1, 1, 1, 3] });

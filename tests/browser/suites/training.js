@@ -227,4 +227,38 @@ export default async function (test, { rlx, backend }) {
     assertEqual(await model.weights(), before);
     assertNear(await trainSteps(trainer, 0, 3), runs.sgd.tensors.losses.data.slice(0, 3), 1e-4);
   });
+
+  test("a misspelt or foreign option is refused by name", () =>
+    using(convNet(rlx, { backend }), async (model) => {
+      const options = { loss: "crossEntropy", optimizer: "adam", lr: 0.1 };
+      await assertFails(() => model.trainer({ ...options, weight_decay: 0.1 }), "argument", "weightDecay");
+      await assertFails(() => model.trainer({ ...options, amsgrad: true }), "argument", "amsgrad");
+      await assertFails(
+        () => model.trainer({ ...options, backend }).fit(convNetBatch(0), { epoch: 2 }),
+        "argument",
+        "epochs",
+      );
+    }));
+
+  test("fit refuses a bad id in a late batch before it changes a weight", () =>
+    using(
+      rlx.model((x, nn) => nn.embedding("e", x, 3, 2).sum(1), { input: [1], dtype: "i32", backend }),
+      async (model) => {
+        const [before, data] = [await model.save(), { x: f32([0, 1, 2, 1, 7], [5, 1]), y: f32([0, 1, 0, 1, 0]) }];
+        const trainer = model.trainer({ loss: "crossEntropy", optimizer: "sgd", lr: 1 });
+        await assertFails(() => trainer.fit(data, { batchSize: 2, shuffle: false }), "argument", "7");
+        assertEqual(await model.save(), before);
+      },
+    ));
+
+  test("many examples: a custom loss sees them all, and a result may have several rows for each", () =>
+    using(
+      rlx.model((x, nn) => x.add(nn.param("shift", [2])).reshape([-1, 1]), { input: [2], backend }),
+      async (model) => {
+        const x = filled([3000, 2], 1);
+        const trainer = model.trainer({ loss: (output) => output.sum(), optimizer: "sgd", lr: 0 });
+        assertEqual(await trainer.evaluate({ x, y: x }), { loss: 6000 });
+        assertEqual(await model.predict(x), filled([6000, 1], 1));
+      },
+    ));
 }
