@@ -15,6 +15,8 @@ export function fastest(results) {
 }
 
 function agree(ours, theirs) {
+  // They read the losses of different steps. The same peer also runs with our burst.
+  if (ours.burst !== theirs.burst) return true;
   const scale = Math.max(...theirs.checks.map(Math.abs));
   // JSON carries NaN as null.
   const close = (a, b) => a !== null && b !== null && Math.abs(a - b) <= TOLERANCE * scale;

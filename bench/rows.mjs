@@ -51,7 +51,10 @@ const stepFlops = (slug, batch) =>
 function train(backend, slug, batch, target) {
   const ours = { backend: BACKENDS[backend], workload: `train:${slug}:${batch}`, burst: backend === "cpu" ? 1 : 20 };
   const work = { flops: stepFlops(slug, batch) };
-  return race(`${backend}/train/${slug}/${batch}`, ours, trainingPeers(backend, slug), target, work);
+  const rivals = trainingPeers(backend, slug);
+  // jax-js can be faster when its loss is read after every step.
+  if (backend === "webgpu") rivals.push({ peer: "jax", burst: 1 });
+  return race(`${backend}/train/${slug}/${batch}`, ours, rivals, target, work);
 }
 
 function inferenceFlops(model, size) {

@@ -1,9 +1,15 @@
 // `npm test -- [--no-build] [FILTER...]`. A filter is part of a suite's name: rust, wasm, or a test file's path.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { listFiles } from "./files.mjs";
-import { ROOT, attempt, fail, findChromium, installPackages, run, which } from "./shell.mjs";
+import { ROOT, fail, findChromium, installPackages, run, which } from "./shell.mjs";
 import { needRust, needWasmBindgen, needWasmPack } from "./toolchain.mjs";
+
+/** A software GPU spends most of its time compiling shaders on one core, so two suites fit side by side. */
+const LANES = Math.min(availableParallelism(), 2);
 
 const { values: options, positionals: filters } = parseArgs({
   allowPositionals: true,
@@ -12,39 +18,52 @@ const { values: options, positionals: filters } = parseArgs({
 
 function rust() {
   needRust();
-  return attempt("cargo", ["test", "--features", "native-gpu"]);
+  return ["cargo", ["test", "--features", "native-gpu"]];
 }
 
 function wasm() {
   for (const need of [needRust, needWasmBindgen, needWasmPack]) need();
   const driver = process.env.CHROMEDRIVER ?? which("chromedriver") ?? fail("install chromedriver, or set CHROMEDRIVER");
   const browser = ["--headless", "--chrome", "--chromedriver", driver];
-  const env = { ...process.env, RUSTFLAGS: "-Ctarget-feature=+simd128", WASM_BINDGEN_TEST_TIMEOUT: "120" };
-  return attempt("wasm-pack", ["test", ...browser, "--mode", "no-install", "--lib", "--test", "api"], { env });
+  const env = { RUSTFLAGS: "-Ctarget-feature=+simd128", WASM_BINDGEN_TEST_TIMEOUT: "300" };
+  return ["wasm-pack", ["test", ...browser, "--mode", "no-install", "--lib", "--test", "api"], env];
 }
 
-const nodeTest = (file) => () => attempt(process.execPath, ["--test", "--test-reporter=spec", file]);
+const nodeTest = (file) => () => [process.execPath, ["--test", "--test-reporter=spec", file]];
 const files = listFiles(join(ROOT, "tests"))
   .filter((name) => /^[^/]+\/[^/]+\.test\.mjs$/.test(name))
   .sort();
-const suites = [
-  ["rust", rust],
-  ["wasm", wasm],
-  ...files.map((name) => [`tests/${name}`, nodeTest(`tests/${name}`)]),
-].filter(([name]) => !filters.length || filters.some((filter) => name.includes(filter)));
+const suites = [["rust", rust], ["wasm", wasm], ...files.map((name) => [`tests/${name}`, nodeTest(`tests/${name}`)])]
+  .filter(([name]) => !filters.length || filters.some((filter) => name.includes(filter)))
+  .map(([name, command]) => ({ name, command: command() }));
 if (!suites.length) fail(`no suite matches ${filters.join(" or ")}`);
 
-if (suites.some(([name]) => name.startsWith("tests/"))) {
+if (suites.some(({ name }) => name.startsWith("tests/"))) {
   process.env.CHROMIUM = findChromium();
   installPackages();
   if (!options["no-build"]) run(process.execPath, ["scripts/build.mjs"]);
 }
-// One at a time: a software GPU takes every core, and side by side the suites would only time out.
-const summary = suites.map(([name, passes]) => {
-  console.log(`\n# ${name}`);
-  const start = performance.now();
-  const passed = passes();
-  if (!passed) process.exitCode = 1;
-  return `${passed ? "ok    " : "FAILED"} ${((performance.now() - start) / 1000).toFixed(0).padStart(4)} s  ${name}`;
-});
+
+/** Prints the suite's output in one piece, and gives its line of the summary. */
+async function runSuite({ name, command: [program, args, env] }) {
+  const [start, output] = [performance.now(), []];
+  const child = spawn(program, args, { cwd: ROOT, env: { ...process.env, ...env }, stdio: ["ignore", "pipe", "pipe"] });
+  for (const stream of [child.stdout, child.stderr]) stream.on("data", (bytes) => output.push(bytes));
+  const [status] = await once(child, "close");
+  console.log(`\n# ${name}\n${Buffer.concat(output)}`);
+  if (status !== 0) process.exitCode = 1;
+  return `${status === 0 ? "ok    " : "FAILED"} ${((performance.now() - start) / 1000).toFixed(0).padStart(4)} s  ${name}`;
+}
+
+/** Suites that use cargo take turns, and so do those that build the site. */
+const groupOf = (name) =>
+  /^(rust|wasm)$|\/source\./.test(name) ? "cargo" : name.startsWith("tests/pages") ? "site" : name;
+const groups = [...new Set(suites.map(({ name }) => groupOf(name)))];
+const summary = [];
+async function lane() {
+  for (let group; (group = groups.shift());) {
+    for (const suite of suites.filter(({ name }) => groupOf(name) === group)) summary.push(await runSuite(suite));
+  }
+}
+await Promise.all(Array.from({ length: LANES }, lane));
 console.log(`\n${summary.join("\n")}`);

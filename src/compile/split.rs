@@ -45,7 +45,9 @@ pub(super) fn split<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], targ
 
 fn gemm_chunk(target: &Target, batch: usize, m: usize, n: usize, k: usize) -> Option<usize> {
     let tiles = batch * m.div_ceil(target.gemm_tile[0]) * n.div_ceil(target.gemm_tile[1]);
-    let splits = (target.gemm_tasks / tiles).min(k / target.gemm_chunk);
+    // The partial sums never take more memory than the operands.
+    let affordable = (m + n) as u64 * k as u64 / (m as u64 * n as u64);
+    let splits = (target.gemm_tasks / tiles).min(k / target.gemm_chunk).min(affordable.min(k as u64) as usize);
     // Three or fewer would not repay the extra kernel.
     (splits > 3).then(|| k.div_ceil(splits).next_multiple_of(32))
 }
