@@ -52,7 +52,8 @@ async function measure(step, setupMs) {
 
   const samples = [];
   const until = elapsed() + BUDGET_MS;
-  while ((samples.length < MIN_SAMPLES || elapsed() < until) && elapsed() < CAP_MS) samples.push(await sample(repeats));
+  const latest = Math.min(until + 4 * BUDGET_MS, CAP_MS);
+  while (elapsed() < (samples.length < MIN_SAMPLES ? latest : until)) samples.push(await sample(repeats));
   // With no samples, only the cold first call fitted under the cap.
   return { ms: median(samples) ?? firstMs, samples: samples.length, firstMs, checks: answers.flat() };
 }
