@@ -46,6 +46,11 @@ function removeGpus() {
   for (const canvas of [HTMLCanvasElement, OffscreenCanvas]) canvas.prototype.getContext = () => null;
 }
 
+function stallGpus() {
+  GPU.prototype.requestAdapter = () => new Promise(() => {});
+  for (const canvas of [HTMLCanvasElement, OffscreenCanvas]) canvas.prototype.getContext = () => null;
+}
+
 test("WebGPU starts in a browser that rejects limit names it does not know", async (t) => {
   assertPassed(t, await runSuite("vision", { backend: "webgpu" }, withScript(rejectNewerLimits, "mnist-mlp")));
 });
@@ -71,6 +76,10 @@ test("WebGL with textures of at most 2048 by 2048", async (t) => {
 
 test("a browser with no GPU", async (t) => {
   assertPassed(t, await runSuite("without-gpu", { backend: "cpu" }, withScript(removeGpus)));
+});
+
+test("a browser that never answers the request for an adapter", async (t) => {
+  assertPassed(t, await runSuite("without-gpu", { backend: "cpu" }, withScript(stallGpus)));
 });
 
 test("results do not depend on the number of threads", async (t) => {

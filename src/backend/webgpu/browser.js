@@ -4,8 +4,16 @@
 // wgpu never shows us its adapter, so the next requestAdapter call is intercepted to correct that adapter alone.
 
 const RAISED_LIMITS = ["maxBufferSize", "maxStorageBufferBindingSize", "maxStorageBuffersPerShaderStage"];
+const ADAPTER_WAIT_MS = 10_000;
 let name = "";
 let device;
+
+/** A browser whose GPU process is stuck never answers, which must not keep the other backends from starting. */
+function requestAdapter(gpu, options) {
+  let timer;
+  const givenUp = new Promise((resolve) => (timer = setTimeout(resolve, ADAPTER_WAIT_MS, null)));
+  return Promise.race([gpu.requestAdapter(options), givenUp]).finally(() => clearTimeout(timer));
+}
 
 /** Returns false where there is no WebGPU for wgpu to call. */
 export function interceptAdapter() {
@@ -15,7 +23,7 @@ export function interceptAdapter() {
   const intercept = async (options) => {
     if (own) Object.defineProperty(gpu, "requestAdapter", own);
     else delete gpu.requestAdapter;
-    const adapter = await gpu.requestAdapter(options);
+    const adapter = await requestAdapter(gpu, options);
     if (!adapter) return adapter;
     const { vendor, architecture, description } = adapter.info ?? {};
     name = [vendor, architecture, description].filter(Boolean).join(" ");
