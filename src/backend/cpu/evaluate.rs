@@ -18,7 +18,8 @@ enum Action {
     Load(Reader),
     Index(Reader),
     Const([u32; CHUNK]),
-    Head,
+    /// Values that the traversal made, this far into the head.
+    Head(usize),
     Unary(Unary, DType, usize),
     Binary(Binary, DType, [usize; 2]),
     Select([usize; 3]),
@@ -82,7 +83,7 @@ impl Routine {
         // For each step, its op at one value an element and at one value a row.
         let mut placed = vec![[None; 2]; kernel.steps.len()];
         for given in (0..kernel.steps.len()).filter(|&step| is_given(step)) {
-            placed[given][0] = Some(routine.push(Action::Head, false));
+            placed[given][0] = Some(routine.push(Action::Head(0), false));
         }
         for at in kernel.needs(&roots, &is_given) {
             let (step, level) = (&kernel.steps[at], per_row[at]);
@@ -100,7 +101,7 @@ impl Routine {
                     Action::Index(reader(Memory { start: std::ptr::null_mut(), half: false }, view))
                 }
                 Instr::Const(bits) => Action::Const([bits; CHUNK]),
-                Instr::Head => Action::Head,
+                Instr::Head => Action::Head(0),
                 Instr::Unary(f, x) => Action::Unary(f, kernel.steps[x].dtype, operand(x, level)),
                 Instr::Binary(f, [a, b]) => {
                     Action::Binary(f, kernel.steps[a].dtype, [operand(a, level), operand(b, level)])
@@ -157,6 +158,17 @@ impl Routine {
         self.ops.iter().filter_map(|op| if let Action::Load(reader) = &op.action { Some(reader) } else { None })
     }
 
+    /// Takes out the `wanted` loads. Their values must then be given in the head, `spacing` apart.
+    pub fn take_readers(&mut self, wanted: impl Fn(&Reader) -> bool, spacing: usize) -> Vec<Reader> {
+        let mut taken = Vec::new();
+        for op in self.ops.iter_mut().filter(|op| matches!(&op.action, Action::Load(reader) if wanted(reader))) {
+            if let Action::Load(reader) = std::mem::replace(&mut op.action, Action::Head(taken.len() * spacing)) {
+                taken.push(reader);
+            }
+        }
+        taken
+    }
+
     pub fn first_output(&self) -> *mut f32 {
         self.stores[0].1
     }
@@ -195,10 +207,11 @@ impl Routine {
                 Action::Load(ref reader) => load(reader, block, register),
                 Action::Index(ref reader) => index(reader, block, register),
                 Action::Const(ref bits) => Lanes::uniform(bits.as_ptr().cast()),
-                Action::Head if head_pitch == whole.cols => Lanes::dense(head),
-                Action::Head => {
-                    (0..whole.rows)
-                        .for_each(|row| copy(head.add(row * head_pitch), register.add(row * whole.cols), whole.cols));
+                Action::Head(offset) if head_pitch == whole.cols || whole.rows == 1 => Lanes::dense(head.add(offset)),
+                Action::Head(offset) => {
+                    for row in 0..whole.rows {
+                        copy(head.add(offset + row * head_pitch), register.add(row * whole.cols), whole.cols);
+                    }
                     Lanes::dense(register)
                 }
                 Action::Unary(f, dtype, x) => lanewise(&|to, len| math::unary(f, dtype, value(x), to, len)),

@@ -6,6 +6,7 @@ use super::gemm::Product;
 use super::math;
 use super::pack::Tables;
 use super::simd::V;
+use super::tiles::Tiles;
 use super::winograd::Winograd;
 use super::{Words, indexing, pool, window};
 use crate::error::Result;
@@ -15,9 +16,6 @@ use crate::program::{Instr, Kernel, Kind};
 /// Elements in a block: a few registers of this size fit the first-level cache.
 const BLOCK: usize = 1024;
 const BLOCKS_PER_TASK: usize = 16;
-/// A block that reads a transposed operand is wide, for the other operands' sake, and at least a cache line tall.
-const TILE: usize = 4096;
-const TILE_WIDTH: usize = 256;
 /// Less work than this is done before another thread could wake.
 const PARALLEL_WORK: f64 = 150_000.0;
 
@@ -40,12 +38,7 @@ impl Workspace {
 enum Traversal {
     /// Runs of the flat index, a block at a time.
     Runs,
-    /// Blocks of the flat index seen as rows of `pitch`, none crossing a multiple of `height` rows.
-    Tiles {
-        pitch: usize,
-        height: usize,
-        tile: [usize; 2],
-    },
+    Tiles(Tiles),
     Columns {
         terms: Routine,
         reducer: Reducer,
@@ -84,14 +77,10 @@ impl CpuKernel {
         let transposed = routine.readers().find_map(Reader::transposed_pitch);
         let staged = |slab: usize| (Traversal::Staged { slab }, count / slab);
         let (traversal, tasks) = match (&kernel.kind, transposed) {
-            (Kind::Map, Some((pitch, height))) => {
-                let cols = pitch.min(TILE_WIDTH);
-                let rows = (TILE / cols / 16 * 16).min(height);
-                routine.capacity = rows * cols;
-                (
-                    Traversal::Tiles { pitch, height, tile: [rows, cols] },
-                    count / (pitch * height) * height.div_ceil(rows),
-                )
+            (Kind::Map, Some(layout)) => {
+                let tiles = Tiles::new(&mut routine, layout);
+                let tasks = tiles.tasks(count);
+                (Traversal::Tiles(tiles), tasks)
             }
             (&Kind::Columns { len }, _) => {
                 let reduction = |step: &crate::program::Step| {
@@ -125,6 +114,7 @@ impl CpuKernel {
     /// The routine's registers come first in a workspace, and then what the head needs.
     pub fn workspace_len(&self) -> usize {
         let head = match &self.traversal {
+            Traversal::Tiles(tiles) => tiles.workspace_len(),
             Traversal::Gemm(product) => product.workspace_len(),
             Traversal::Winograd(winograd) => winograd.workspace_len(),
             Traversal::Columns { terms, .. } => 2 * terms.register_len() + terms.workspace_len(),
@@ -161,18 +151,7 @@ impl CpuKernel {
                     routine.run(block, head, block.cols, registers);
                 }
             }
-            Traversal::Tiles { pitch, height, tile: [tall, wide] } => {
-                let (matrix, top) = (task / height.div_ceil(tall), task % height.div_ceil(tall) * tall);
-                let (start, rows) = ((matrix * height + top) * pitch, tall.min(height - top));
-                for left in (0..pitch).step_by(wide) {
-                    routine.run(
-                        Block { start: start + left, rows, cols: wide.min(pitch - left), pitch },
-                        head,
-                        0,
-                        registers,
-                    );
-                }
-            }
+            Traversal::Tiles(ref tiles) => tiles.task(task, head, &finish),
             Traversal::Columns { ref terms, reducer, dtype, width } => {
                 let Kind::Columns { len } = self.kind else { return };
                 let (pitch, left) = (self.count / len, task * width);

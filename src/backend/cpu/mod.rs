@@ -19,6 +19,7 @@ mod microkernel;
 mod pack;
 pub(crate) mod pool;
 mod simd;
+mod tiles;
 mod window;
 mod winograd;
 

@@ -19,6 +19,39 @@ export default function (test, { rlx, backend, RlxError }) {
     assertNear((await one(f32([-14, 12, 50]), (x) => x.gelu("tanh"))).data, [0, 12, 50], 1e-5);
   });
 
+  test("several transposed operands, larger than a tile", async () => {
+    const layouts = [
+      [
+        [1, 1029, 131],
+        [0, 2, 1],
+      ],
+      [
+        [2, 130, 261],
+        [0, 2, 1],
+      ],
+      [
+        [3, 5, 2050],
+        [0, 2, 1],
+      ],
+      [
+        [37, 61, 9],
+        [2, 1, 0],
+      ],
+    ];
+    for (const [shape, order] of layouts) {
+      const turned = order.map((axis) => shape[axis]);
+      const inputs = { a: floats("a", shape), b: floats("b", shape), c: floats("c", turned) };
+      const { y } = await run(inputs, ({ a, b, c }) => ({ y: a.permute(order).mul(c).sub(b.flip(1).permute(order)) }));
+      const expected = inputs.c.data.map((c, at) => {
+        const digits = [Math.floor(at / turned[2] / turned[1]), Math.floor(at / turned[2]) % turned[1], at % turned[2]];
+        const [i, j, k] = [0, 1, 2].map((axis) => digits[order.indexOf(axis)]);
+        const read = ({ data }, row) => data[(i * shape[1] + row) * shape[2] + k];
+        return read(inputs.a, j) * c - read(inputs.b, shape[1] - 1 - j);
+      });
+      assertNear(y.data, expected, 1e-6);
+    }
+  });
+
   test("a negative base", async () => {
     const { y } = await run({ a: f32([-2, -2, -2, 0]), b: f32([2, 3, 0, 0]) }, ({ a, b }) => ({ y: a.pow(b) }));
     assertNear(y.data, [4, -8, 1, 1], 1e-5);
