@@ -65,9 +65,11 @@ function profileText(result) {
   return ["", `${queryOf(result)}: ${lines.length} kernels, ${figure(total)} ms`, "```", ...lines, "```"];
 }
 
-/** The fastest result of each of a row's cases. */
-export const resultsOf = (row, results) =>
-  row.cases.map((item) => fastest(results.filter((result) => queryOf(result) === queryOf(item))));
+/** The fastest result of each of a row's cases. One taken for another row was not timed in turn with these. */
+export function resultsOf(row, results) {
+  const own = results.filter((result) => (result.row ?? row.id) === row.id);
+  return row.cases.map((item) => fastest(own.filter((result) => queryOf(result) === queryOf(item))));
+}
 
 /** GFLOP/s by backend. */
 function ceilingsOf(results) {

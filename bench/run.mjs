@@ -141,7 +141,7 @@ for (const row of rows) {
   for (let round = 0; round < Number(options.repeat); round++) {
     for (const item of row.cases.filter(({ peer }) => !options.ours || peer === "rlx")) {
       if (round && !worthRepeating(item, row, mine)) continue;
-      const result = await runCase(server.url, item, row.slow ? SOAK_LIMIT_MS : CASE_LIMIT_MS);
+      const result = { ...(await runCase(server.url, item, row.slow ? SOAK_LIMIT_MS : CASE_LIMIT_MS)), row: row.id };
       mine.push(result);
       if (options.out) appendFileSync(options.out, `${JSON.stringify(result)}\n`);
       console.error(`${queryOf(item)}: ${result.error ?? `${result.ms.toFixed(3)} ms`}`);
