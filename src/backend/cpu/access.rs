@@ -119,6 +119,11 @@ impl Reader {
         within.then(|| (self.lines.address(line) + column as isize * self.inner.stride, self.inner.stride))
     }
 
+    /// Whether the view is one run of f32 or one value, so that any block of it can be used where it lies.
+    pub fn is_flat(&self) -> bool {
+        self.lines.dims.is_empty() && matches!(self.inner.stride, 0 | 1) && !self.memory.half
+    }
+
     /// Whether reading `block` writes nothing past its end.
     pub fn is_exact(&self, block: Block) -> bool {
         block.rows == 1 && self.inner.stride == 1 && (self.inner.size | block.start | block.cols).is_multiple_of(4)

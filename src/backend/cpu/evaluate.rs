@@ -158,6 +158,13 @@ impl Routine {
         self.ops.iter().filter_map(|op| if let Action::Load(reader) = &op.action { Some(reader) } else { None })
     }
 
+    /// Whether one instruction goes from buffers to a buffer, which leaves nothing to keep in the cache.
+    pub fn is_streamed(&self) -> bool {
+        let Some((_, operands)) = self.ops.split_last() else { return false };
+        operands.iter().all(|op| matches!(op.action, Action::Load(_) | Action::Const(_)))
+            && self.readers().all(Reader::is_flat)
+    }
+
     /// Takes out the `wanted` loads. Their values must then be given in the head, `spacing` apart.
     pub fn take_readers(&mut self, wanted: impl Fn(&Reader) -> bool, spacing: usize) -> Vec<Reader> {
         let mut taken = Vec::new();

@@ -36,8 +36,10 @@ impl Workspace {
 }
 
 enum Traversal {
-    /// Runs of the flat index, a block at a time.
-    Runs,
+    /// A task is `span` of the flat index, a block at a time.
+    Runs {
+        span: usize,
+    },
     Tiles(Tiles),
     Columns {
         terms: Routine,
@@ -75,12 +77,17 @@ impl CpuKernel {
         let part = if matches!(kernel.kind, Kind::Columns { .. }) { Part::Results } else { Part::Whole };
         let mut routine = Routine::new(kernel, part, memory, (BLOCK / unit).max(1) * unit);
         let transposed = routine.readers().find_map(Reader::transposed_pitch);
+        let runs = |span: usize| (Traversal::Runs { span }, count.div_ceil(span));
         let staged = |slab: usize| (Traversal::Staged { slab }, count / slab);
         let (traversal, tasks) = match (&kernel.kind, transposed) {
             (Kind::Map, Some(layout)) => {
                 let tiles = Tiles::new(&mut routine, layout);
                 let tasks = tiles.tasks(count);
                 (Traversal::Tiles(tiles), tasks)
+            }
+            (Kind::Map, None) if routine.is_streamed() => {
+                routine.capacity = (BLOCK * BLOCKS_PER_TASK).min(count.max(BLOCK));
+                runs(routine.capacity)
             }
             (&Kind::Columns { len }, _) => {
                 let reduction = |step: &crate::program::Step| {
@@ -104,7 +111,7 @@ impl CpuKernel {
             }
             (Kind::Unpool(stencil), _) => staged(count / stencil.image[0]),
             (Kind::Scatter { size, inner, .. }, _) => staged(size * inner),
-            _ => (Traversal::Runs, count.div_ceil(routine.capacity * BLOCKS_PER_TASK)),
+            _ => runs(routine.capacity * BLOCKS_PER_TASK),
         };
         let operands = kernel.operands.iter().map(|source| Reader::new(memory[source.buffer], &source.view)).collect();
         let parallel = kernel.work() > PARALLEL_WORK * if matches!(kernel.kind, Kind::Gemm(_)) { 8.0 } else { 1.0 };
@@ -144,8 +151,7 @@ impl CpuKernel {
             }
         };
         match self.traversal {
-            Traversal::Runs => {
-                let span = routine.capacity * BLOCKS_PER_TASK;
+            Traversal::Runs { span } => {
                 for block in blocks(task * span, self.count.min((task + 1) * span)) {
                     self.compute_head(block, head);
                     routine.run(block, head, block.cols, registers);

@@ -150,7 +150,10 @@ pub(super) unsafe fn unary(f: Unary, dtype: DType, x: Lanes, to: *mut f32, len: 
         (Unary::Sign, DType::I32) => map_long(x, to, len, |x| x.int_lt(zero).int_sub(zero.int_lt(x))),
         (Unary::Cast, DType::I32) => map(x, to, len, V::int_to_float),
         (Unary::Cast, _) => map_long(x, to, len, V::float_to_int),
-        (Unary::Neg, _) => binary(Binary::Mul, dtype, x, Lanes::uniform([-1.0; CHUNK].as_ptr()), to, len),
+        (Unary::Neg, _) => {
+            let [minus_one] = constants([-1.0]);
+            map(x, to, len, |x| x * minus_one);
+        }
         (Unary::Abs, _) => map(x, to, len, V::abs),
         (Unary::Sign, _) => map_long(x, to, len, |x| x.lt(zero).int_sub(zero.lt(x)).int_to_float()),
         (Unary::Floor, _) => map_long(x, to, len, V::floor),
