@@ -1,5 +1,5 @@
 // The rows of the benchmark table and their targets. A case is one page load: the query of page/index.html.
-import { MODELS, OPS } from "./page/workloads.js";
+import { LSTM, MODELS, OPS } from "./page/workloads.js";
 
 const DEFAULTS = { peer: "rlx", backend: "wasm", workload: "", threads: 1, variant: "", burst: 1, once: false };
 
@@ -57,6 +57,15 @@ function train(backend, slug, batch, target) {
   return race(`${backend}/train/${slug}/${batch}`, ours, rivals, target, work);
 }
 
+function lstm(backend, length, target) {
+  const { batch, features, hidden } = LSTM;
+  const ours = { backend: BACKENDS[backend], workload: `lstm:${length}` };
+  const flops = 2 * batch * length * 4 * hidden * (2 * features + 3 * hidden);
+  const rivals = modes("tfjs", "", "cell");
+  if (backend === "cpu") rivals.push({ peer: "tfjs", backend: "cpu" });
+  return race(`${backend}/train/lstm/${batch}x${length}`, ours, rivals, target, { flops });
+}
+
 function inferenceFlops(model, size) {
   const [batch, length] = size.split("x").map(Number);
   if (model === "minilm") return batch * length * 6 * (2 * 12 * 384 ** 2 + 4 * length * 384);
@@ -80,6 +89,15 @@ const operation = (name) =>
     OP_TARGETS[name] ?? 1,
     name === "matmul" ? MATMUL : {},
   );
+
+/** These have no rival. The limit is far below what comparing or adding every pair would take on a CPU. */
+const LONG_OPS = ["topk", "cumsum"];
+const longOperation = (backend, name) =>
+  limit(`${backend}/op/${name}`, [{ backend: BACKENDS[backend], workload: `op:${name}` }], ({ ms }) => [
+    `over ${OPS[name][0][0].toLocaleString("en-US")} values`,
+    "< 20 ms",
+    ms < 20,
+  ]);
 
 const twoThreads = (name, workload) => race(`cpu/threads/${name}`, { workload, threads: 2 }, [{ threads: 1 }], 1.7);
 
@@ -128,12 +146,14 @@ export const ROWS = [
   train("cpu", "mnist-cnn", 64, 20),
   train("cpu", "mnist-mlp", 1, 3),
   train("cpu", "mnist-mlp", 64, 1.5),
+  lstm("cpu", 200, 3),
   infer("cpu/infer", "minilm", "1x128", 1.3),
   infer("cpu/infer", "minilm", "16x32", 1.3),
   infer("cpu/infer", "resnet18", "1", 1.3),
   ...Object.keys(OPS)
-    .filter((name) => name !== "matmul-4096")
+    .filter((name) => name !== "matmul-4096" && !LONG_OPS.includes(name))
     .map(operation),
+  ...LONG_OPS.map((name) => longOperation("cpu", name)),
   race("cpu/simd128/matmul", { workload: "op:matmul", variant: "simd128" }, OP_PEERS, 1, MATMUL),
   twoThreads("matmul", "op:matmul"),
   twoThreads("minilm/1x128", "infer:minilm:1x128"),
@@ -147,8 +167,14 @@ export const ROWS = [
     "< 1000 ms",
     ms < 1000,
   ]),
+  limit("cpu/first-step/lstm/32x1000", [{ workload: "lstm:1000", once: true }], ({ ms }) => [
+    "traced, compiled and run",
+    "< 2000 ms",
+    ms < 2000,
+  ]),
 
   ...Object.keys(MODELS).map((slug) => train("webgpu", slug, 64, 3)),
+  lstm("webgpu", 200, 3),
   infer("webgpu/infer", "minilm", "1x128", 2),
   infer("webgpu/infer", "minilm", "32x128", 2),
   infer("webgpu/infer", "resnet18", "1", 1.5),
@@ -163,6 +189,7 @@ export const ROWS = [
     },
     { flops: 2 * 4096 ** 3 },
   ),
+  ...LONG_OPS.map((name) => longOperation("webgpu", name)),
 
   ...Object.keys(MODELS).map((slug) => train("webgl", slug, 64, slug === "mnist-mlp" ? 1.5 : 5)),
   ...[firstStep, scaling, soak].flatMap((row) => Object.keys(BACKENDS).map(row)),

@@ -4,8 +4,10 @@ import Rlx from "./rlx/rlx.js";
 import { log, run } from "./measure.js";
 import {
   LEARNING_RATE,
+  LSTM,
   ONNX_FILES,
   inferenceInputs,
+  lstmData,
   opInputs,
   takeIndices,
   trainingData,
@@ -27,7 +29,12 @@ function trainerFor(slug, batch) {
   const tensors = layers.flatMap(({ w, b }) => [w, b]);
   const model = rlx.model(slug, options);
   model.setWeights(Object.fromEntries(rlx.modelInfo(slug).paramNames.map((name, i) => [name, tensors[i]])));
-  const trainer = model.trainer({ loss: "crossEntropy", optimizer: "sgd", lr: LEARNING_RATE });
+  return stepsOf(model, x, labels);
+}
+
+/** Gives a function that takes some steps on this batch, and reads the last one's loss. */
+function stepsOf(model, x, labels, trainable) {
+  const trainer = model.trainer({ loss: "crossEntropy", optimizer: "sgd", lr: LEARNING_RATE, trainable });
   alive.push(trainer);
   profileOnce = () => trainer.profile(x, labels);
   return async (steps) => {
@@ -57,6 +64,17 @@ run({
 
   train(slug, batch, { burst }) {
     const train = trainerFor(slug, Number(batch));
+    return () => train(burst);
+  },
+
+  lstm(length, _, { burst }) {
+    const { weights, x, labels } = lstmData(Number(length));
+    const forward = (x, nn) => nn.linear("head", nn.lstm("lstm", x, LSTM.hidden).hidden.squeeze(0), 10);
+    const model = rlx.model(forward, { ...options, input: x.shape.slice(1) });
+    // TensorFlow.js has one bias where PyTorch has two, so the second stays at zero.
+    const second = "lstm.bias_hh_l0";
+    model.setWeights({ ...weights, [second]: { data: new Float32Array(4 * LSTM.hidden), shape: [4 * LSTM.hidden] } });
+    const train = stepsOf(model, x, labels, (name) => name !== second);
     return () => train(burst);
   },
 
@@ -125,6 +143,8 @@ run({
       logsumexp: [() => a.logsumexp(-1), [64, 10]],
       take: [(i) => a.take(indices[i]), [10, 500]],
       "reshape-transposed": [() => a.permute([1, 0, 2]).reshape([-1]), [256 * 256 * 128]],
+      topk: [() => a.topk(50).values, [50]],
+      cumsum: [() => a.cumsum(0)],
     }[name];
     const count = name === "take" ? indices.length : 1;
     const outputs = Array.from({ length: count }, () => session.variable(uniform(shape, 0)));
