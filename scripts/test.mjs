@@ -57,7 +57,7 @@ async function runSuite({ name, command: [program, args, env] }) {
 
 /** Suites that use cargo take turns, and so do those that build the site. */
 const groupOf = (name) =>
-  /^(rust|wasm)$|\/source\./.test(name) ? "cargo" : name.startsWith("tests/pages") ? "site" : name;
+  /^(rust|wasm)$|\/(source|native)\./.test(name) ? "cargo" : name.startsWith("tests/pages") ? "site" : name;
 const groups = [...new Set(suites.map(({ name }) => groupOf(name)))];
 const summary = [];
 async function lane() {

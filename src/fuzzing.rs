@@ -4,7 +4,7 @@ use crate::Result;
 use crate::formats::safetensors;
 use crate::ir::{DType, count};
 use crate::models::{bert::BertConfig, resnet::ResNet};
-use crate::runtime::Survey;
+use crate::runtime::Declarations;
 
 /// A safetensors header, a zero byte, and the data.
 pub fn safetensors(bytes: &[u8]) -> Result<()> {
@@ -21,6 +21,6 @@ pub fn safetensors(bytes: &[u8]) -> Result<()> {
 
 /// A config.json, which is parsed and then traced as each architecture.
 pub fn config(text: &str) {
-    drop(BertConfig::parse(text).and_then(|config| Survey::of(&config)));
-    drop(ResNet::from_config(text, None).and_then(|config| Survey::of(&config)));
+    drop(BertConfig::parse(text).and_then(|config| Declarations::of(&config)));
+    drop(ResNet::from_config(text, None).and_then(|config| Declarations::of(&config)));
 }

@@ -25,7 +25,7 @@
 
 #![warn(missing_docs)]
 #![deny(unsafe_code)]
-// Layers, trainers and profiling are reached from JavaScript only.
+// Some layers, the vision models and profiling are reached from JavaScript only.
 #![cfg_attr(not(target_arch = "wasm32"), allow(dead_code, unused_imports))]
 
 mod api;
@@ -54,6 +54,10 @@ pub use compile::CompileOptions;
 pub use error::{Error, ErrorKind, Result};
 pub use ir::DType;
 pub use ops::conv::ConvOptions;
+pub use ops::loss::Reduction;
+pub use ops::pad::PadMode;
+pub use ops::resize::Interpolation;
+pub use ops::sample::GridPadding;
 pub use ops::table::Op;
 
 #[cfg(all(doctest, not(target_arch = "wasm32")))]

@@ -17,7 +17,7 @@ const LAYERS: [(&str, &str); 12] = [
     ("compile", "ir program"),
     ("backend", "ir program"),
     ("runtime", "ir ops autodiff nn formats models program compile backend"),
-    ("api", "ir ops autodiff formats models compile backend runtime"),
+    ("api", "ir ops autodiff nn formats models compile backend runtime"),
     ("web", "ir ops autodiff nn formats models program backend runtime"),
 ];
 

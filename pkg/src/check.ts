@@ -73,6 +73,16 @@ export function bytes(value: unknown): Uint8Array {
   return value;
 }
 
+/** Refuses every field but the `known` ones. */
+export function only<T extends object>(value: T, known: string): T {
+  const names = known.split(" ");
+  for (const [name, given] of Object.entries(options(value, known))) {
+    if (given === undefined || names.includes(name)) continue;
+    throw new RlxError("argument", `there is no option "${name}": the options are ${names.join(", ")}`);
+  }
+  return value;
+}
+
 /** Options of PyTorch and TensorFlow.js whose loss would change a result. */
 const FOREIGN = /^(amsgrad|dampening|maximize|learningrate|dilation|stride|paddingmode|affine|validationdata)$/;
 

@@ -5,23 +5,29 @@ import { type Loaded, core, limits, load } from "./core/load.js";
 import { RlxError } from "./errors.js";
 import { Session } from "./graph/session.js";
 import type { Value } from "./graph/value.js";
+import { toImage } from "./images/to-image.js";
+import type { Layers } from "./model/layers.js";
+import { type Written, networkOfArchitecture, networkOfFunction } from "./model/make.js";
+import { Model } from "./model/model.js";
+import { Signature } from "./model/signature.js";
 import type { OnnxModel, OnnxPort } from "./onnx/model.js";
 import type { Bert } from "./pretrained/bert.js";
 import type { ImageModel } from "./pretrained/resnet.js";
 import { readSafetensors, writeSafetensors } from "./safetensors.js";
-import type { Layers } from "./training/layers.js";
-import { Model } from "./training/model.js";
-import { Network } from "./training/network.js";
 import type {
   Backend,
   BackendInfo,
   Build,
   DType,
+  ImageOptions,
   InitOptions,
+  InputSpec,
   Limits,
   LoadOptions,
   Metadata,
+  Named,
   Options,
+  Some,
   Source,
   Tensor,
   TensorLike,
@@ -31,18 +37,21 @@ import {
   VisionModel,
   type VisionSlug,
   type WasmExports,
-  visionBlueprint,
+  visionArchitecture,
   visionInfo,
   visionSlugs,
   wasmExports,
 } from "./vision.js";
 
 export type { ErrorCode } from "./errors.js";
+export type { Reduction } from "./graph/attributes.js";
 export { Graph } from "./graph/graph.js";
-export { Program, Variable } from "./graph/session.js";
+export { Program } from "./graph/session.js";
 export { Value } from "./graph/value.js";
+export { Variable } from "./graph/variable.js";
+export type { Recurrent } from "./model/layers.js";
 export type { BertInputs, EmbedOptions } from "./pretrained/bert.js";
-export type { Dataset, FitOptions, Metrics, Progress, TrainOptions } from "./training/options.js";
+export type { Batch, Batches, Dataset, FitOptions, Metrics, Progress, TrainOptions } from "./training/options.js";
 export { Trainer } from "./training/trainer.js";
 export type * from "./types.js";
 export type { StepResult } from "./vision.js";
@@ -119,13 +128,20 @@ export default class Rlx {
     return new Session(options);
   }
 
-  /** `input` is one example's shape, without the batch axis. */
-  model(forward: (x: Value, nn: Layers) => Value, options: Options & { input: number[]; dtype?: DType }): Model;
+  /** `input` is one example's shape, without the batch axis. A string names an axis whose size may vary. */
+  model<Output extends Some<Value> = Value>(
+    forward: (x: Value, nn: Layers) => Output,
+    options: Options & { input: InputSpec["shape"]; dtype?: DType },
+  ): Model<Value, Output>;
+  model<Output extends Some<Value> = Value>(
+    forward: (inputs: Named<Value>, nn: Layers) => Output,
+    options: Options & { inputs: Named<InputSpec> },
+  ): Model<Named<Value>, Output>;
   model(slug: VisionSlug, options?: Options): Model;
-  model(design: VisionSlug | ((x: Value, nn: Layers) => Value), options: Options = {}): Model {
-    if (typeof design === "function") return new Model(Network.ofFunction(design, options as { input: number[] }));
-    const blueprint = visionBlueprint(design);
-    return new Model(new Network(blueprint, options, { input: [...blueprint.example()] }));
+  model(design: VisionSlug | ((inputs: never, nn: Layers) => Some<Value>), options: Options = {}): unknown {
+    if (typeof design === "function") return new Model(networkOfFunction(design as Written, options));
+    const architecture = visionArchitecture(design);
+    return new Model(networkOfArchitecture(architecture, Signature.bare([...architecture.example()]), options));
   }
 
   async loadBert(source: Source, options?: LoadOptions): Promise<Bert> {
@@ -143,6 +159,16 @@ export default class Rlx {
     options?: LoadOptions & { file?: string },
   ): Promise<OnnxModel> {
     return (await fetched(import("./onnx/load.js"))).loadOnnx(source, options);
+  }
+
+  /** [images, 3, height, width] from 0 to 1, then normalised. Takes what an image model's `preprocess` takes. */
+  async fromImages(images: unknown[], options: ImageOptions): Promise<Tensor> {
+    return (await fetched(import("./images/batch.js"))).fromImages(images as ImageBitmapSource[], options);
+  }
+
+  /** [channels, height, width] from 0 to 1, with 1, 3 or 4 channels, as the fields of an ImageData. */
+  toImage(tensor: TensorLike): { data: Uint8ClampedArray<ArrayBuffer>; width: number; height: number } {
+    return toImage(tensor);
   }
 
   listVisionModels(): VisionSlug[] {

@@ -3,7 +3,10 @@ import * as check from "./check.js";
 import { numberOf } from "./core/backends.js";
 import { Lifetime } from "./core/lifetime.js";
 import { core } from "./core/load.js";
-import type { Blueprint, VisionBench } from "./generated/relaxed.js";
+import type { ArchitectureHandle, VisionBench } from "./generated/relaxed.js";
+import { withDeclarations } from "./graph/store.js";
+import { surveyArchitecture } from "./model/make.js";
+import { Signature } from "./model/signature.js";
 import { Resource } from "./resource.js";
 import { sizeOf } from "./tensor.js";
 import type { Backend } from "./types.js";
@@ -89,14 +92,18 @@ export function wasmExports(): WasmExports {
 export const visionSlugs = (): VisionSlug[] => core.vision_models().map(([slug]) => slug as VisionSlug);
 
 /** @internal */
-export const visionBlueprint = (slug: VisionSlug): Blueprint =>
-  core.Blueprint.vision(check.oneOf(slug, "the model", visionSlugs()));
+export const visionArchitecture = (slug: VisionSlug): ArchitectureHandle =>
+  core.ArchitectureHandle.vision(check.oneOf(slug, "the model", visionSlugs()));
 
 /** @internal */
 export function visionInfo(slug: VisionSlug): VisionInfo {
-  const blueprint = visionBlueprint(slug);
-  const [inputDims, weights] = [[...blueprint.example()], blueprint.weights()];
-  blueprint.free();
+  const architecture = visionArchitecture(slug);
+  const inputDims = [...architecture.example()];
+  const weights = withDeclarations((declarations) => {
+    surveyArchitecture(architecture, Signature.bare(inputDims), declarations);
+    return declarations.weights();
+  });
+  architecture.free();
   const paramSizes = weights.map(([, shape]) => sizeOf(shape));
   return {
     slug,

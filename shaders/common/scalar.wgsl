@@ -82,6 +82,21 @@ fn sin_f(x: f32) -> f32 { return sine(x, 0); }
 
 fn cos_f(x: f32) -> f32 { return sine(x, 1); }
 
+// As in src/backend/cpu/math.rs. The built-in is good to only 4096 units in the last place.
+fn atan_f(x: f32) -> f32 {
+  let size: f32 = min(abs(x), 1e30);
+  let r: f32 = select(select((size - 1.0) / (size + 1.0), -1.0 / size, size > 2.4142137), size, size <= 0.41421357);
+  let turned: f32 = select(select(0.7853982, 1.5707964, size > 2.4142137), 0.0, size <= 0.41421357);
+  let s: f32 = r * r;
+  let series: f32 = 1.0 + s * (-0.33333334 + s * (0.2 + s * (-0.14285715 + s * (0.11111111 + s * (-0.09090909 + s * 0.07692308)))));
+  return select(sign_f(x) * (turned + r * series), x, is_nan(x));
+}
+
+fn sortkey_f(x: f32) -> i32 {
+  let size: i32 = i32(as_u32(x) & 0x7fffffffu);
+  return select(select(size, -size, i32(as_u32(x)) < 0), 2147483647, is_nan(x));
+}
+
 // The same fits as in src/backend/cpu/math.rs.
 fn erf_f(x: f32) -> f32 {
   let c: f32 = clamp(x, -3.9, 3.9);
@@ -107,6 +122,23 @@ fn sigmoid_f(x: f32) -> f32 {
 fn div_i(a: i32, b: i32) -> i32 {
   if (b == 0) { return 0; }
   return quotient(abs(a), abs(b)) * select(1, -1, (a < 0) != (b < 0));
+}
+
+// Long division of the significands, eight bits at a time. The built-in rounds a quotient, and so is not exact.
+fn rem_f(a: f32, b: f32) -> f32 {
+  let top: u32 = as_u32(a) & 0x7fffffffu;
+  let bottom: u32 = as_u32(b) & 0x7fffffffu;
+  if (!is_finite(a) || is_nan(b) || bottom == 0u) { return not_a_number(); }
+  if (top < bottom) { return a; }
+  let top_exponent: i32 = max(i32(top >> 23u), 1);
+  let bottom_exponent: i32 = max(i32(bottom >> 23u), 1);
+  let divisor: u32 = bottom - (u32(bottom_exponent - 1) << 23u);
+  var rest: u32 = (top - (u32(top_exponent - 1) << 23u)) % divisor;
+  for (var bits: i32 = top_exponent - bottom_exponent; bits > 0; bits -= 8) {
+    rest = (rest << u32(min(bits, 8))) % divisor;
+  }
+  let size: f32 = f32(rest) * 1.1920929e-7 * as_f32(u32(bottom_exponent) << 23u);
+  return select(size, -size, a < 0.0);
 }
 
 // The built-in goes through a logarithm, so it is inexact for small powers and undefined for a negative base.

@@ -1,6 +1,6 @@
 uniform usampler2D {{b}};
 uvec4 {{b}}_4(int i) {
-#if half
+#if f16
   uvec4 eight = texelFetch({{b}}, texel(i >> 3, {{shift}}), 0);
   uvec2 pair = eight.xy ^ ((eight.xy ^ eight.zw) & uint(-((i >> 2) & 1)));
   return words(vec4(unpackHalf2x16(pair.x), unpackHalf2x16(pair.y)));

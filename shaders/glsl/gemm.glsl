@@ -15,14 +15,14 @@ void main() {
 
 #for i 4
   ivec3 column{{i}} = b_outer(batch, left + {{i}});
-#for r quads
+#for r row_blocks
   ivec3 row{{r}}{{i}} = a_outer(batch, top + {{r}} * 4 + {{i}});
   vec4 sum{{r}}{{i}} = vec4(0.0);
 #end
 #end
   for (int k = start; k < end; k += 4) {
     mat4 b = b_block(column0, column1, column2, column3, k, end);
-#for r quads
+#for r row_blocks
     mat4 a{{r}} = a_block(row{{r}}0, row{{r}}1, row{{r}}2, row{{r}}3, k, end);
 #for i 4
 #for j 4
@@ -31,7 +31,7 @@ void main() {
 #end
 #end
   }
-#for r quads
+#for r row_blocks
 #for i 4
   result[{{r}} * 4 + {{i}}] = words(sum{{r}}{{i}});
 #end

@@ -5,7 +5,7 @@ fn {{b}}_4(i: i32) -> vec4u { return vec4u({{b}}[i], {{b}}[i + 1], {{b}}[i + 2],
 fn {{b}}_1(i: i32) -> vec4u { return vec4u({{b}}[i]); }
 fn {{b}}_store(i: i32, lanes: vec4u) { {{b}}[i] = lanes.x; }
 #else
-#if half
+#if f16
 @group(0) @binding({{binding}}) var<storage, read> {{b}}: array<vec2u>;
 fn {{b}}_4(i: i32) -> vec4u {
   let pair = {{b}}[i >> 2u];

@@ -28,7 +28,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
   }
 
   let origin = split * {{split_pitch}} + batch * {{batch_pitch}};
-  for (var i = 0; i < {{four}}; i++) {
+  for (var i = 0; i < {{block_rows}}; i++) {
     emit(origin, top + i, left, sum0);
     sum0 = sum1; sum1 = sum2; sum2 = sum3;
   }

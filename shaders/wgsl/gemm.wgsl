@@ -2,8 +2,8 @@
 // fetches one 4 x 4 block of an operand, while the last step's blocks are multiplied out of workgroup memory.
 const DEPTH = {{depth}};
 // A tile's rows and columns in fours, and the threads along each.
-const ROWS = {{row_quads}};
-const COLUMNS = {{column_quads}};
+const ROWS = {{row_blocks}};
+const COLUMNS = {{column_blocks}};
 const DOWN = ROWS / {{thread_rows}};
 const ACROSS = COLUMNS / {{thread_columns}};
 const LEVELS = DEPTH / 4;
@@ -40,11 +40,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
 #end
   } else {
     let nth = thread - ROWS * LEVELS;
-    let quad = select(nth / LEVELS, nth % COLUMNS, {{b_along_outer}});
+    let block = select(nth / LEVELS, nth % COLUMNS, {{b_along_outer}});
     level = select(nth % LEVELS, nth / COLUMNS, {{b_along_outer}});
-    slot = ROWS + quad;
+    slot = ROWS + block;
 #for i 4
-    p{{i}} = b_outer(batch, left + quad * 4 + {{i}});
+    p{{i}} = b_outer(batch, left + block * 4 + {{i}});
 #end
   }
 
@@ -90,7 +90,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
 
   let origin = split * {{split_pitch}} + batch * {{batch_pitch}};
   // The sums rotate through a loop, so that the expression is compiled once for each block and not for each row.
-  for (var i = 0; i < {{four}}; i++) {
+  for (var i = 0; i < {{block_rows}}; i++) {
 #for r thread_rows
 #for c thread_columns
     emit(origin, top + ({{r}} * DOWN + down) * 4 + i, left + ({{c}} * ACROSS + across) * 4, sum{{r}}{{c}}0);

@@ -42,14 +42,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
   workgroupBarrier();
 #end
 
-#if element_stores
+#if stores_elements
   for (var i = member * {{lanes}}; i < len; i += team * {{lanes}}) {
     let index = row * len + i;
 {{element_stores}}
   }
 #end
-#if row_stores
-#if element_stores
+#if stores_rows
+#if stores_elements
   // A variable that is updated for each row may have been read above.
   storageBarrier();
 #end

@@ -5,9 +5,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::{Elements, Shape};
 use crate::error::{Result, bail, ensure};
-use crate::ir::{self, DType, Function, Prim, check_shape};
+use crate::ir::{self, DType, Encoding, Function, Prim, check_shape};
 use crate::ops::conv::ConvOptions;
-use crate::ops::table::{Op, with_operations};
+use crate::ops::loss::Reduction;
+use crate::ops::pad::PadMode;
+use crate::ops::resize::Interpolation;
+use crate::ops::sample::GridPadding;
+use crate::ops::table::{Op, Pair, finished, with_operations};
+use crate::ops::{movement, sort};
 
 /// A node of one [`Graph`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,7 +50,9 @@ pub struct Graph {
     pub(crate) function: Function,
     pub(super) inputs: Vec<(String, Shape)>,
     /// A parameter's position is its variable's id.
-    pub(super) params: Vec<(String, Shape)>,
+    pub(super) params: Vec<(String, Shape, Encoding)>,
+    /// Whether it is a model's, which supplies the inputs and the weights itself.
+    is_traced: bool,
 }
 
 impl Default for Graph {
@@ -59,29 +66,50 @@ impl Graph {
     pub fn new() -> Self {
         static GRAPHS: AtomicUsize = AtomicUsize::new(0);
         let function = Function { graph: Rc::default(), outputs: Vec::new(), updates: Vec::new() };
-        Self { number: GRAPHS.fetch_add(1, Ordering::Relaxed), function, inputs: Vec::new(), params: Vec::new() }
+        Self {
+            number: GRAPHS.fetch_add(1, Ordering::Relaxed),
+            function,
+            inputs: Vec::new(),
+            params: Vec::new(),
+            is_traced: false,
+        }
     }
 
-    fn wrap(&self, value: ir::Value) -> Value {
+    /// A face on the graph of a model's trace.
+    #[cfg(not(target_arch = "wasm32"))]
+    pub(super) fn traced(graph: &Rc<ir::Graph>) -> Self {
+        let mut face = Self::new();
+        (face.function.graph, face.is_traced) = (graph.clone(), true);
+        face
+    }
+
+    fn refuse_if_traced(&self, call: &str) -> Result<()> {
+        ensure!(
+            !self.is_traced,
+            Argument,
+            "{call} cannot be used inside a model, whose inputs and layers take its place"
+        );
+        Ok(())
+    }
+
+    pub(super) fn wrap(&self, value: ir::Value) -> Value {
         Value { graph: self.number, id: value.id }
     }
 
-    fn node(&self, value: Value) -> Result<ir::Value<'_>> {
+    pub(super) fn node(&self, value: Value) -> Result<ir::Value<'_>> {
         ensure!(value.graph == self.number, Argument, "the value belongs to another graph");
         Ok(self.function.graph.value(value.id))
     }
 
-    fn nodes(&self, values: &[Value]) -> Result<Vec<ir::Value<'_>>> {
+    pub(super) fn nodes(&self, values: &[Value]) -> Result<Vec<ir::Value<'_>>> {
         values.iter().map(|&value| self.node(value)).collect()
     }
 
     fn named_leaf(&self, name: &str, shape: &Shape, prim: Prim) -> Result<Value> {
+        self.refuse_if_traced("Graph::input or Graph::param")?;
         check_shape(shape.dims())?;
-        ensure!(
-            self.inputs.iter().chain(&self.params).all(|(taken, _)| taken != name),
-            Argument,
-            "the name \"{name}\" is taken"
-        );
+        let mut taken = self.inputs.iter().map(|(name, _)| name).chain(self.params.iter().map(|(name, ..)| name));
+        ensure!(taken.all(|taken| taken != name), Argument, "the name \"{name}\" is taken");
         Ok(self.wrap(self.function.graph.add(prim, &[], shape.dims(), shape.dtype())))
     }
 
@@ -94,8 +122,12 @@ impl Graph {
 
     /// A tensor that stays on the device, set by [`CompiledGraph::set_param`](super::CompiledGraph::set_param).
     pub fn param(&mut self, name: &str, shape: Shape) -> Result<Value> {
-        let value = self.named_leaf(name, &shape, Prim::Variable { id: self.params.len() as u32, half: false })?;
-        self.params.push((name.into(), shape));
+        self.encoded_param(name, shape, Encoding::Plain)
+    }
+
+    pub(crate) fn encoded_param(&mut self, name: &str, shape: Shape, encoding: Encoding) -> Result<Value> {
+        let value = self.named_leaf(name, &shape, Prim::Variable { id: self.params.len() as u32, encoding })?;
+        self.params.push((name.into(), shape, encoding));
         Ok(value)
     }
 
@@ -134,6 +166,32 @@ impl Graph {
         Ok(self.wrap(op.apply(&inputs.collect::<Result<Vec<_>>>()?)?))
     }
 
+    /// Finishes an operation that has several results, which began when the graph had `earlier` nodes.
+    fn several(&self, name: &str, earlier: usize, results: Result<Vec<ir::Value>>) -> Result<Vec<Value>> {
+        let finish = |result| finished(result, earlier).map(|result| self.wrap(result));
+        results.and_then(|results| results.into_iter().map(finish).collect()).map_err(|cause| cause.within(name))
+    }
+
+    /// The values in order along an axis, and their positions. It is stable, and NaN counts as the largest value.
+    pub fn sort(&mut self, x: Value, axis: isize, descending: bool) -> Result<(Value, Value)> {
+        let earlier = self.function.graph.len();
+        let results = self.several("sort", earlier, sort::sort(self.node(x)?, axis, descending).map(Vec::from))?;
+        Ok((results[0], results[1]))
+    }
+
+    /// The `k` largest values along an axis, largest first, and their positions.
+    pub fn topk(&mut self, x: Value, k: usize, axis: isize) -> Result<(Value, Value)> {
+        let earlier = self.function.graph.len();
+        let results = self.several("topk", earlier, sort::topk(self.node(x)?, k, axis).map(Vec::from))?;
+        Ok((results[0], results[1]))
+    }
+
+    /// Consecutive pieces of these sizes, which must add up to the axis.
+    pub fn split(&mut self, x: Value, sizes: &[usize], axis: isize) -> Result<Vec<Value>> {
+        let earlier = self.function.graph.len();
+        self.several("split", earlier, movement::split(self.node(x)?, sizes, axis))
+    }
+
     /// The gradients of a scalar. They are ordinary values, so they can be differentiated again.
     pub fn grad(&mut self, loss: Value, with_respect_to: &[Value]) -> Result<Vec<Value>> {
         let gradients = crate::autodiff::grad(self.node(loss)?, &self.nodes(with_respect_to)?)?;
@@ -142,6 +200,7 @@ impl Graph {
 
     /// Sets a parameter when each run ends. Reads within the run see the old value.
     pub fn assign(&mut self, param: Value, value: Value) -> Result<()> {
+        self.refuse_if_traced("assign")?;
         let Prim::Variable { id, .. } = self.node(param)?.node().prim else {
             bail!(Argument, "assign: only a parameter can be assigned")
         };
@@ -154,6 +213,7 @@ impl Graph {
 
     /// Chooses what a run returns.
     pub fn set_outputs(&mut self, outputs: &[Value]) -> Result<()> {
+        self.refuse_if_traced("set_outputs")?;
         self.function.outputs = self.nodes(outputs)?.iter().map(|output| output.id).collect();
         Ok(())
     }

@@ -6,6 +6,8 @@ use super::{Elements, Graph, Shape, Tensor};
 use crate::backend::Device;
 use crate::compile::CompileOptions;
 use crate::error::{Result, ensure, error};
+use crate::formats::stored;
+use crate::ir::Encoding;
 use crate::runtime::{self, Plan, Port, Variable, devices};
 
 /// Whether a [`Session`] can be opened on `device`.
@@ -35,22 +37,44 @@ impl Session {
 
     /// Compiles with the chosen optimisations.
     pub fn compile_with(&self, graph: &Graph, options: CompileOptions) -> Result<CompiledGraph> {
+        self.compile_plan(graph, options, false)
+    }
+
+    /// With `hoist`, work on parameters alone is done once, as it is in a model.
+    pub(crate) fn compile_plan(&self, graph: &Graph, options: CompileOptions, hoist: bool) -> Result<CompiledGraph> {
         ensure!(
             graph.function.roots().next().is_some(),
             Argument,
             "the graph computes nothing: call set_outputs or assign"
         );
-        let allocate = |(name, shape): &(String, Shape)| {
-            let variable = Variable::new(&self.0.backend, shape.dims(), shape.dtype(), false)?;
+        let allocate = |(name, shape, encoding): &(String, Shape, Encoding)| {
+            let variable = Variable::encoded(&self.0.backend, shape.dims(), shape.dtype(), *encoding)?;
             Ok(Parameter { name: name.clone(), variable, is_set: false })
         };
         let params: Vec<Parameter> = graph.params.iter().map(allocate).collect::<Result<_>>()?;
         let ports =
             graph.inputs.iter().map(|(_, shape)| Port { shape: shape.dims().to_vec(), dtype: shape.dtype() }).collect();
         let lookup = |id: u32| params.get(id as usize).map(|param| param.variable.clone());
-        let plan = Plan::new(&self.0, &graph.function, ports, &lookup, options, false)?;
+        let plan = Plan::new(&self.0, &graph.function, ports, &lookup, options, hoist)?;
         Ok(CompiledGraph { plan, inputs: graph.inputs.clone(), params })
     }
+}
+
+/// The inputs in the order of `names`, each of which must be given once.
+pub(super) fn in_order<T: Copy>(owner: &str, names: &[&str], given: &[(&str, T)]) -> Result<Vec<T>> {
+    for (at, (name, _)) in given.iter().enumerate() {
+        ensure!(names.contains(name), Argument, "the {owner} has no input \"{name}\"");
+        ensure!(
+            given[..at].iter().all(|(earlier, _)| earlier != name),
+            Argument,
+            "the input \"{name}\" is given twice"
+        );
+    }
+    let find = |name: &&str| {
+        let found = given.iter().find(|(given, _)| given == name);
+        found.map(|&(_, input)| input).ok_or_else(|| error!(Argument, "the input \"{name}\" is missing"))
+    };
+    names.iter().map(find).collect()
 }
 
 struct Parameter {
@@ -78,7 +102,11 @@ impl CompiledGraph {
     pub fn set_param(&mut self, name: &str, data: &dyn Elements) -> Result<()> {
         let at = self.position(name)?;
         let Parameter { variable, is_set, .. } = &mut self.params[at];
-        variable.write(0, Shape::new(&variable.shape, variable.dtype).check(name, data)?)?;
+        let elements = Shape::new(&variable.shape, variable.dtype).check(name, data)?;
+        match variable.encoding {
+            Encoding::Plain => variable.write(0, elements)?,
+            encoding => variable.write(0, stored::encode(encoding, &mut elements.to_vec())?)?,
+        }
         *is_set = true;
         Ok(())
     }
@@ -94,23 +122,12 @@ impl CompiledGraph {
         for Parameter { name, is_set, .. } in &self.params {
             ensure!(*is_set, Argument, "the parameter \"{name}\" has not been set");
         }
-        for (at, (name, _)) in inputs.iter().enumerate() {
-            ensure!(self.inputs.iter().any(|(known, _)| known == name), Argument, "the graph has no input \"{name}\"");
-            ensure!(
-                inputs[..at].iter().all(|(earlier, _)| earlier != name),
-                Argument,
-                "the input \"{name}\" is given twice"
-            );
-        }
-        for (at, (name, shape)) in self.inputs.iter().enumerate() {
-            let given = inputs
-                .iter()
-                .find(|(given, _)| given == name)
-                .ok_or_else(|| error!(Argument, "the input \"{name}\" is missing"))?;
-            self.plan.write(at, 0, shape.check(name, given.1)?)?;
+        let names: Vec<&str> = self.inputs.iter().map(|(name, _)| &name[..]).collect();
+        for (at, ((name, shape), given)) in self.inputs.iter().zip(in_order("graph", &names, inputs)?).enumerate() {
+            self.plan.write(at, 0, shape.check(name, given)?)?;
         }
         self.plan.run()?;
-        self.plan.outputs.iter().enumerate().map(|(at, port)| Tensor::read(port, self.plan.read(at, true))).collect()
+        Tensor::outputs(&self.plan)
     }
 
     /// The kernels and buffers that the graph compiled to, as text.

@@ -4,8 +4,8 @@ use std::task::{Context, Poll, Waker};
 
 use crate::backend::{Host, Pending};
 use crate::error::{Result, bail, ensure};
-use crate::ir::{DType, count};
-use crate::runtime::Port;
+use crate::ir::{DType, check_shape, count};
+use crate::runtime::{Plan, Port};
 
 /// A tensor's sizes and element type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -77,11 +77,11 @@ macro_rules! elements {
 }
 elements!(f32 = F32, i32 = I32);
 
-/// A result, in row-major order.
+/// Values in row-major order, with their shape.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tensor {
-    shape: Shape,
-    words: Vec<u32>,
+    pub(super) shape: Shape,
+    pub(super) words: Vec<u32>,
 }
 
 impl sealed::Words for Tensor {
@@ -91,6 +91,18 @@ impl sealed::Words for Tensor {
 }
 
 impl Tensor {
+    /// A copy of `data`, which must fill `dims`.
+    pub fn new(dims: &[usize], data: &dyn Elements) -> Result<Self> {
+        check_shape(dims)?;
+        let shape = Shape::new(dims, data.words().0);
+        Ok(Self { words: shape.check("the tensor", data)?.to_vec(), shape })
+    }
+
+    /// The outputs of a plan that has just run.
+    pub(super) fn outputs(plan: &Plan) -> Result<Vec<Self>> {
+        plan.outputs.iter().enumerate().map(|(at, port)| Self::read(port, plan.read(at, true))).collect()
+    }
+
     /// Finishes a read that was asked to block.
     pub(super) fn read(port: &Port, mut pending: Pending<Host>) -> Result<Self> {
         let Poll::Ready(host) = pending.as_mut().poll(&mut Context::from_waker(Waker::noop())) else {

@@ -2,7 +2,7 @@
 
 use std::f64::consts::FRAC_2_SQRT_PI;
 
-use crate::ir::{Binary, Prim, Reducer, Span, Unary, Value, invert};
+use crate::ir::{Binary, Combine, Prim, Reducer, Span, Unary, Value, invert};
 
 /// Given the gradient `g` of `y`, its contribution to the gradient of `y`'s input number `index`.
 pub(super) fn input_gradient<'g>(y: Value<'g>, index: usize, g: Value<'g>) -> Option<Value<'g>> {
@@ -45,8 +45,8 @@ pub(super) fn input_gradient<'g>(y: Value<'g>, index: usize, g: Value<'g>) -> Op
         }
         (Prim::PoolPick(window), 1) => first.apply(Prim::PoolSpread(window), &[g], &shape),
         (Prim::PoolSpread(window), 1) => first.apply(Prim::PoolPick(window), &[g], &shape),
-        (Prim::Gather { axis }, 0) => g.apply(Prim::ScatterAdd { axis }, &[last], &shape),
-        (Prim::ScatterAdd { axis }, 0) => g.gather(axis, last),
+        (Prim::Gather { axis }, 0) => g.scatter(axis, last, shape[axis], Combine::Add),
+        (Prim::Scatter { axis, combine: Combine::Add }, 0) => g.gather(axis, last),
         _ => return None,
     })
 }
@@ -62,12 +62,15 @@ fn unary<'g>(f: Unary, x: Value<'g>, y: Value<'g>, g: Value<'g>) -> Option<Value
         Unary::Sqrt => g / (y * 2.0),
         Unary::Sin => g * x.unary(Unary::Cos),
         Unary::Cos => -g * x.unary(Unary::Sin),
+        Unary::Atan => g / (x * x + 1.0),
         Unary::Erf => g * (-(x * x)).exp() * FRAC_2_SQRT_PI,
         Unary::Tanh => g * (1.0 - y * y),
         Unary::Sigmoid => g * y * (1.0 - y),
         // Reading y and not x lets the forward pass keep only its result.
         Unary::Relu => y.le(0.0).select(g.filled(0.0), g),
-        Unary::Sign | Unary::Floor | Unary::Ceil | Unary::Round | Unary::IsNan | Unary::Cast => return None,
+        Unary::Sign | Unary::Floor | Unary::Ceil | Unary::Round | Unary::IsNan | Unary::SortKey | Unary::Cast => {
+            return None;
+        }
     })
 }
 
@@ -75,11 +78,12 @@ fn binary<'g>(f: Binary, index: usize, a: Value<'g>, b: Value<'g>, y: Value<'g>,
     let (this, other) = if index == 0 { (a, b) } else { (b, a) };
     let zero = g.filled(0.0);
     Some(match (f, index) {
-        (Binary::Add, _) | (Binary::Sub, 0) => g,
+        (Binary::Add, _) | (Binary::Sub | Binary::Rem, 0) => g,
         (Binary::Sub, _) => -g,
         (Binary::Mul, _) => g * other,
         (Binary::Div, 0) => g / b,
         (Binary::Div, _) => -(g * y / b),
+        (Binary::Rem, _) => -g * ((a - y) / b).unary(Unary::Round),
         (Binary::Pow, 0) => b.eq(0.0).select(zero, g * b * a.binary(Binary::Pow, b - 1.0)),
         (Binary::Pow, _) => (a.eq(0.0) * zero.le(b)).select(zero, g * y * a.log()),
         (Binary::Max, _) => this.lt(other).select(zero, this.eq(other).select(g * 0.5, g)),

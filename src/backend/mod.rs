@@ -19,7 +19,7 @@ pub(crate) use usage::Charge;
 pub(crate) use usage::bytes_in_use;
 
 use crate::error::Result;
-use crate::program::{Program, Target};
+use crate::program::{Target, Verified};
 
 /// Where a graph runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,10 +59,10 @@ pub(crate) trait Backend {
     fn adapter(&self) -> (String, bool);
     /// Fails from the moment the device is known to be lost or to have failed.
     fn status(&self) -> Result<()>;
-    /// `len` zeros, 16 bits each if `half`.
-    fn alloc(&self, len: usize, half: bool) -> Result<Rc<dyn Buffer>>;
+    /// Room for this many words, all zero.
+    fn alloc(&self, words: usize) -> Result<Rc<dyn Buffer>>;
     /// Binds a program to buffers, one for each of its slots and at least as large.
-    fn link(&self, program: &Program, buffers: &[Rc<dyn Buffer>]) -> Result<Box<dyn Executable>>;
+    fn link(&self, program: &Verified, buffers: &[Rc<dyn Buffer>]) -> Result<Box<dyn Executable>>;
     /// Completes when all the work queued so far has.
     #[cfg(target_arch = "wasm32")]
     fn finish(&self) -> Pending<()>;

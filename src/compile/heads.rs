@@ -2,7 +2,7 @@
 
 use super::fuse::descend;
 use crate::ir::{Prim, Value, View, Window, count};
-use crate::program::{Bounds, Gemm, Kind, Matrix, Patches, Source, Stencil, Walk};
+use crate::program::{Bounds, Gemm, Kind, Matrix, Merge, Patches, Scatter, Source, Stencil, Walk};
 
 /// Each digit of a matrix index costs a GPU a division, so an operand with more is copied first.
 const MAX_DIGITS: usize = 3;
@@ -34,8 +34,13 @@ pub(super) fn head(value: Value) -> (Kind, Vec<Source>) {
             let kind = Kind::Gather { size: first.size(axis), picks: last.count(), inner: inner(axis) };
             (kind, vec![strided(first), dense(last)])
         }
-        Prim::ScatterAdd { axis } => {
-            let kind = Kind::Scatter { size: node.shape[axis], picks: inputs[1].count(), inner: inner(axis) };
+        Prim::Merge { run, kept } => {
+            let merge = Merge { keys: first.size(1), length: last.size(1), merged_length: node.shape[1], run, kept };
+            (Kind::Merge(merge), all_dense())
+        }
+        Prim::Scatter { axis, combine } => {
+            let (size, picks) = (node.shape[axis], last.count());
+            let kind = Kind::Scatter(Scatter { size, picks, inner: inner(axis), combine, dtype: node.dtype });
             (kind, [strided(first)].into_iter().chain(inputs[1..].iter().map(|&input| dense(input))).collect())
         }
         Prim::Place { axis, ref spans, fill } => {

@@ -1,6 +1,6 @@
 //! Moves work that depends only on weights out of a program, such as folding a batch norm into a scale and a shift.
 
-use crate::ir::{Function, Prim};
+use crate::ir::{Encoding, Function, Prim};
 
 /// A hoisted value is held beside the weights, so only small ones are, and products, which are dear to repeat.
 const MAX_ELEMENTS: usize = 1 << 14;
@@ -32,7 +32,7 @@ pub(crate) fn hoist(function: &Function, prepare: &mut dyn FnMut(Function) -> u3
         }
     }
     function.rewrite(&mut |graph, old, inputs| match hoisted[old.id] {
-        Some(id) => graph.add(Prim::Variable { id, half: false }, &[], &old.shape(), old.dtype()),
+        Some(id) => graph.add(Prim::Variable { id, encoding: Encoding::Plain }, &[], &old.shape(), old.dtype()),
         None => graph.copy(old, inputs),
     })
 }

@@ -1,7 +1,10 @@
 //! Rewrites what no backend has a kernel for: empty tensors, transposed convolutions and degenerate products.
 
-use crate::ir::{Binary, Dim, Graph, Prim, Reducer, Span, Value, View, Window};
+use crate::ir::{Dim, Graph, Prim, Span, Value, View, Window};
 use crate::program::Target;
+
+/// Where a kernel cannot scatter, each result looks through this many indices sooner than they could be sorted.
+const FEW_INDICES: usize = 128;
 
 pub(super) fn lower<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], target: &Target) -> Value<'g> {
     let (node, shape) = (old.node(), old.shape());
@@ -23,10 +26,10 @@ pub(super) fn lower<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], targ
         (Prim::Detach, &[x]) => x,
         (Prim::Matmul { .. }, &[a, b]) => matmul(a, b),
         // A picture's three channels become four.
-        (&Prim::Conv { window, groups: 1, .. }, &[x, weight]) if target.wants_quads && x.size(3) % 4 == 3 => {
+        (&Prim::Conv { window, groups: 1, .. }, &[x, weight]) if target.reads_four_channels && x.size(3) % 4 == 3 => {
             conv(x.pad(3, 0, 1, 0.0), weight.pad(2, 0, 1, 0.0), window, 1, &shape)
         }
-        (Prim::ConvWeight { groups: 1, .. }, &[x, dy]) if target.wants_quads && x.size(3) % 4 == 3 => x
+        (Prim::ConvWeight { groups: 1, .. }, &[x, dy]) if target.reads_four_channels && x.size(3) % 4 == 3 => x
             .pad(3, 0, 1, 0.0)
             .apply(node.prim.clone(), &[dy], &old.shape_with(2, shape[2] + 1))
             .slice(2, 0, shape[2], 1),
@@ -38,26 +41,20 @@ pub(super) fn lower<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], targ
         (&Prim::ConvWeight { window, groups, .. }, &[x, dy]) if is_pointwise(window, groups, x, &dy.shape()) => {
             matmul(pixels(x).t(), pixels(dy)).reshape(&shape)
         }
-        (&Prim::ScatterAdd { axis }, &[values, indices]) if !target.scatters => {
-            values.apply(node.prim.clone(), &[indices, search_bounds(indices, shape[axis], old.count())], &shape)
+        (&Prim::Scatter { axis, .. }, &[values, indices]) if !target.scatters && indices.count() > FEW_INDICES => {
+            values.apply(node.prim.clone(), &sorted_indices(indices, shape[axis]), &shape)
         }
         _ => graph.copy(old, inputs),
     }
 }
 
-/// For each of `size` slices, the first position of `indices` that picks it; then for each, the last one, negated.
-/// Most rows of an embedding are picked once or never, so their search ends at once.
-fn search_bounds(indices: Value, size: usize, results: usize) -> Value {
-    let (graph, picks) = (indices.graph, indices.count());
-    let signs = 1.0 - graph.iota(&[2, 1, 1]) * 2.0;
-    // With few results to a slice, or too many pairs to index, the bounds are the whole list.
-    if results / size < 16 || size.saturating_mul(picks) > 1 << 28 {
-        return ((signs - 1.0) / 2.0 * (picks - 1) as f64).expand(&[2, size, 1]);
-    }
-    let wrapped = indices.lt(0.0).select(indices + size as f64, indices);
-    let picked = wrapped.binary(Binary::Max, 0.0).binary(Binary::Min, (size - 1) as f64);
-    let hits = graph.iota(&[size, 1]).expand(&[2, size, picks]).eq(picked);
-    hits.select(signs * graph.iota(&[picks]), picks as f64).reduce(Reducer::Min, &[2])
+/// The indices as places from 0 to `size - 1`, sorted, and each one's position before that. A result then finds its
+/// terms by a binary search.
+fn sorted_indices(indices: Value, size: usize) -> [Value; 2] {
+    let picks = indices.count();
+    let places = indices.lt(0.0).select(indices + size as f64, indices).clamp_index(size);
+    let order = places.reshape(&[1, picks]).smallest(picks).reshape(&[picks]);
+    [places.gather(0, order), order]
 }
 
 fn matmul<'g>(a: Value<'g>, b: Value<'g>) -> Value<'g> {

@@ -36,12 +36,7 @@ impl Default for CompileOptions {
 }
 
 /// The passes from graph to graph.
-pub(crate) fn optimise(
-    function: &Function,
-    target: &Target,
-    options: CompileOptions,
-    _hoist: bool,
-) -> Result<Function> {
+pub(crate) fn optimise(function: &Function, target: &Target, options: CompileOptions) -> Result<Function> {
     let lowered = function.rewrite(&mut |graph, old, inputs| lower::lower(graph, old, inputs, target));
     // Lowering makes views that are larger than any tensor, and kernels index them with an i32.
     for value in (0..lowered.graph.len()).map(|id| lowered.graph.value(id)) {

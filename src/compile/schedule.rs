@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::ir::{Function, Id, Prim, View};
+use crate::ir::{Function, Id, Prim};
 use crate::program::{Kernel, Kind};
 
 pub(super) struct Schedule {
@@ -13,76 +13,98 @@ pub(super) struct Schedule {
     pub in_place: Vec<bool>,
 }
 
+/// What stands between one kernel and its turn.
+#[derive(Clone, Default)]
+struct Turn {
+    /// How many kernels it still waits for: those that make its inputs, and those that read what it overwrites.
+    waits: usize,
+    /// The kernels that wait for this one.
+    followers: Vec<usize>,
+    /// Whether it updates a variable, and so goes as early as it can.
+    is_urgent: bool,
+}
+
+/// An update that can be made in place, provided that `writer` runs after all the `readers` of the old value.
+struct Claim<'a> {
+    writer: usize,
+    readers: &'a [usize],
+}
+
+fn follow(turns: &mut [Turn], first: usize, then: usize) {
+    turns[first].followers.push(then);
+    turns[then].waits += 1;
+}
+
 pub(super) fn schedule(function: &Function, kernels: Vec<Kernel>) -> Schedule {
     let graph = &function.graph;
-    let (mut producer, mut readers) = (vec![None; graph.len()], vec![Vec::new(); graph.len()]);
+    let mut producer = vec![None; graph.len()];
+    let mut readers = vec![Vec::new(); graph.len()];
+    let mut turns = vec![Turn::default(); kernels.len()];
     for (at, kernel) in kernels.iter().enumerate() {
+        for node in kernel.reads() {
+            readers[node].push(at);
+            if let Some(first) = producer[node] {
+                follow(&mut turns, first, at);
+            }
+        }
         kernel.stores.iter().for_each(|store| producer[store.buffer] = Some(at));
-        kernel.reads().into_iter().for_each(|node| readers[node].push(at));
     }
+
     let variables: Vec<(u32, Id)> = (0..graph.len())
         .filter_map(
             |node| if let Prim::Variable { id, .. } = graph.value(node).node().prim { Some((id, node)) } else { None },
         )
         .collect();
-
-    // Each kernel waits for its inputs, which it must, and for the readers of what it overwrites, which it would like to.
-    let mut waits = vec![[0usize; 2]; kernels.len()];
-    let mut followers = vec![Vec::new(); kernels.len()];
-    let mut follow = |first: usize, then: usize, why: usize| {
-        followers[first].push((then, why));
-        waits[then][why] += 1;
-    };
-    for (node, readers) in readers.iter().enumerate() {
-        readers
-            .iter()
-            .filter_map(|&reader| Some((producer[node]?, reader)))
-            .for_each(|(first, then)| follow(first, then, 0));
-    }
-    // (writer, the variable's readers) for each update that could be in place.
-    let mut claims: Vec<Option<(usize, &[usize])>> = Vec::new();
-    let mut urgent = vec![false; kernels.len()];
+    let mut claims: Vec<Option<Claim>> = Vec::new();
     for (at, &(variable, node)) in function.updates.iter().enumerate() {
         let old = variables.iter().find(|&&(id, _)| id == variable).map(|&(_, old)| old);
-        let first_claim = function.updates[..at].iter().all(|&(_, other)| other != node);
-        let writer = producer[node]
-            .filter(|&writer| first_claim && old.is_none_or(|old| can_overwrite(&kernels[writer], old, node)));
-        claims.push(writer.map(|writer| (writer, old.map_or(&[][..], |old| &readers[old]))));
-        if let Some((writer, readers)) = claims[at] {
-            urgent[writer] = true;
-            readers.iter().filter(|&&reader| reader != writer).for_each(|&reader| follow(reader, writer, 1));
+        let is_first_claim = function.updates[..at].iter().all(|&(_, other)| other != node);
+        let claim = producer[node]
+            .filter(|&writer| is_first_claim && old.is_none_or(|old| can_overwrite(&kernels[writer], old, node)))
+            .map(|writer| Claim { writer, readers: old.map_or(&[][..], |old| &readers[old]) });
+        if let Some(Claim { writer, readers }) = claim {
+            turns[writer].is_urgent = true;
+            readers.iter().filter(|&&reader| reader != writer).for_each(|&reader| follow(&mut turns, reader, writer));
         }
+        claims.push(claim);
     }
 
-    let entry = |at: usize| Reverse((!urgent[at], at));
-    let mut ready: BinaryHeap<_> = (0..kernels.len()).filter(|&at| waits[at] == [0; 2]).map(entry).collect();
-    let mut position = vec![None; kernels.len()];
+    let order = take_turns(turns);
+    let mut position = vec![0; order.len()];
+    order.iter().enumerate().for_each(|(place, &kernel)| position[kernel] = place);
+    let is_met = |claim: Claim| claim.readers.iter().all(|&reader| position[reader] <= position[claim.writer]);
+    let mut kernels: Vec<Option<Kernel>> = kernels.into_iter().map(Some).collect();
+    Schedule {
+        kernels: order.iter().filter_map(|&at| kernels[at].take()).collect(),
+        in_place: claims.into_iter().map(|claim| claim.is_some_and(is_met)).collect(),
+    }
+}
+
+/// The kernels' numbers in the order that they run.
+fn take_turns(mut turns: Vec<Turn>) -> Vec<usize> {
+    let priority = |turn: &Turn, at: usize| Reverse((!turn.is_urgent, at));
+    let mut ready: BinaryHeap<_> =
+        turns.iter().enumerate().filter(|(_, turn)| turn.waits == 0).map(|(at, turn)| priority(turn, at)).collect();
+    let mut has_run = vec![false; turns.len()];
     let mut order = Vec::new();
-    // In a cycle, such as a swap of two variables, the first kernel that is left goes ahead and its update is copied.
-    while let Some(at) = ready.pop().map(|Reverse((_, at))| at).or_else(|| position.iter().position(Option::is_none)) {
-        position[at] = Some(order.len());
-        order.push(kernels[at].clone());
-        for &(follower, why) in &followers[at] {
-            waits[follower][why] -= 1;
-            if waits[follower] == [0; 2] && position[follower].is_none() {
-                ready.push(entry(follower));
+    // In a cycle, such as a swap of two variables, the first kernel that is left goes ahead. It has its inputs, since
+    // they come from earlier kernels, and its update is copied at the end.
+    while let Some(at) = ready.pop().map(|Reverse((_, at))| at).or_else(|| has_run.iter().position(|&ran| !ran)) {
+        has_run[at] = true;
+        order.push(at);
+        for follower in std::mem::take(&mut turns[at].followers) {
+            turns[follower].waits -= 1;
+            if turns[follower].waits == 0 && !has_run[follower] {
+                ready.push(priority(&turns[follower], follower));
             }
         }
     }
-    let is_last =
-        |(writer, readers): (usize, &[usize])| readers.iter().all(|&reader| position[reader] <= position[writer]);
-    Schedule { kernels: order, in_place: claims.into_iter().map(|claim| claim.is_some_and(is_last)).collect() }
+    order
 }
 
-/// Whether `kernel` reads `old` only at the very elements at which it writes `new`.
+/// Whether `kernel` can write the node `new` over the node `old`.
 fn can_overwrite(kernel: &Kernel, old: Id, new: Id) -> bool {
-    let per_row = kernel.stores.iter().any(|store| store.buffer == new && store.per_row);
-    let len = if per_row { kernel.row_len() } else { 1 };
-    let same = View::dense(kernel.count / len).then(len, 0);
-    let read = kernel.loads().any(|source| source.buffer == old);
-    // These heads build their result in the output buffer before the expression runs.
-    let staged = matches!(kernel.kind, Kind::Unpool(_) | Kind::Scatter { .. });
-    kernel.operands.iter().all(|source| source.buffer != old)
-        && kernel.loads().all(|source| source.buffer != old || source.view == same)
-        && !(staged && (read || kernel.stores.len() > 1))
+    // These heads build their result in the first store's buffer, which another store's step may still need.
+    let shares_its_stage = matches!(kernel.kind, Kind::Unpool(_) | Kind::Scatter(_)) && kernel.stores.len() > 1;
+    !shares_its_stage && kernel.stores.iter().any(|store| store.buffer == new && kernel.can_overwrite(old, store))
 }

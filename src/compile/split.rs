@@ -35,11 +35,17 @@ pub(super) fn split<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], targ
             partial_sums(&prim, groups, count(&shape[..3]), shape[3] / groups, weight.count() / shape[3])
         }
         (Prim::Conv { .. } | Prim::PoolPick(_) | Prim::PoolSpread(_), _) => {
-            // The window kernels read f32 only.
-            let is_half = |x: Value| matches!(x.base().node().prim, Prim::Variable { half: true, .. });
-            graph.copy(old, &inputs.iter().map(|&x| if is_half(x) { x * 1.0 } else { x }).collect::<Vec<_>>())
+            graph.copy(old, &inputs.iter().map(|&x| decoded(x)).collect::<Vec<_>>())
         }
         _ => graph.copy(old, inputs),
+    }
+}
+
+/// The window kernels have no decoder, so an encoded operand goes through a kernel that has one.
+fn decoded(x: Value) -> Value {
+    match x.base().node().prim {
+        Prim::Variable { encoding, .. } if !encoding.is_plain() => x * 1.0,
+        _ => x,
     }
 }
 

@@ -3,5 +3,6 @@
 mod element;
 pub(crate) mod json;
 pub(crate) mod safetensors;
+pub(crate) mod stored;
 
 pub(crate) use element::{Bytes, Element};

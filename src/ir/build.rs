@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::{Binary, DType, Graph, Prim, Reducer, Span, Unary, Value, broadcast_shapes, permuted};
+use super::{Binary, Combine, DType, Graph, Prim, Reducer, Span, Unary, Value, broadcast_shapes, permuted};
 
 /// A node, or a number that takes the type of the other operand.
 pub(crate) trait Operand<'g> {
@@ -87,6 +87,9 @@ impl<'g> Value<'g> {
 
     /// Both operands at their common shape and type.
     fn aligned(self, other: Self) -> (Self, Self) {
+        if self.shape() == other.shape() && self.dtype() == other.dtype() {
+            return (self, other);
+        }
         let shape = broadcast_shapes(&self.shape(), &other.shape()).expect("operands were checked");
         let dtype = if self.dtype() == other.dtype() { self.dtype() } else { DType::F32 };
         (self.cast(dtype).expand(&shape), other.cast(dtype).expand(&shape))
@@ -105,6 +108,10 @@ impl<'g> Value<'g> {
         self.binary(Binary::Eq, other)
     }
 
+    pub fn ne(self, other: impl Operand<'g>) -> Self {
+        self.binary(Binary::Ne, other)
+    }
+
     pub fn lt(self, other: impl Operand<'g>) -> Self {
         self.binary(Binary::Lt, other)
     }
@@ -119,7 +126,7 @@ impl<'g> Value<'g> {
 
     /// With this node as the condition.
     pub fn select(self, then: Self, otherwise: impl Operand<'g>) -> Self {
-        let condition = if self.dtype() == DType::I32 { self } else { self.binary(Binary::Ne, 0.0) };
+        let condition = if self.dtype() == DType::I32 { self } else { self.ne(0.0) };
         let (a, b) = then.aligned(otherwise.beside(then));
         let shape = broadcast_shapes(&self.shape(), &a.shape()).expect("operands were checked");
         self.graph.add(Prim::Select, &[condition, a, b].map(|v| v.expand(&shape)), &shape, a.dtype())
@@ -139,6 +146,14 @@ impl<'g> Value<'g> {
 
     pub fn relu(self) -> Self {
         self.unary(Unary::Relu)
+    }
+
+    pub fn sigmoid(self) -> Self {
+        self.unary(Unary::Sigmoid)
+    }
+
+    pub fn tanh(self) -> Self {
+        self.unary(Unary::Tanh)
     }
 
     pub fn detach(self) -> Self {
@@ -182,6 +197,11 @@ impl<'g> Value<'g> {
             return self;
         }
         self.apply(Prim::Slice { axis, start, step }, &[], &self.shape_with(axis, len))
+    }
+
+    /// `len` consecutive elements along an axis.
+    pub fn narrow(self, axis: usize, start: usize, len: usize) -> Self {
+        self.slice(axis, start, len, 1)
     }
 
     pub fn flip(self, axis: usize) -> Self {
@@ -252,6 +272,16 @@ impl<'g> Value<'g> {
 
     pub fn gather(self, axis: usize, indices: Self) -> Self {
         self.apply(Prim::Gather { axis }, &[indices], &self.shape_with(axis, indices.count()))
+    }
+
+    /// The reverse of `gather`, along an axis of `size`.
+    pub fn scatter(self, axis: usize, indices: Self, size: usize, combine: Combine) -> Self {
+        self.apply(Prim::Scatter { axis, combine }, &[indices], &self.shape_with(axis, size))
+    }
+
+    /// Limits i32 indices to an axis of `size`.
+    pub fn clamp_index(self, size: usize) -> Self {
+        self.binary(Binary::Max, 0.0).binary(Binary::Min, size as f64 - 1.0)
     }
 }
 

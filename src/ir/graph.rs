@@ -1,8 +1,9 @@
 //! The node store. Inputs always precede their users, so every pass is a loop and none recurses.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
 
 use super::{DType, Prim, View, count, permuted};
 
@@ -22,6 +23,8 @@ pub(crate) struct IndexCheck {
     pub input: usize,
     pub low: i32,
     pub high: i32,
+    /// One more value that is allowed: the label that a loss ignores.
+    pub ignored: Option<i32>,
     pub what: &'static str,
     /// Only the elements that these slices keep are used. The last is applied first.
     pub cuts: Vec<Cut>,
@@ -45,7 +48,7 @@ pub(crate) struct Cut {
 pub(crate) struct Graph {
     pub canonical: bool,
     nodes: RefCell<Vec<Rc<Node>>>,
-    known: RefCell<HashMap<Rc<Node>, Id>>,
+    known: RefCell<FxHashMap<Rc<Node>, Id>>,
     pub index_checks: RefCell<Vec<IndexCheck>>,
 }
 
@@ -92,11 +95,11 @@ impl<'g> Value<'g> {
     }
 
     pub fn shape(self) -> Rc<[usize]> {
-        self.node().shape.clone()
+        self.graph.nodes.borrow()[self.id].shape.clone()
     }
 
     pub fn dtype(self) -> DType {
-        self.node().dtype
+        self.graph.nodes.borrow()[self.id].dtype
     }
 
     pub fn rank(self) -> usize {

@@ -1,14 +1,17 @@
 //! The graph IR: immutable, statically shaped nodes over a small set of primitives.
 
 mod build;
+mod encoding;
 mod graph;
 mod prim;
 mod scalar;
 mod shape;
+mod sort;
 mod view;
 
+pub(crate) use encoding::Encoding;
 pub(crate) use graph::{Cut, Function, Graph, Id, IndexCheck, Node, Value};
-pub(crate) use prim::{Prim, Span, Window};
+pub(crate) use prim::{Combine, Prim, Span, Window};
 pub use scalar::DType;
 pub(crate) use scalar::{Binary, Reducer, Unary};
 pub(crate) use shape::{broadcast_shapes, check_shape, count, invert, permuted};

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Binary, Reducer, Unary, View};
+use super::{Binary, Encoding, Reducer, Unary, View};
 
 /// A window sliding over the height and width of a channels-last image. The node's shape gives the output size,
 /// so only the padding before the image is stated.
@@ -21,14 +21,22 @@ pub(crate) struct Span {
     pub step: usize,
 }
 
+/// What a `Scatter` does with values that go to the same place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Combine {
+    Add,
+    /// The last one wins. It is used on i32 only, so it has no gradient.
+    Replace,
+}
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Prim {
     /// The caller's n-th input.
     Input(usize),
-    /// A tensor that stays on the device. A `half` one is stored as f16 and read as f32.
+    /// A tensor that stays on the device.
     Variable {
         id: u32,
-        half: bool,
+        encoding: Encoding,
     },
     Constant(Rc<[u32]>),
     /// These bits in every element.
@@ -92,9 +100,17 @@ pub(crate) enum Prim {
     Gather {
         axis: usize,
     },
-    /// (v, indices [n]): the sums that undo a `Gather`. The compiler may add bounds on where to search the indices.
-    ScatterAdd {
+    /// (v, indices [n]): puts each slice of v where a `Gather` would have taken it from, among zeros. The compiler may
+    /// sort the indices, and then adds a third input: each one's position before sorting.
+    Scatter {
         axis: usize,
+        combine: Combine,
+    },
+    /// One pass of a merge sort: (i32 keys [rows, n], order [rows, m]). A row of `order` holds positions in that row of
+    /// `keys`, in sorted runs of `run`. Each two runs are merged, stably, and the first `kept` of the result remain.
+    Merge {
+        run: usize,
+        kept: usize,
     },
 }
 

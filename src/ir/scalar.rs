@@ -51,11 +51,14 @@ pub(crate) enum Unary {
     Sqrt,
     Sin,
     Cos,
+    Atan,
     Erf,
     Tanh,
     Sigmoid,
     Relu,
     IsNan,
+    /// An i32 that sorts as the float does: the two zeros are equal, and NaN is the largest.
+    SortKey,
     /// From f32 it truncates and saturates, and NaN gives 0.
     Cast,
 }
@@ -68,6 +71,8 @@ pub(crate) enum Binary {
     Mul,
     /// On i32 it truncates, and a zero divisor gives 0.
     Div,
+    /// C's `fmod`, which is exact. It takes f32 only.
+    Rem,
     Pow,
     Max,
     Min,
@@ -89,7 +94,7 @@ pub(crate) enum Reducer {
 impl Unary {
     pub fn result(self, operand: DType) -> DType {
         match (self, operand) {
-            (Self::IsNan, _) | (Self::Cast, DType::F32) => DType::I32,
+            (Self::IsNan | Self::SortKey, _) | (Self::Cast, DType::F32) => DType::I32,
             (Self::Cast, DType::I32) => DType::F32,
             _ => operand,
         }

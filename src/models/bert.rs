@@ -3,7 +3,7 @@
 use super::Architecture;
 use crate::error::{Result, bail, ensure, error};
 use crate::formats::json;
-use crate::ir::{Binary, DType, Unary, Value};
+use crate::ir::{Binary, DType, Value};
 use crate::nn::Layers;
 use crate::ops::{activation, linalg};
 
@@ -39,7 +39,7 @@ impl BertConfig {
             "gelu" | "gelu_python" => |x| activation::gelu(x, false),
             "gelu_new" | "gelu_fast" | "gelu_pytorch_tanh" => |x| activation::gelu(x, true),
             "relu" => |x| x.relu(),
-            "silu" | "swish" => |x| x * x.unary(Unary::Sigmoid),
+            "silu" | "swish" => |x| x * x.sigmoid(),
             other => bail!(Unsupported, "hidden_act \"{other}\" is not supported"),
         };
         let size = |key: &str, default: Option<u64>, most: u64| {
@@ -129,7 +129,7 @@ pub(crate) fn pool<'g>(hidden: Value<'g>, mask: Value<'g>, cls: bool, normalize:
     let pooled = if cls {
         hidden.slice(1, 0, 1, 1)
     } else {
-        let kept = mask.binary(Binary::Ne, 0.0).float().reshape(&hidden.shape_with(2, 1));
+        let kept = mask.ne(0.0).float().reshape(&hidden.shape_with(2, 1));
         (hidden * kept).sum(&[1]) / kept.sum(&[1]).binary(Binary::Max, 1e-9)
     };
     let pooled = pooled.reshape(&[hidden.size(0), hidden.size(2)]);

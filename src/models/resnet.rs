@@ -4,7 +4,7 @@ use super::Architecture;
 use crate::error::{Result, bail, error};
 use crate::formats::json;
 use crate::ir::{DType, Value};
-use crate::nn::Layers;
+use crate::nn::{Convolution, Layers};
 use crate::ops::conv::{self, ConvOptions, Geometry, Pool};
 use crate::ops::movement;
 
@@ -88,7 +88,8 @@ fn normed_conv<'g>(
     [channels, kernel, stride]: [usize; 3],
 ) -> Result<Value<'g>> {
     let options = ConvOptions { stride: [stride; 2], padding: [kernel / 2; 2], ..ConvOptions::default() };
-    nn.batch_norm(norm, nn.conv2d(conv, x, [channels, kernel, kernel], options, false, false)?, 1e-5, 0.1)
+    let layer = Convolution { channels, kernel: &[kernel; 2], options, bias: false, transposed: false };
+    nn.batch_norm(norm, nn.conv(conv, x, layer)?, 1e-5, 0.1)
 }
 
 impl Architecture for ResNet {
@@ -105,7 +106,7 @@ impl Architecture for ResNet {
                 x = self.block(nn, &format!("layer{}.{block}", stage + 1), x, 64 << stage, stride)?;
             }
         }
-        let features = movement::flatten(x.mean(&[2, 3]), 1)?;
+        let features = movement::flatten(x.mean(&[2, 3]), 1, -1)?;
         if self.classes == 0 { Ok(features) } else { nn.linear("fc", features, self.classes, true) }
     }
 

@@ -85,7 +85,7 @@ fn cnn<'g>(nn: Layers<'g>, mut x: Value<'g>, channels: &[usize], pad: usize) -> 
         x = convolve(nn, &format!("conv{layer}"), x, width, [3, 1, pad])?.relu();
         x = conv::pool(Pool::Max, x, 2, [2; 2], Geometry::new([2; 2], [0; 2], [1; 2]), false)?;
     }
-    dense(nn, ["fc_w", "fc_b"], movement::flatten(x, 1)?, CLASSES)
+    dense(nn, ["fc_w", "fc_b"], movement::flatten(x, 1, -1)?, CLASSES)
 }
 
 fn resnet<'g>(nn: Layers<'g>, x: Value<'g>) -> Result<Value<'g>> {
@@ -94,5 +94,5 @@ fn resnet<'g>(nn: Layers<'g>, x: Value<'g>) -> Result<Value<'g>> {
     let first = (conv3("b1b", conv3("b1a", stem, 32, 1)?.relu(), 32, 1)? + stem).relu();
     let branch = conv3("b2b", conv3("b2a", first, 64, 2)?.relu(), 64, 1)?;
     let second = (branch + convolve(nn, "skip", first, 64, [1, 2, 0])?).relu();
-    dense(nn, ["fc_w", "fc_b"], movement::flatten(second.mean(&[2, 3]), 1)?, CLASSES)
+    dense(nn, ["fc_w", "fc_b"], movement::flatten(second.mean(&[2, 3]), 1, -1)?, CLASSES)
 }

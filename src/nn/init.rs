@@ -22,6 +22,11 @@ impl Init {
         Self::Uniform((6.0 / fan_in as f32).sqrt())
     }
 
+    /// Glorot and Bengio's, for a matrix of this shape.
+    pub fn xavier([rows, columns]: [usize; 2]) -> Self {
+        Self::Uniform((6.0 / (rows as f32 + columns as f32)).sqrt())
+    }
+
     pub fn sample(self, rng: &mut Rng) -> f32 {
         match self {
             Self::Constant(value) => value,

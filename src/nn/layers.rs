@@ -2,9 +2,9 @@
 
 use super::{Init, Usage};
 use crate::error::{Result, ensure};
-use crate::ir::{DType, Value, check_shape, count};
-use crate::ops::conv::ConvOptions;
-use crate::ops::{axis_of, linalg, movement, norm, random, table};
+use crate::ir::{DType, Value, check_shape, count, invert};
+use crate::ops::conv::{ConvOptions, convolve};
+use crate::ops::{axis_of, linalg, movement, norm, random};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum ParamKind {
@@ -42,10 +42,25 @@ pub(crate) trait Weights {
     fn random_key(&self) -> Result<Value<'_>>;
 }
 
+/// The settings of a convolution layer.
+pub(crate) struct Convolution<'a> {
+    pub channels: usize,
+    /// One size, or a height and a width.
+    pub kernel: &'a [usize],
+    pub options: ConvOptions,
+    pub bias: bool,
+    pub transposed: bool,
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Layers<'g> {
     pub weights: &'g dyn Weights,
     pub training: bool,
+}
+
+/// The permutation that moves axis 1 to the end, where convolutions have it too.
+fn channels_to_the_end(rank: usize) -> Vec<usize> {
+    [0].into_iter().chain(2..rank).chain([1]).collect()
 }
 
 impl<'g> Layers<'g> {
@@ -58,7 +73,7 @@ impl<'g> Layers<'g> {
         self.tensor(name, shape, ParamKind::Weight, usage, init)
     }
 
-    fn bias(&self, name: &str, size: usize, init: Init) -> Result<Value<'g>> {
+    pub(super) fn bias(&self, name: &str, size: usize, init: Init) -> Result<Value<'g>> {
         self.param(format!("{name}.bias"), &[size], Usage::Plain, init)
     }
 
@@ -73,18 +88,11 @@ impl<'g> Layers<'g> {
         Ok(if bias { y + self.bias(name, features, Init::torch(inputs))? } else { y })
     }
 
-    /// `shape` is the output channels and the kernel's height and width.
-    pub fn conv2d(
-        &self,
-        name: &str,
-        x: Value<'g>,
-        shape: [usize; 3],
-        options: ConvOptions,
-        bias: bool,
-        transposed: bool,
-    ) -> Result<Value<'g>> {
-        ensure!(x.rank() == 4, Shape, "input {:?} must be [batch, channels, height, width]", x.shape());
-        let ([outputs, height, width], inputs, groups) = (shape, x.size(1), options.groups);
+    pub fn conv(&self, name: &str, x: Value<'g>, layer: Convolution) -> Result<Value<'g>> {
+        let Convolution { channels: outputs, kernel, options, bias, transposed } = layer;
+        let axes = if kernel.len() == 1 { "length" } else { "height, width" };
+        ensure!(x.rank() == kernel.len() + 2, Shape, "input {:?} must be [batch, channels, {axes}]", x.shape());
+        let (inputs, groups) = (x.size(1), options.groups);
         let divides = groups > 0 && inputs % groups == 0 && outputs % groups == 0;
         ensure!(
             divides,
@@ -92,11 +100,11 @@ impl<'g> Layers<'g> {
             "{inputs} input and {outputs} output channels cannot both be split into {groups} groups"
         );
         let (whole, grouped) = if transposed { (inputs, outputs) } else { (outputs, inputs) };
-        let shape = [whole, grouped / groups, height, width];
+        let shape = [&[whole, grouped / groups], kernel].concat();
         let (usage, init) = (Usage::Conv { grouped: groups > 1 || transposed }, Init::torch(count(&shape[1..])));
         let weight = self.param(format!("{name}.weight"), &shape, usage, init)?;
         let bias = bias.then(|| self.bias(name, outputs, init)).transpose()?;
-        table::convolve([x, weight], bias, 2, options, transposed)
+        convolve([x, weight], bias, kernel.len(), options, transposed)
     }
 
     /// Over axis 1. A frozen layer, or a batch with one value for each channel, uses the running statistics.
@@ -117,7 +125,7 @@ impl<'g> Layers<'g> {
         let running_var = state(1, &[channels], ParamKind::Statistic, 1.0)?;
         let steps = state(2, &[], ParamKind::Counter, 0.0)?;
 
-        let order: Vec<usize> = [0].into_iter().chain(2..=last).chain([1]).collect();
+        let order = channels_to_the_end(x.rank());
         let (x, others) = (x.float().permute(&order), (0..last).collect::<Vec<_>>());
         let samples = count(&x.shape()[..last]) as f64;
         let frozen = ["weight", "bias"].iter().all(|suffix| self.weights.is_frozen(&format!("{name}.{suffix}")));
@@ -135,12 +143,39 @@ impl<'g> Layers<'g> {
             let scale = gain / (running_var + eps).sqrt();
             x * scale + (bias - running_mean * scale)
         };
-        Ok(y.permute(&crate::ir::invert(&order)))
+        Ok(y.permute(&invert(&order)))
     }
 
     pub fn layer_norm(&self, name: &str, x: Value<'g>, eps: f64) -> Result<Value<'g>> {
         let width = x.size(axis_of(x.rank(), -1)?);
         norm::last_axis(x, true, Some(self.gain(name, width)?), Some(self.bias(name, width, Init::Constant(0.0))?), eps)
+    }
+
+    pub fn rms_norm(&self, name: &str, x: Value<'g>, eps: f64) -> Result<Value<'g>> {
+        norm::last_axis(x, false, Some(self.gain(name, x.size(axis_of(x.rank(), -1)?))?), None, eps)
+    }
+
+    /// Over each group of the channels of axis 1, together with the axes after it.
+    pub fn group_norm(&self, name: &str, x: Value<'g>, groups: usize, eps: f64) -> Result<Value<'g>> {
+        ensure!(x.rank() >= 2, Shape, "input {:?} must be [batch, channels, ...]", x.shape());
+        ensure!(eps >= 0.0, Argument, "eps must not be negative");
+        let channels = x.size(1);
+        ensure!(
+            groups > 0 && channels.is_multiple_of(groups),
+            Shape,
+            "{channels} channels cannot be split into {groups} groups"
+        );
+        let (gain, bias) = (self.gain(name, channels)?, self.bias(name, channels, Init::Constant(0.0))?);
+
+        let order = channels_to_the_end(x.rank());
+        let moved = x.float().permute(&order);
+        let grouped = moved.reshape(&[x.size(0), count(&x.shape()[2..]), groups, channels / groups]);
+        // Over the pixels first, which reads whole rows of channels.
+        let mean = |of: Value<'g>| of.mean(&[1]).mean(&[3]);
+        let rough = grouped - mean(grouped);
+        let centred = rough - mean(rough).detach();
+        let normed = centred * (1.0 / (mean(centred * centred) + eps).sqrt());
+        Ok((normed.reshape(&moved.shape()) * gain + bias).permute(&invert(&order)))
     }
 
     pub fn embedding(&self, name: &str, ids: Value<'g>, rows: usize, width: usize) -> Result<Value<'g>> {

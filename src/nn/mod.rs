@@ -1,11 +1,17 @@
 //! Layers, optimizers and initialisers, as torch.nn and torch.optim define them.
 
+mod attention;
 mod init;
 mod layers;
 mod layout;
 mod optimizer;
+mod recurrent;
+mod tally;
 
+pub(crate) use attention::Attending;
 pub(crate) use init::{Init, Rng};
-pub(crate) use layers::{Layers, ParamKind, ParamSpec, Weights};
+pub(crate) use layers::{Convolution, Layers, ParamKind, ParamSpec, Weights};
 pub(crate) use layout::{Layout, Usage};
 pub(crate) use optimizer::{Method, Optimizer};
+pub(crate) use recurrent::{Cell, Recurrent};
+pub(crate) use tally::Tally;

@@ -14,6 +14,13 @@ pub(crate) enum Method {
         eps: f64,
         decoupled: bool,
     },
+    /// With `centered`, it divides by the gradient's deviation and not by its size.
+    RmsProp {
+        alpha: f64,
+        eps: f64,
+        momentum: f64,
+        centered: bool,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -30,6 +37,10 @@ impl Optimizer {
             Method::Sgd { momentum: 0.0, .. } => &[],
             Method::Sgd { .. } => &["momentum_buffer"],
             Method::Adam { .. } => &["exp_avg", "exp_avg_sq"],
+            Method::RmsProp { momentum: 0.0, centered: false, .. } => &["square_avg"],
+            Method::RmsProp { momentum: 0.0, centered: true, .. } => &["square_avg", "grad_avg"],
+            Method::RmsProp { centered: false, .. } => &["square_avg", "momentum_buffer"],
+            Method::RmsProp { centered: true, .. } => &["square_avg", "grad_avg", "momentum_buffer"],
         }
     }
 
@@ -42,11 +53,11 @@ impl Optimizer {
     }
 
     /// Scales the gradients so that their joint norm is within the limit.
-    pub fn clip(&self, gradients: &mut [Value]) {
-        let squares = gradients.iter().filter(|_| self.clip_norm.is_some()).map(|&g| (g * g).total());
+    pub fn clip(&self, gradients: &mut [Option<Value>]) {
+        let squares = gradients.iter().flatten().filter(|_| self.clip_norm.is_some()).map(|&g| (g * g).total());
         if let (Some(limit), Some(sum)) = (self.clip_norm, squares.reduce(|a, b| a + b)) {
             let factor = (limit / (sum.sqrt() + 1e-6)).binary(Binary::Min, 1.0);
-            gradients.iter_mut().for_each(|g| *g = *g * factor);
+            gradients.iter_mut().flatten().for_each(|g| *g = *g * factor);
         }
     }
 
@@ -74,6 +85,21 @@ impl Optimizer {
                 *mean = *mean * betas[0] + g * (1.0 - betas[0]);
                 *square = *square * betas[1] + g * g * (1.0 - betas[1]);
                 *mean / (square.sqrt() * correction + eps)
+            }
+            (Method::RmsProp { alpha, eps, momentum, centered }, [square, others @ ..]) => {
+                *square = *square * alpha + g * g * (1.0 - alpha);
+                let mut variance = *square;
+                if let Some(mean) = others.first_mut().filter(|_| centered) {
+                    *mean = *mean * alpha + g * (1.0 - alpha);
+                    // Rounding can take a steady gradient's variance below zero.
+                    variance = (variance - *mean * *mean).relu();
+                }
+                let mut direction = g / (variance.sqrt() + eps);
+                if let Some(buffer) = others.last_mut().filter(|_| momentum != 0.0) {
+                    *buffer = *buffer * momentum + direction;
+                    direction = *buffer;
+                }
+                direction
             }
             _ => g,
         };

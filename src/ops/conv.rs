@@ -18,11 +18,20 @@ pub struct ConvOptions {
     pub output_padding: [usize; 2],
     /// Default 1.
     pub groups: usize,
+    /// Pads so that the result has the input's size, in place of `padding`. It needs a stride of 1. Default false.
+    pub same_padding: bool,
 }
 
 impl Default for ConvOptions {
     fn default() -> Self {
-        Self { stride: [1; 2], padding: [0; 2], dilation: [1; 2], output_padding: [0; 2], groups: 1 }
+        Self {
+            stride: [1; 2],
+            padding: [0; 2],
+            dilation: [1; 2],
+            output_padding: [0; 2],
+            groups: 1,
+            same_padding: false,
+        }
     }
 }
 
@@ -77,7 +86,11 @@ impl Geometry {
 }
 
 /// Runs `f` on `x` as [n, h, w, c], where `x` has `dims` spatial axes and perhaps no batch axis.
-fn channels_last<'g>(x: Value<'g>, dims: usize, f: &dyn Fn(Value<'g>) -> Result<Value<'g>>) -> Result<Value<'g>> {
+pub(super) fn channels_last<'g>(
+    x: Value<'g>,
+    dims: usize,
+    f: &dyn Fn(Value<'g>) -> Result<Value<'g>>,
+) -> Result<Value<'g>> {
     let shape = x.shape();
     if shape.len() == dims + 1 {
         let y = channels_last(x.reshape(&[&[1], &shape[..]].concat()), dims, f)?;
@@ -90,6 +103,36 @@ fn channels_last<'g>(x: Value<'g>, dims: usize, f: &dyn Fn(Value<'g>) -> Result<
     }
     let y = f(x.float().t().reshape(&[shape[0], 1, shape[2], shape[1]]))?;
     Ok(y.reshape(&[shape[0], y.size(2), y.size(3)]).t())
+}
+
+/// `conv`, as PyTorch's options state it.
+pub(crate) fn convolve<'g>(
+    [x, weight]: [Value<'g>; 2],
+    bias: Option<Value<'g>>,
+    dims: usize,
+    options: ConvOptions,
+    transposed: bool,
+) -> Result<Value<'g>> {
+    ensure!(
+        transposed || options.output_padding == [0; 2],
+        Argument,
+        "only a transposed convolution has output padding"
+    );
+    let mut geometry = Geometry::new(options.stride, options.padding, options.dilation);
+    if options.same_padding {
+        let is_plain = !transposed && options.padding == [0; 2] && options.stride[2 - dims..].iter().all(|&n| n == 1);
+        ensure!(
+            is_plain,
+            Argument,
+            "padding \"same\" needs a stride of 1 and no other padding, and cannot be transposed"
+        );
+        for (axis, &taps) in (2 - dims..2).zip(weight.shape().iter().skip(2)) {
+            // An odd total puts the extra zero at the end, as PyTorch does.
+            let total = taps.saturating_sub(1).saturating_mul(options.dilation[axis]);
+            (geometry.before[axis], geometry.after[axis]) = (total / 2, total.div_ceil(2));
+        }
+    }
+    conv([x, weight], bias, dims, geometry, options.groups, transposed.then_some(options.output_padding))
 }
 
 /// A convolution over `dims` axes with PyTorch's weight layouts. With `output_padding` it is transposed.

@@ -13,11 +13,12 @@ fn through(cut: &Cut, index: usize) -> Option<usize> {
 
 /// Checks the words of a tensor from flat index `offset` on.
 pub(crate) fn check_indices(check: &IndexCheck, dtype: DType, offset: usize, words: &[u32]) -> Result<()> {
-    let &IndexCheck { low, high, what, truncated, .. } = check;
+    let &IndexCheck { low, high, ignored, what, truncated, .. } = check;
     for (index, &word) in (offset..).zip(words) {
         let number = if truncated { dtype.number(word).trunc() } else { dtype.number(word) };
         let sound = number.fract() == 0.0 && number >= f64::from(low) && number < f64::from(high);
-        if sound || check.cuts.iter().try_rfold(index, |index, cut| through(cut, index)).is_none() {
+        let is_ignored = ignored.is_some_and(|ignored| f64::from(ignored) == number);
+        if sound || is_ignored || check.cuts.iter().try_rfold(index, |index, cut| through(cut, index)).is_none() {
             continue;
         }
         // Printed as an integer where it is one, which keeps float formatting out of the download.
@@ -30,7 +31,17 @@ pub(crate) fn check_indices(check: &IndexCheck, dtype: DType, offset: usize, wor
 /// `value` as i32 indices. The caller's own values are checked, through casts, slices and changes of shape: a constant
 /// now, and an input at each run.
 pub(crate) fn as_indices<'g>(value: Value<'g>, low: i32, high: i32, what: &'static str) -> Result<Value<'g>> {
-    let (mut source, mut check) = (value, IndexCheck { input: 0, low, high, what, cuts: Vec::new(), truncated: false });
+    checked(value, IndexCheck { input: 0, low, high, ignored: None, what, cuts: Vec::new(), truncated: false })
+}
+
+/// Like `as_indices`, for class numbers, of which one more is allowed.
+pub(crate) fn as_labels(value: Value, classes: usize, ignored: Option<i32>) -> Result<Value> {
+    let high = classes as i32;
+    checked(value, IndexCheck { input: 0, low: 0, high, ignored, what: "a label", cuts: Vec::new(), truncated: false })
+}
+
+fn checked(value: Value, mut check: IndexCheck) -> Result<Value> {
+    let mut source = value;
     loop {
         match source.node().prim {
             _ if source.count() == 0 => break,

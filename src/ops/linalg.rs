@@ -1,6 +1,6 @@
 //! Matrix products and attention.
 
-use super::{broadcast, fits};
+use super::{broadcast, fits, movement};
 use crate::error::{Result, ensure};
 use crate::ir::{Binary, DType, Reducer, Value, check_shape, count};
 
@@ -34,6 +34,16 @@ pub(crate) fn matmul<'g>(a: Value<'g>, b: Value<'g>) -> Result<Value<'g>> {
     Ok(a.float().matmul(b.float()).reshape(&shape))
 }
 
+/// Keys or values with fewer heads than the query serve a group of its heads each.
+fn for_each_head<'g>(x: Value<'g>, query: &[usize]) -> Result<Value<'g>> {
+    if x.rank() < 3 || query.len() < 3 {
+        return Ok(x);
+    }
+    let (axis, wanted) = (x.rank() - 3, query[query.len() - 3]);
+    let is_grouped = (2..wanted).contains(&x.size(axis)) && wanted % x.size(axis) == 0;
+    if is_grouped { movement::repeat(x, axis, 1, wanted / x.size(axis)) } else { Ok(x) }
+}
+
 /// Scaled dot-product attention. A query whose keys are all masked gives zeros.
 pub(crate) fn attention<'g>(
     [query, key, value]: [Value<'g>; 3],
@@ -44,6 +54,7 @@ pub(crate) fn attention<'g>(
     let (q, k, v) = (query.shape(), key.shape(), value.shape());
     let agree = q.len().min(k.len()).min(v.len()) >= 2 && q.last() == k.last() && k[k.len() - 2] == v[v.len() - 2];
     ensure!(agree, Shape, "query {q:?} and key {k:?} must share a width, and key and value {v:?} a length");
+    let (key, value) = (for_each_head(key, &q)?, for_each_head(value, &q)?);
     let scale = scale.unwrap_or(1.0 / (q[q.len() - 1] as f64).sqrt());
     let mut scores = matmul(query.float() * scale, key.float().t())?;
     let keys = [scores.rank() - 1];

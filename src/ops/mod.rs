@@ -2,17 +2,24 @@
 
 pub(crate) mod activation;
 pub(crate) mod conv;
+mod einsum;
 pub(crate) mod elementwise;
+mod indexing;
 mod indices;
 pub(crate) mod linalg;
 pub(crate) mod loss;
 pub(crate) mod movement;
 pub(crate) mod norm;
+pub(crate) mod pad;
 pub(crate) mod random;
 pub(crate) mod reduce;
+pub(crate) mod resize;
+pub(crate) mod sample;
+mod scan;
+pub(crate) mod sort;
 pub(crate) mod table;
 
-pub(crate) use indices::{as_indices, check_indices};
+pub(crate) use indices::{as_indices, as_labels, check_indices};
 
 use crate::error::{Result, ensure, error};
 use crate::ir::{Value, broadcast_shapes, check_shape};

@@ -1,7 +1,7 @@
 //! Operations that rearrange elements.
 
 use super::{as_indices, axes_of, axis_of, fits};
-use crate::error::{MAX_ELEMENTS, Result, bail, ensure};
+use crate::error::{MAX_NODES, Result, bail, ensure};
 use crate::ir::{DType, Value, check_shape, count};
 
 /// One size may be -1.
@@ -25,10 +25,11 @@ pub(crate) fn reshape<'g>(x: Value<'g>, sizes: &[isize]) -> Result<Value<'g>> {
     Ok(x.reshape(&shape))
 }
 
-pub(crate) fn flatten(x: Value, start_axis: isize) -> Result<Value> {
-    let shape = x.shape();
-    let (kept, merged) = shape.split_at(axis_of(shape.len().max(1), start_axis)?);
-    Ok(x.reshape(&[kept, &[count(merged)]].concat()))
+pub(crate) fn flatten(x: Value, start_axis: isize, end_axis: isize) -> Result<Value> {
+    let x = if x.rank() == 0 { x.reshape(&[1]) } else { x };
+    let (shape, first, last) = (x.shape(), axis_of(x.rank(), start_axis)?, axis_of(x.rank(), end_axis)?);
+    ensure!(first <= last, Shape, "in {shape:?}, axis {start_axis} comes after axis {end_axis}");
+    Ok(x.reshape(&[&shape[..first], &[count(&shape[first..=last])], &shape[last + 1..]].concat()))
 }
 
 pub(crate) fn permute<'g>(x: Value<'g>, axes: &[isize]) -> Result<Value<'g>> {
@@ -87,29 +88,6 @@ pub(crate) fn slice(x: Value, axis: isize, start: isize, end: Option<isize>, ste
     Ok(x.slice(axis, start.max(0) as usize, len, step))
 }
 
-/// A negative width crops.
-pub(crate) fn pad<'g>(x: Value<'g>, widths: &[[isize; 2]], fill: f64) -> Result<Value<'g>> {
-    ensure!(
-        widths.len() == x.rank(),
-        Shape,
-        "{:?} needs {} [before, after] pairs, not {}",
-        x.shape(),
-        x.rank(),
-        widths.len()
-    );
-    let mut x = if f64::from(fill as i32) == fill { x } else { x.float() };
-    for (axis, width) in widths.iter().enumerate() {
-        let [before, after] = width.map(|side| (side.max(0) as usize).min(MAX_ELEMENTS + 1));
-        let [skip, drop] = width.map(|side| side.min(0).unsigned_abs());
-        let Some(kept) = x.size(axis).checked_sub(skip.saturating_add(drop)) else {
-            bail!(Shape, "widths {width:?} crop more than the {} elements of axis {axis}", x.size(axis));
-        };
-        x = x.slice(axis, skip, kept, 1).pad(axis, before, after, fill);
-        check_shape(&x.shape())?;
-    }
-    Ok(x)
-}
-
 pub(crate) fn take<'g>(x: Value<'g>, indices: Value<'g>, axis: isize) -> Result<Value<'g>> {
     let (axis, shape) = (axis_of(x.rank(), axis)?, x.shape());
     ensure!(shape[axis] > 0 || indices.count() == 0, Shape, "axis {axis} of {shape:?} has nothing to take");
@@ -131,4 +109,67 @@ pub(crate) fn concat<'g>(parts: &[Value<'g>], axis: isize) -> Result<Value<'g>> 
 
 pub(crate) fn stack<'g>(parts: &[Value<'g>], axis: isize) -> Result<Value<'g>> {
     concat(&parts.iter().map(|&part| unsqueeze(part, axis)).collect::<Result<Vec<_>>>()?, axis)
+}
+
+/// Pieces of these sizes, which must add up to the axis.
+pub(crate) fn split<'g>(x: Value<'g>, sizes: &[usize], axis: isize) -> Result<Vec<Value<'g>>> {
+    let axis = axis_of(x.rank(), axis)?;
+    let total = sizes.iter().fold(0usize, |total, &size| total.saturating_add(size));
+    ensure!(total == x.size(axis), Shape, "sizes {sizes:?} do not add up to axis {axis} of {:?}", x.shape());
+    let mut end = 0;
+    let next_piece = |&size: &usize| {
+        end += size;
+        x.narrow(axis, end - size, size)
+    };
+    Ok(sizes.iter().map(next_piece).collect())
+}
+
+/// Pieces of `size`, of which the last may be shorter.
+pub(crate) fn split_evenly(x: Value, size: usize, axis: isize) -> Result<Vec<Value>> {
+    let length = x.size(axis_of(x.rank(), axis)?);
+    ensure!(size > 0 || length == 0, Argument, "the size of a piece must be at least 1");
+    let pieces = length.div_ceil(size.max(1)).max(1);
+    ensure!(pieces <= MAX_NODES, Limit, "{pieces} pieces are past the limit of {MAX_NODES} nodes");
+    split(x, &(0..pieces).map(|at| size.min(length - at * size)).collect::<Vec<_>>(), axis)
+}
+
+/// As in PyTorch, there may be fewer than `chunks` pieces.
+pub(crate) fn chunk(x: Value, chunks: usize, axis: isize) -> Result<Vec<Value>> {
+    ensure!((1..=MAX_NODES).contains(&chunks), Argument, "the count must be from 1 to {MAX_NODES}");
+    match x.size(axis_of(x.rank(), axis)?) {
+        0 => split(x, &vec![0; chunks], axis),
+        length => split_evenly(x, length.div_ceil(chunks), axis),
+    }
+}
+
+/// `x` with its elements along `axis` repeated: `whole` times the whole axis, and `each` times each element.
+pub(crate) fn repeat(x: Value, axis: usize, whole: usize, each: usize) -> Result<Value> {
+    let shape = x.shape();
+    let result = x.shape_with(axis, count(&[whole, shape[axis], each]));
+    check_shape(&result)?;
+    let (outer, inner) = (count(&shape[..axis]), count(&shape[axis + 1..]));
+    Ok(x.reshape(&[outer, 1, shape[axis], 1, inner]).expand(&[outer, whole, shape[axis], each, inner]).reshape(&result))
+}
+
+/// The repeats are matched with the last axes, and more of them than axes add new ones in front.
+pub(crate) fn tile<'g>(x: Value<'g>, repeats: &[usize]) -> Result<Value<'g>> {
+    let rank = x.rank().max(repeats.len());
+    let shape = [&vec![1; rank - x.rank()][..], &x.shape()].concat();
+    check_shape(&shape)?;
+    (rank - repeats.len()..).zip(repeats).try_fold(x.reshape(&shape), |x, (axis, &times)| repeat(x, axis, times, 1))
+}
+
+pub(crate) fn roll(x: Value, shift: i64, axis: isize) -> Result<Value> {
+    let axis = axis_of(x.rank(), axis)?;
+    let size = x.size(axis);
+    let wrapped = shift.rem_euclid(size.max(1) as i64) as usize;
+    Ok(Value::concat(&[x.narrow(axis, size - wrapped, wrapped), x.narrow(axis, 0, size - wrapped)], axis))
+}
+
+/// Zeros on one side of a diagonal of the last two axes.
+pub(crate) fn triangle(x: Value, diagonal: isize, upper: bool) -> Result<Value> {
+    ensure!(x.rank() >= 2, Shape, "{:?} must have at least two axes", x.shape());
+    let own_diagonal = x.positions(x.rank() - 1) - x.positions(x.rank() - 2);
+    let edge = own_diagonal.filled(diagonal as f64);
+    Ok(if upper { edge.le(own_diagonal) } else { own_diagonal.le(edge) }.select(x, 0.0))
 }

@@ -1,8 +1,8 @@
 //! Normalisation.
 
-use super::{axis_of, fits};
+use super::{axis_of, fits, reduce};
 use crate::error::{Result, ensure};
-use crate::ir::Value;
+use crate::ir::{Binary, Value};
 
 /// `x` less its mean. The second term removes the first one's rounding error, which a tiny variance would magnify.
 pub(crate) fn centred<'g>(x: Value<'g>, axes: &[usize]) -> Value<'g> {
@@ -35,4 +35,9 @@ pub(crate) fn last_axis<'g>(
         y = y + bias;
     }
     Ok(y)
+}
+
+/// `x` over its L2 norm along an axis.
+pub(crate) fn normalize(x: Value, axis: isize) -> Result<Value> {
+    Ok(x / reduce::length(x, &[axis], true)?.binary(Binary::Max, 1e-12))
 }

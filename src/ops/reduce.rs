@@ -1,6 +1,6 @@
 //! Reductions over axes.
 
-use super::axes_of;
+use super::{axes_of, elementwise, norm};
 use crate::error::{Result, ensure};
 use crate::ir::{Binary, Reducer, Unary, Value};
 
@@ -41,13 +41,43 @@ pub(crate) fn logsumexp<'g>(x: Value<'g>, axes: &[isize], keep_dims: bool) -> Re
     })
 }
 
-/// The position of the first extreme, where NaN counts as one.
-pub(crate) fn arg(reducer: Reducer, x: Value, axis: isize) -> Result<Value> {
-    if x.rank() == 0 {
-        return arg(reducer, x.reshape(&[1]), axis);
-    }
-    over(x, &[axis], false, &|axes| {
+/// The position of the first extreme, where NaN counts as one. With no axis, it is the position among all elements.
+pub(crate) fn arg(reducer: Reducer, x: Value, axis: Option<isize>, keep_dims: bool) -> Result<Value> {
+    let Some(axis) = axis.filter(|_| x.rank() > 0) else {
+        let flat = arg(reducer, x.reshape(&[x.count()]), axis.or(Some(0)), false)?;
+        return Ok(flat.reshape(&vec![1; if keep_dims { x.rank() } else { 0 }]));
+    };
+    over(x, &[axis], keep_dims, &|axes| {
         let hit = x.eq(checked(reducer, x, axes)?).binary(Binary::Max, x.float().unary(Unary::IsNan));
         Ok(hit.select(x.positions(axes[0]), x.size(axes[0]) as f64).reduce(Reducer::Min, axes))
     })
+}
+
+pub(crate) fn variance<'g>(x: Value<'g>, axes: &[isize], keep_dims: bool, correction: f64) -> Result<Value<'g>> {
+    ensure!(correction.is_finite(), Argument, "the correction must be a finite number");
+    over(x, axes, keep_dims, &|axes| {
+        let samples: f64 = axes.iter().map(|&axis| x.size(axis) as f64).product();
+        let deviations = norm::centred(x.float(), axes);
+        Ok((deviations * deviations).sum(axes) / (samples - correction).max(0.0))
+    })
+}
+
+/// The L2 norm.
+pub(crate) fn length<'g>(x: Value<'g>, axes: &[isize], keep_dims: bool) -> Result<Value<'g>> {
+    let x = x.float();
+    over(x, axes, keep_dims, &|axes| Ok(elementwise::root((x * x).sum(axes))))
+}
+
+/// Multiplies the two halves of each axis until one element is left. Unlike dividing the product by each factor, that
+/// gives the right gradient where a factor is zero.
+pub(crate) fn product<'g>(x: Value<'g>, axes: &[isize], keep_dims: bool) -> Result<Value<'g>> {
+    let along = |mut factors: Value<'g>, &axis: &usize| {
+        while factors.size(axis) != 1 {
+            let half = factors.size(axis).div_ceil(2).max(1);
+            let even = factors.pad(axis, 0, 2 * half - factors.size(axis), 1.0);
+            factors = even.narrow(axis, 0, half) * even.narrow(axis, half, half);
+        }
+        factors
+    };
+    over(x, axes, keep_dims, &|axes| Ok(axes.iter().fold(x, along)))
 }

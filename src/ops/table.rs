@@ -1,10 +1,21 @@
 //! Every user-level operation, once. A row gives its `Op` variant, its method on the public `Graph`, its name in
 //! JavaScript, and its definition.
+//!
+//! A released variant cannot gain a field, so an operation that gained options has a second row, ending in `With`.
 
-use super::conv::{ConvOptions, Geometry, Pool};
-use super::{activation, conv, elementwise, linalg, loss, movement, norm, reduce};
+use super::conv::{ConvOptions, Pool, convolve};
+use super::loss::{CrossEntropy, Reduction};
+use super::pad::PadMode;
+use super::resize::Interpolation;
+use super::sample::GridPadding;
+use super::{
+    activation, conv, einsum, elementwise, indexing, linalg, loss, movement, norm, pad, reduce, resize, sample, scan,
+};
 use crate::error::{MAX_NODES, Result, ensure};
 use crate::ir::{Binary, DType, Prim, Reducer, Unary, Value, check_shape};
+
+/// Height and width, or before and after.
+pub(crate) type Pair<T> = [T; 2];
 
 /// Calls `$user!` with the rows: `Variant method "name" (inputs; optional inputs) { attributes } => definition;`
 macro_rules! with_operations {
@@ -18,6 +29,10 @@ macro_rules! with_operations {
             Mul mul "mul" (a, b;) => elementwise::binary(Binary::Mul, a, b);
             /// `a / b`, always in f32.
             Div div "div" (a, b;) => elementwise::binary(Binary::Div, a.float(), b);
+            /// `a / b`, rounded down. It is exact for i32, where a computed divisor of 0 gives 0.
+            FloorDiv floor_div "floorDiv" (a, b;) => elementwise::floor_div(a, b);
+            /// What `floor_div` leaves, which has the sign of `b`.
+            Remainder remainder "remainder" (a, b;) => elementwise::remainder(a, b);
             /// `a` to the power `b`.
             Pow pow "pow" (a, b;) => elementwise::binary(Binary::Pow, a, b);
             /// The larger of each pair.
@@ -66,6 +81,14 @@ macro_rules! with_operations {
             Sin sin "sin" (x;) => elementwise::float(Unary::Sin, x);
             /// The cosine.
             Cos cos "cos" (x;) => elementwise::float(Unary::Cos, x);
+            /// The tangent.
+            Tan tan "tan" (x;) => Ok(x.float().unary(Unary::Sin) / x.float().unary(Unary::Cos));
+            /// The inverse of the tangent.
+            Atan atan "atan" (x;) => elementwise::float(Unary::Atan, x);
+            /// `log(1 + x)`, accurate near 0.
+            Log1p log1p "log1p" (x;) => elementwise::float(Unary::Log1p, x);
+            /// `eˣ - 1`, accurate near 0.
+            Expm1 expm1 "expm1" (x;) => elementwise::float(Unary::Expm1, x);
             /// The error function.
             Erf erf "erf" (x;) => elementwise::float(Unary::Erf, x);
             /// Limits each element to a range.
@@ -107,14 +130,32 @@ macro_rules! with_operations {
             /// `log(sum(exp(x)))`, without overflow.
             LogSumExp logsumexp "logsumexp" (x;) { axes: Vec<isize>, keep_dims: bool } => reduce::logsumexp(x, &axes, keep_dims);
             /// The position of the first maximum.
-            ArgMax argmax "argmax" (x;) { axis: isize } => reduce::arg(Reducer::Max, x, axis);
+            ArgMax argmax "argmax" (x;) { axis: isize } => reduce::arg(Reducer::Max, x, Some(axis), false);
             /// The position of the first minimum.
-            ArgMin argmin "argmin" (x;) { axis: isize } => reduce::arg(Reducer::Min, x, axis);
+            ArgMin argmin "argmin" (x;) { axis: isize } => reduce::arg(Reducer::Min, x, Some(axis), false);
+            /// `argmax`, over all elements if there is no axis.
+            ArgMaxWith argmax_with "argmaxWith" (x;) { axis: Option<isize>, keep_dims: bool } => reduce::arg(Reducer::Max, x, axis, keep_dims);
+            /// `argmin`, over all elements if there is no axis.
+            ArgMinWith argmin_with "argminWith" (x;) { axis: Option<isize>, keep_dims: bool } => reduce::arg(Reducer::Min, x, axis, keep_dims);
+            /// The product.
+            Prod prod "prod" (x;) { axes: Vec<isize>, keep_dims: bool } => reduce::product(x, &axes, keep_dims);
+            /// The sum of squared deviations, over their number less `correction`.
+            Variance variance "variance" (x;) { axes: Vec<isize>, keep_dims: bool, correction: f64 }
+                => reduce::variance(x, &axes, keep_dims, correction);
+            /// The square root of the variance.
+            Std std "std" (x;) { axes: Vec<isize>, keep_dims: bool, correction: f64 }
+                => reduce::variance(x, &axes, keep_dims, correction).map(elementwise::root);
+            /// The L2 norm, whose gradient at zero is zero.
+            Norm norm "norm" (x;) { axes: Vec<isize>, keep_dims: bool } => reduce::length(x, &axes, keep_dims);
+            /// The running sum along an axis.
+            Cumsum cumsum "cumsum" (x;) { axis: isize } => scan::cumsum(x, axis);
 
             /// The same elements in a new shape, where one size may be -1.
             Reshape reshape "reshape" (x;) { shape: Vec<isize> } => movement::reshape(x, &shape);
             /// Merges the axes from `start_axis` on.
-            Flatten flatten "flatten" (x;) { start_axis: isize } => movement::flatten(x, start_axis);
+            Flatten flatten "flatten" (x;) { start_axis: isize } => movement::flatten(x, start_axis, -1);
+            /// Merges the axes from `start_axis` to `end_axis`, both included.
+            FlattenWith flatten_with "flattenWith" (x;) { start_axis: isize, end_axis: isize } => movement::flatten(x, start_axis, end_axis);
             /// Reorders the axes.
             Permute permute "permute" (x;) { axes: Vec<isize> } => movement::permute(x, &axes);
             /// Swaps two axes.
@@ -131,9 +172,27 @@ macro_rules! with_operations {
             Slice slice "slice" (x;) { axis: isize, start: isize, end: Option<isize>, step: isize }
                 => movement::slice(x, axis, start, end, step);
             /// Pads with `value`: one `[before, after]` for each axis.
-            Pad pad "pad" (x;) { widths: Vec<[isize; 2]>, value: f64 } => movement::pad(x, &widths, value);
+            Pad pad "pad" (x;) { widths: Vec<Pair<isize>>, value: f64 } => pad::with_value(x, &widths, value);
+            /// Pads with the tensor's own elements.
+            PadWith pad_with "padWith" (x;) { widths: Vec<Pair<isize>>, mode: PadMode } => pad::with_mode(x, &widths, mode);
+            /// Repeats the whole tensor along each axis.
+            Tile tile "tile" (x;) { repeats: Vec<usize> } => movement::tile(x, &repeats);
+            /// Moves the elements along an axis, and those that fall off its end to its start.
+            Roll roll "roll" (x;) { shift: i64, axis: isize } => movement::roll(x, shift, axis);
+            /// Zeros above a diagonal of the last two axes.
+            Tril tril "tril" (x;) { diagonal: isize } => movement::triangle(x, diagonal, false);
+            /// Zeros below a diagonal of the last two axes.
+            Triu triu "triu" (x;) { diagonal: isize } => movement::triangle(x, diagonal, true);
             /// NumPy's `take`.
             Take take "take" (x, indices;) { axis: isize } => movement::take(x, indices, axis);
+            /// For each index, the element at its own place, but at that index along `axis`.
+            Gather gather "gather" (x, indices;) { axis: isize } => indexing::gather(x, indices, axis);
+            /// `x`, with `source` written where `gather` would read. Where indices repeat, the last wins.
+            Scatter scatter "scatter" (x, indices, source;) { axis: isize } => indexing::scatter([x, indices, source], axis);
+            /// `x`, with `source` added where `gather` would read.
+            ScatterAdd scatter_add "scatterAdd" (x, indices, source;) { axis: isize } => indexing::scatter_add([x, indices, source], axis);
+            /// A new last axis, with an f32 1 at each label.
+            OneHot one_hot "oneHot" (labels;) { classes: usize } => indexing::one_hot(labels, classes);
             /// Joins values along an axis.
             Concat concat "concat" (;) [values] { axis: isize } => movement::concat(values, axis);
             /// Joins values along a new axis.
@@ -141,6 +200,8 @@ macro_rules! with_operations {
 
             /// The matrix product, with PyTorch's rules for vectors and batches.
             Matmul matmul "matmul" (a, b;) => linalg::matmul(a, b);
+            /// Einstein summation, such as `"bij,bjk->bik"`.
+            Einsum einsum "einsum" (;) [values] { equation: String } => einsum::einsum(&equation, values);
             /// `x` is `[n, c, length]` and `weight` is `[out, c / groups, k]`.
             Conv1d conv1d "conv1d" (x, weight; bias) { options: ConvOptions } => convolve([x, weight], bias, 1, options, false);
             /// `x` is `[n, c, h, w]` and `weight` is `[out, c / groups, kh, kw]`.
@@ -152,27 +213,52 @@ macro_rules! with_operations {
             ConvTranspose2d conv_transpose2d "convTranspose2d" (x, weight; bias) { options: ConvOptions }
                 => convolve([x, weight], bias, 2, options, true);
             /// The maximum of each window.
-            MaxPool2d max_pool2d "maxPool2d" (x;) { kernel: [usize; 2], stride: [usize; 2], padding: [usize; 2], ceil_mode: bool }
+            MaxPool2d max_pool2d "maxPool2d" (x;) { kernel: Pair<usize>, stride: Pair<usize>, padding: Pair<usize>, ceil_mode: bool }
                 => conv::pool(Pool::Max, x, 2, kernel, conv::pool_geometry(kernel, stride, padding)?, ceil_mode);
             /// The mean of each window.
             AvgPool2d avg_pool2d "avgPool2d" (x;)
-                { kernel: [usize; 2], stride: [usize; 2], padding: [usize; 2], ceil_mode: bool, count_include_pad: bool }
+                { kernel: Pair<usize>, stride: Pair<usize>, padding: Pair<usize>, ceil_mode: bool, count_include_pad: bool }
                 => conv::pool(Pool::Average { count_include_pad }, x, 2, kernel, conv::pool_geometry(kernel, stride, padding)?, ceil_mode);
+            /// The means of a grid of `size` windows that cover the picture.
+            AdaptiveAvgPool2d adaptive_avg_pool2d "adaptiveAvgPool2d" (x;) { size: Pair<usize> } => resize::adaptive_average(x, size);
+            /// Resizes `[n, c, h, w]` to a height and a width.
+            Interpolate interpolate "interpolate" (x;) { size: Pair<usize>, mode: Interpolation, align_corners: bool, antialias: bool }
+                => resize::interpolate(x, size, mode, align_corners, antialias);
+            /// Reads `[n, c, h, w]` at the places of `grid`, `[n, rows, columns, 2]`: x and then y, from -1 to 1.
+            GridSample grid_sample "gridSample" (x, grid;) { mode: Interpolation, padding: GridPadding, align_corners: bool }
+                => sample::grid_sample([x, grid], mode, padding, align_corners);
 
+            /// `x` over its L2 norm along an axis.
+            Normalize normalize "normalize" (x;) { axis: isize } => norm::normalize(x, axis);
             /// Layer norm over the last axis.
             LayerNorm layer_norm "layerNorm" (x; weight, bias) { eps: f64 } => norm::last_axis(x, true, weight, bias, eps);
             /// RMS norm over the last axis.
             RmsNorm rms_norm "rmsNorm" (x; weight) { eps: f64 } => norm::last_axis(x, false, weight, None, eps);
-            /// Scaled dot-product attention. An i32 mask keeps where it is not 0; an f32 mask is added.
+            /// Scaled dot-product attention. An i32 mask keeps where it is not 0; an f32 mask is added. Key and
+            /// value may have fewer heads than the query.
             Attention attention "attention" (query, key, value; mask) { causal: bool, scale: Option<f64> }
                 => linalg::attention([query, key, value], mask, causal, scale);
-            /// The mean cross-entropy of logits whose last axis is the classes.
+            /// The mean cross-entropy of logits whose last axis is the classes. The labels are class numbers, of which
+            /// -100 is left out, or probabilities in the logits' shape.
             CrossEntropy cross_entropy "crossEntropy" (logits, labels;) => loss::cross_entropy(logits, labels);
+            /// `cross_entropy` with PyTorch's options. `weight` has one value for each class.
+            CrossEntropyWith cross_entropy_with "crossEntropyWith" (logits, labels; weight)
+                { label_smoothing: f64, ignore_index: Option<isize>, reduction: Reduction }
+                => CrossEntropy { weight, label_smoothing, ignore_index }.loss(logits, labels, reduction);
             /// The mean binary cross-entropy of logits.
             BinaryCrossEntropy binary_cross_entropy "binaryCrossEntropy" (logits, targets;)
-                => loss::binary_cross_entropy(logits, targets);
+                => loss::binary_cross_entropy([logits, targets], None, Reduction::Mean);
+            /// `binary_cross_entropy` with PyTorch's options.
+            BinaryCrossEntropyWith binary_cross_entropy_with "binaryCrossEntropyWith" (logits, targets; pos_weight) { reduction: Reduction }
+                => loss::binary_cross_entropy([logits, targets], pos_weight, reduction);
             /// The mean squared error.
-            Mse mse "mse" (x, targets;) => loss::mse(x, targets);
+            Mse mse "mse" (x, targets;) => loss::mse([x, targets], Reduction::Mean);
+            /// The squared error.
+            MseWith mse_with "mseWith" (x, targets;) { reduction: Reduction } => loss::mse([x, targets], reduction);
+            /// The absolute error.
+            L1 l1 "l1" (x, targets;) { reduction: Reduction } => loss::l1([x, targets], reduction);
+            /// Half the squared error up to `delta`, and a straight line beyond it.
+            Huber huber "huber" (x, targets;) { delta: f64, reduction: Reduction } => loss::huber([x, targets], delta, reduction);
         }
     };
 }
@@ -230,40 +316,31 @@ with_operations!(define_op);
 impl Op {
     /// Adds the operation to its inputs' graph. `None` stands for an optional input that is left out.
     pub(crate) fn apply<'g>(self, inputs: &[Option<Value<'g>>]) -> Result<Value<'g>> {
-        let (name, (needed, most)) = (self.name(), self.arity());
+        let (name, (needed, most)) = (title(self.name()), self.arity());
         let given: Vec<Value> = inputs.iter().map_while(|&input| input).collect();
-        ensure!(
-            given.len() >= needed && inputs.len() <= most,
-            Argument,
-            "{name} needs {needed} inputs, but got {}",
-            inputs.len()
-        );
+        // Every place of a list must be filled.
+        let needed = if needed == 0 { inputs.len() } else { needed };
+        let got = if inputs.len() > most { inputs.len() } else { given.len() };
+        ensure!((needed..=most).contains(&got), Argument, "{name} needs {needed} inputs, but got {got}");
         let earlier = given.first().map_or(0, |input| input.graph.len());
         let result = self.define(&given, inputs).map_err(|error| error.within(name))?;
-        // A result that equals an input is still a node of its own, with a gradient of its own.
-        let result = if result.id < earlier { result.apply(Prim::Reshape, &[], &result.shape()) } else { result };
-        within_limits(result).map_err(|error| error.within(name))
+        finished(result, earlier).map_err(|error| error.within(name))
     }
+}
+
+/// What errors call the operation of a row.
+pub(crate) fn title(name: &str) -> &str {
+    name.strip_suffix("With").unwrap_or(name)
+}
+
+/// A result as the user gets it, from a graph that had `earlier` nodes before. One that equals an input is still a node
+/// of its own, with a gradient of its own.
+pub(crate) fn finished(result: Value, earlier: usize) -> Result<Value> {
+    within_limits(if result.id < earlier { result.apply(Prim::Reshape, &[], &result.shape()) } else { result })
 }
 
 pub(crate) fn within_limits(value: Value) -> Result<Value> {
     check_shape(&value.shape())?;
     ensure!(value.graph.len() <= MAX_NODES, Limit, "the graph is past the limit of {MAX_NODES} nodes");
     Ok(value)
-}
-
-pub(crate) fn convolve<'g>(
-    operands: [Value<'g>; 2],
-    bias: Option<Value<'g>>,
-    dims: usize,
-    options: ConvOptions,
-    transposed: bool,
-) -> Result<Value<'g>> {
-    ensure!(
-        transposed || options.output_padding == [0; 2],
-        Argument,
-        "only a transposed convolution has output padding"
-    );
-    let geometry = Geometry::new(options.stride, options.padding, options.dilation);
-    conv::conv(operands, bias, dims, geometry, options.groups, transposed.then_some(options.output_padding))
 }

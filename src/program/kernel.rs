@@ -3,7 +3,7 @@
 //! matrix product, whose result the expression then finishes.
 
 use super::Gemm;
-use crate::ir::{Binary, DType, Reducer, Span, Unary, View, Window};
+use crate::ir::{Binary, Combine, DType, Reducer, Span, Unary, View, Window};
 
 #[derive(Clone)]
 pub(crate) struct Source {
@@ -49,6 +49,26 @@ pub(crate) struct Stencil {
     pub positions: [usize; 2],
 }
 
+/// `Prim::Scatter`: from [outer, picks, inner] and `picks` dense indices to [outer, size, inner].
+#[derive(Clone, Copy)]
+pub(crate) struct Scatter {
+    pub size: usize,
+    pub picks: usize,
+    pub inner: usize,
+    pub combine: Combine,
+    pub dtype: DType,
+}
+
+/// `Prim::Merge`: from dense keys [rows, `keys`] and a dense order [rows, `length`] to [rows, `merged_length`].
+#[derive(Clone, Copy)]
+pub(crate) struct Merge {
+    pub keys: usize,
+    pub length: usize,
+    pub merged_length: usize,
+    pub run: usize,
+    pub kept: usize,
+}
+
 #[derive(Clone)]
 pub(crate) enum Kind {
     Map,
@@ -73,12 +93,8 @@ pub(crate) enum Kind {
         picks: usize,
         inner: usize,
     },
-    /// From [outer, picks, inner] and `picks` dense indices to [outer, size, inner].
-    Scatter {
-        size: usize,
-        picks: usize,
-        inner: usize,
-    },
+    Scatter(Scatter),
+    Merge(Merge),
     /// To [outer, size, inner], from one operand [outer, length, inner] for each (span, length).
     Place {
         size: usize,
@@ -183,12 +199,30 @@ impl Kernel {
         (0..needed.len()).filter(|&at| needed[at]).collect()
     }
 
+    /// Whether `store` may share its buffer with the loads of buffer `old`: every element must be read before it is
+    /// overwritten, and by the same thread.
+    pub fn can_overwrite(&self, old: usize, store: &Store) -> bool {
+        let mut loads = self.loads().filter(|source| source.buffer == old).peekable();
+        // These heads build their result in the first store's buffer before the expression runs.
+        let is_staged = matches!(self.kind, Kind::Unpool(_) | Kind::Scatter(_));
+        if self.operands.iter().any(|source| source.buffer == old) {
+            return false;
+        }
+        if loads.peek().is_none() {
+            return true;
+        }
+        let len = if store.per_row { self.row_len() } else { 1 };
+        let own_elements = View::dense(self.count / len).then(len, 0);
+        !is_staged && loads.all(|source| source.view == own_elements)
+    }
+
     /// A rough count of arithmetic operations.
     pub fn work(&self) -> f64 {
         let head = match &self.kind {
             Kind::Gemm(gemm) => 2 * gemm.chunk,
             Kind::Depthwise(stencil) | Kind::Pool(stencil) => 2 * stencil.window.kernel[0] * stencil.window.kernel[1],
-            Kind::Scatter { picks, .. } => *picks,
+            Kind::Scatter(scatter) => scatter.picks / scatter.size + 16,
+            Kind::Merge(_) => 32,
             _ => 0,
         };
         self.count as f64 * (head + self.steps.len()) as f64

@@ -1,15 +1,21 @@
 //! The second IR: a list of kernels over buffers. It is what a backend runs, and is never differentiated.
 
+mod free_list;
 mod gemm;
 mod kernel;
 mod target;
 mod text;
+mod verify;
 
 use std::rc::Rc;
 
+use crate::ir::Encoding;
+
+pub(crate) use free_list::FreeList;
 pub(crate) use gemm::{Bounds, Gemm, Matrix, Patches, Walk};
-pub(crate) use kernel::{Instr, Kernel, Kind, Source, Stencil, Step, Store};
+pub(crate) use kernel::{Instr, Kernel, Kind, Merge, Scatter, Source, Stencil, Step, Store};
 pub(crate) use target::{SplitRule, Target};
+pub(crate) use verify::Verified;
 
 pub(crate) struct Program {
     pub buffers: Vec<Slot>,
@@ -18,12 +24,18 @@ pub(crate) struct Program {
     pub outputs: Vec<usize>,
 }
 
-/// A buffer that the program needs. `len` counts elements, which are 16 bits wide when `half`.
+/// A buffer that the program needs. `len` counts elements.
 #[derive(Clone)]
 pub(crate) struct Slot {
     pub role: Role,
     pub len: usize,
-    pub half: bool,
+    pub encoding: Encoding,
+}
+
+impl Slot {
+    pub fn plain(role: Role, len: usize) -> Self {
+        Self { role, len, encoding: Encoding::Plain }
+    }
 }
 
 #[derive(Clone, PartialEq)]

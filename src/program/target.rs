@@ -22,7 +22,7 @@ pub(crate) struct Target {
     pub gemm_tasks: usize,
     pub gemm_chunk: usize,
     /// Whether a gemm is much faster when it can read four aligned channels at once.
-    pub wants_quads: bool,
+    pub reads_four_channels: bool,
     /// Whether a kernel can add to places that it computes. Otherwise each result searches for its terms.
     pub scatters: bool,
     /// The gemm reads its right operand in place if that is stored as panels of this many columns.

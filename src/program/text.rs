@@ -22,7 +22,8 @@ impl Kernel {
             Kind::Pool(stencil) => format!("pool {:?} by {:?}", stencil.image, stencil.window.kernel),
             Kind::Unpool(stencil) => format!("unpool {:?} by {:?}", stencil.image, stencil.window.kernel),
             Kind::Gather { .. } => format!("gather {count}"),
-            Kind::Scatter { .. } => format!("scatter {count}"),
+            Kind::Scatter(_) => format!("scatter {count}"),
+            Kind::Merge(merge) => format!("merge {count} in runs of {}", merge.run),
             Kind::Place { .. } => format!("place {count}"),
         }
     }
@@ -72,7 +73,7 @@ impl Display for Program {
                 Role::Constant(_) => "constant",
                 Role::Scratch => "scratch",
             };
-            writeln!(f, "b{at} {role} {} bytes", slot.len * if slot.half { 2 } else { 4 })?;
+            writeln!(f, "b{at} {role} {} bytes", 4 * slot.encoding.words(slot.len))?;
         }
         Ok(())
     }

@@ -2,12 +2,10 @@
 
 use std::rc::Rc;
 
-use half::f16;
-
 use super::{Session, Variable};
-use crate::error::{Result, ensure, error};
-use crate::formats::{Bytes, Element};
-use crate::ir::{View, count};
+use crate::error::{Result, error};
+use crate::formats::{Bytes, Element, stored};
+use crate::ir::{Encoding, View, count};
 use crate::nn::{Init, Layout, ParamSpec, Rng};
 
 /// Elements converted at once. wasm memory never shrinks, so a large weight must not pass through it whole.
@@ -37,8 +35,8 @@ fn zeros(len: usize) -> Result<Vec<u32>> {
 
 impl Param {
     /// Filled with zeros.
-    pub fn new(session: &Session, spec: ParamSpec, layout: Layout, half: bool) -> Result<Self> {
-        let variable = Variable::new(&session.backend, &layout.stored_shape(), spec.dtype(), half)
+    pub fn new(session: &Session, spec: ParamSpec, layout: Layout, encoding: Encoding) -> Result<Self> {
+        let variable = Variable::encoded(&session.backend, &layout.stored_shape(), spec.dtype(), encoding)
             .map_err(|cause| cause.within(&spec.name))?;
         Ok(Self { spec, layout, variable })
     }
@@ -69,51 +67,36 @@ impl Param {
             } else {
                 gather(&view, &whole, start, words);
             }
-            if self.variable.half {
-                self.variable.write(start / 2, self.narrow(words)?)?;
-            } else {
-                self.variable.write(start, words)?;
-            }
+            self.variable.write(self.variable.encoding.words(start), self.encode(words)?)?;
         }
         Ok(())
     }
 
     /// Fails if these f32 elements cannot be stored.
     pub fn check(&self, bytes: Bytes) -> Result<()> {
-        let len = if self.variable.half { count(&self.spec.shape) } else { 0 };
+        let len = if self.variable.encoding.is_plain() { 0 } else { count(&self.spec.shape) };
         (0..len).step_by(PIECE).try_for_each(|start| {
             let mut words = vec![0; PIECE.min(len - start)];
             Element::F32.read(bytes, start, &mut words, self.spec.dtype())?;
-            self.narrow(&mut words).map(drop)
+            self.encode(&mut words).map(drop)
         })
     }
 
-    /// Packs f32 words into pairs of f16, in place.
-    fn narrow<'a>(&self, words: &'a mut [u32]) -> Result<&'a [u32]> {
-        for at in 0..words.len() {
-            let value = f32::from_bits(words[at]);
-            let narrowed = f16::from_f32(value);
-            ensure!(
-                narrowed.is_finite() == value.is_finite(),
-                Limit,
-                "the weight \"{}\" has values past f16's limit of 65504",
-                self.spec.name
-            );
-            let bits = u32::from(narrowed.to_bits());
-            words[at / 2] = if at % 2 == 0 { bits } else { words[at / 2] | bits << 16 };
-        }
-        Ok(&words[..words.len().div_ceil(2)])
+    fn encode<'a>(&self, elements: &'a mut [u32]) -> Result<&'a [u32]> {
+        let encoded = stored::encode(self.variable.encoding, elements);
+        encoded.map_err(|cause| cause.within(&format!("the weight \"{}\"", self.spec.name)))
     }
 
     /// What turns the variable's words into the weight's, unless they are the same. It holds no device memory.
     pub fn decoder(&self) -> Option<impl Fn(&[u32]) -> Result<Vec<u32>> + use<>> {
-        let (len, view, half) = (count(&self.spec.shape), self.layout.to_stored(), self.variable.half);
-        (half || !view.is_dense()).then_some(move |stored: &[u32]| {
-            let halves = bytemuck::cast_slice::<u32, u16>(if half { stored } else { &[] });
-            let widened: Vec<u32> = halves.iter().map(|&bits| f16::from_bits(bits).to_f32().to_bits()).collect();
-            let mut words = zeros(len)?;
-            gather(&view, if half { &widened } else { stored }, 0, &mut words);
-            Ok(words)
+        let (len, view, encoding) = (count(&self.spec.shape), self.layout.to_stored(), self.variable.encoding);
+        (!encoding.is_plain() || !view.is_dense()).then_some(move |words: &[u32]| {
+            let decoded_len = if encoding.is_plain() { 0 } else { len };
+            let mut decoded = zeros(decoded_len)?;
+            decoded.iter_mut().enumerate().for_each(|(at, element)| *element = stored::decode(encoding, words, at));
+            let mut weight = zeros(len)?;
+            gather(&view, if encoding.is_plain() { words } else { &decoded }, 0, &mut weight);
+            Ok(weight)
         })
     }
 }

@@ -9,7 +9,7 @@ use crate::compile::{self, CompileOptions};
 use crate::error::{Result, ensure, error};
 use crate::ir::{DType, Function, IndexCheck, Node, count};
 use crate::ops::check_indices;
-use crate::program::{Program, Role};
+use crate::program::{Role, Verified};
 
 /// An input or an output.
 #[derive(Clone)]
@@ -20,7 +20,7 @@ pub(crate) struct Port {
 
 pub(crate) struct Plan {
     pub session: Rc<Session>,
-    pub program: Program,
+    pub program: Verified,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
     checks: Vec<IndexCheck>,
@@ -54,7 +54,7 @@ impl Plan {
         options: CompileOptions,
         hoist: bool,
     ) -> Result<Self> {
-        let mut optimised = compile::optimise(function, &session.backend.target(), options, hoist)?;
+        let mut optimised = compile::optimise(function, &session.backend.target(), options)?;
         let (mut prepared, mut failure) = (Vec::new(), Ok(()));
         if hoist {
             optimised = compile::hoist(&optimised, &mut |part| {
@@ -72,25 +72,24 @@ impl Plan {
                 .cloned()
                 .or_else(|| lookup(id))
         };
-        let plan = Self::link(session, &optimised, &lookup, options, &|len, taken| session.scratch(len, taken))?;
+        let plan = Self::link(session, &optimised, &lookup, options, &mut session.scratch_lender())?;
         Ok(Self { inputs, checks: function.graph.index_checks.borrow().clone(), prepared, ..plan })
     }
 
-    #[allow(clippy::type_complexity)]
     fn link(
         session: &Rc<Session>,
         function: &Function,
         lookup: Lookup,
         options: CompileOptions,
-        scratch: &dyn Fn(usize, &[Rc<dyn Buffer>]) -> Result<Rc<dyn Buffer>>,
+        scratch: &mut dyn FnMut(usize) -> Result<Rc<dyn Buffer>>,
     ) -> Result<Self> {
         let backend = &session.backend;
-        let program = compile::generate(function, &backend.target(), options);
+        let program = compile::generate(function, &backend.target(), options).verify()?;
         let (mut buffers, mut variables) = (Vec::new(), Vec::new());
         for slot in &program.buffers {
             buffers.push(match slot.role {
-                Role::Input(_) | Role::Scratch => scratch(slot.len, &buffers)?,
-                Role::Constant(ref words) => backend.alloc(slot.len, false).inspect(|buffer| buffer.write(0, words))?,
+                Role::Input(_) | Role::Scratch => scratch(slot.len)?,
+                Role::Constant(ref words) => backend.alloc(slot.len).inspect(|buffer| buffer.write(0, words))?,
                 Role::Variable(id) => {
                     let variable =
                         lookup(id).ok_or_else(|| error!(Argument, "the graph uses a variable of another session"))?;
@@ -116,6 +115,7 @@ impl Plan {
     /// Whether it uses a variable that has been disposed.
     pub fn is_stale(&self) -> bool {
         self.variables.iter().any(|(variable, _)| variable.is_disposed())
+            || self.prepared.iter().any(|prepared| prepared.plan.is_stale())
     }
 
     /// Whether writing this input can be refused for its values.
@@ -123,17 +123,35 @@ impl Plan {
         self.checks.iter().any(|check| check.input == input)
     }
 
-    /// Writes part of an input for the next run. `offset` is a multiple of 4.
-    pub fn write(&self, input: usize, offset: usize, words: &[u32]) -> Result<()> {
+    /// Fails if `write` would.
+    pub fn check(&self, input: usize, offset: usize, words: &[u32]) -> Result<()> {
         let Port { shape, dtype } = &self.inputs[input];
         ensure!(offset + words.len() <= count(shape), Shape, "too many values for an input of shape {shape:?}");
-        for check in self.checks.iter().filter(|check| check.input == input) {
-            check_indices(check, *dtype, offset, words)?;
-        }
-        if let Some(slot) = self.program.buffers.iter().position(|slot| slot.role == Role::Input(input)) {
-            self.buffers[slot].write(offset, words);
+        let mut checks = self.checks.iter().filter(|check| check.input == input);
+        checks.try_for_each(|check| check_indices(check, *dtype, offset, words))
+    }
+
+    /// Writes part of an input for the next run. `offset` is a multiple of 4.
+    pub fn write(&self, input: usize, offset: usize, words: &[u32]) -> Result<()> {
+        self.check(input, offset, words)?;
+        if let Some(buffer) = self.input_buffer(input) {
+            buffer.write(offset, words);
         }
         Ok(())
+    }
+
+    /// Sets an input from the device. Its values cannot be checked there, so they count as computed.
+    pub fn feed(&self, input: usize, variable: &Variable) -> Result<()> {
+        let Port { shape, dtype } = &self.inputs[input];
+        let fits = variable.shape == *shape && variable.dtype == *dtype && variable.encoding.is_plain();
+        ensure!(fits, Shape, "an input of shape {shape:?} cannot take a variable of shape {:?}", variable.shape);
+        self.session.check_device(&variable.backend)?;
+        self.input_buffer(input).map_or(Ok(()), |buffer| self.session.copy(&variable.buffer()?, buffer, count(shape)))
+    }
+
+    /// None for an input that no kernel reads.
+    fn input_buffer(&self, input: usize) -> Option<&Rc<dyn Buffer>> {
+        self.program.buffers.iter().position(|slot| slot.role == Role::Input(input)).map(|slot| &self.buffers[slot])
     }
 
     /// Does all that comes before a run, and returns what to run.
@@ -152,6 +170,14 @@ impl Plan {
     /// Must be called before anything else in the session runs.
     pub fn read(&self, output: usize, now: bool) -> Pending<Host> {
         self.buffers[self.program.outputs[output]].read(count(&self.outputs[output].shape), now)
+    }
+
+    /// Like `read`, but the result stays on the device, in a variable of its own.
+    pub fn keep(&self, output: usize) -> Result<Rc<Variable>> {
+        let Port { shape, dtype } = &self.outputs[output];
+        let variable = Variable::new(&self.session.backend, shape, *dtype)?;
+        self.session.copy(&self.buffers[self.program.outputs[output]], &variable.buffer()?, count(shape))?;
+        Ok(variable)
     }
 }
 
@@ -172,11 +198,11 @@ impl Prepared {
             return Ok(found);
         }
         let result = graph.value(function.outputs.remove(0));
-        let variable = Variable::new(&session.backend, &result.shape(), result.dtype(), false)?;
+        let variable = Variable::new(&session.backend, &result.shape(), result.dtype())?;
         function.updates.push((variable.id, result.id));
         let lookup = |id| if id == variable.id { Some(variable.clone()) } else { lookup(id) };
         // It runs after the inputs of the plan that needs it are written, so it cannot share that plan's scratch.
-        let plan = Plan::link(session, &function, &lookup, options, &|len, _| session.backend.alloc(len, false))?;
+        let plan = Plan::link(session, &function, &lookup, options, &mut |len| session.backend.alloc(len))?;
         let prepared = Rc::new(Self { nodes, variable, plan, computed_at: Cell::new(None) });
         known.push(Rc::downgrade(&prepared));
         Ok(prepared)

@@ -3,14 +3,15 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::{Plan, Session, Survey, Trace};
+use super::{Declarations, Plan, Session, Trace};
 use crate::autodiff::grad;
 use crate::backend::{Device, Host, Pending};
 use crate::error::{Result, ensure};
 use crate::ir::{DType, Value, count};
 use crate::models::{Architecture, vision::Vision};
 use crate::nn::{Layers, ParamSpec, Rng, Weights};
-use crate::ops::{linalg, loss};
+use crate::ops::linalg;
+use crate::ops::loss::{CrossEntropy, Reduction};
 
 /// One plan, rebuilt when its key changes or its device has been replaced.
 #[derive(Default)]
@@ -31,7 +32,7 @@ impl Cached {
             Some((_, plan)) => plan,
             None => {
                 let trace = Trace::new(&Session::new(device, 0)?);
-                let plan = Rc::new(trace.compile(&[build(&trace)?.id])?);
+                let plan = Rc::new(trace.compile(&[build(&trace)?.id], false)?);
                 self.0.replace(Some((key, plan.clone())));
                 plan
             }
@@ -85,10 +86,10 @@ impl Weights for Pieces<'_> {
 impl FlatModel {
     pub fn new(slug: &str) -> Result<Self> {
         let vision = Vision::named(slug)?;
-        Ok(Self { specs: Survey::of(&vision)?.specs, vision, plans: Default::default() })
+        Ok(Self { specs: Declarations::of(&vision)?, vision, plans: Default::default() })
     }
 
-    /// The same values as `Model::new` gives for this seed.
+    /// The same values as `Store::new` gives for this seed.
     pub fn initial_params(&self, seed: u64) -> Vec<f32> {
         let values = |spec: &ParamSpec| {
             let (init, mut rng) = (spec.init, Rng::new(seed, &spec.name));
@@ -116,8 +117,9 @@ impl FlatModel {
         let inputs = [("x", x), ("params", params), ("label", &[label]), ("lr", &[lr])];
         self.plans[device as usize][1].run(device, [0; 3], &inputs, &|trace| {
             let (logits, pieces) = self.logits(trace)?;
-            let (loss, lr) =
-                (loss::cross_entropy(logits, trace.input(&[1], DType::F32)?)?, trace.input(&[], DType::F32)?);
+            let (label, lr) = (trace.input(&[1], DType::F32)?, trace.input(&[], DType::F32)?);
+            let loss =
+                CrossEntropy { ignore_index: None, ..CrossEntropy::default() }.loss(logits, label, Reduction::Mean)?;
             let stepped = pieces.iter().zip(grad(loss, &pieces)?).map(|(&piece, gradient)| piece - gradient * lr);
             Ok(Value::concat(&stepped.chain([loss.reshape(&[1])]).collect::<Vec<_>>(), 0))
         })

@@ -1,94 +1,160 @@
 //! Turns a loss into one program that computes the gradients and updates the weights, with nothing leaving the device.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::{Model, Param, Plan, Trace, Variable};
+use super::{Param, Plan, Scope, Store, Trace, Variable};
 use crate::autodiff::grad;
 use crate::error::{Result, ensure};
-use crate::ir::{DType, Reducer, Value};
+use crate::ir::{DType, Encoding, Value};
 use crate::nn::{Optimizer, ParamKind, ParamSpec};
-use crate::ops::reduce;
 
 pub(crate) struct Trainer {
-    model: Rc<Model>,
+    weights: Rc<Store>,
     optimizer: Optimizer,
-    /// Positions among the model's weights.
-    trained: Vec<usize>,
+    /// For each of the weights, whether it is trained.
+    is_trained: Vec<bool>,
     /// For each trained weight in turn, each of the optimizer's tensors.
-    pub state: Vec<Param>,
-    /// The latest loss, and the sums of losses and of hits since they were last cleared.
-    pub meters: [Rc<Variable>; 3],
+    pub state: Rc<Store>,
+    /// How many steps make one update.
+    accumulate: usize,
+    /// With several steps to an update, each trained weight's gradients since the last one. Otherwise empty.
+    pub gradient_sums: Rc<Store>,
+    /// For each trained weight, whether any step compiled so far adds to its sum.
+    is_summed: RefCell<Vec<bool>>,
+    /// The program that applies those sums.
+    update: RefCell<Option<Plan>>,
+    /// The latest step's.
+    pub loss: Rc<Variable>,
+    /// The sums of the `Tally`s since they were last cleared, with each loss times its weight.
+    pub totals: Rc<Variable>,
     rates: Rc<Variable>,
     written_rates: Cell<[f32; 3]>,
 }
 
 impl Trainer {
-    pub fn new(model: &Rc<Model>, optimizer: Optimizer, is_trained: &dyn Fn(usize) -> bool) -> Result<Self> {
-        let trained: Vec<usize> = (0..model.params.len())
-            .filter(|&at| model.params[at].spec.kind == ParamKind::Weight && is_trained(at))
-            .collect();
+    pub fn new(
+        weights: &Rc<Store>,
+        optimizer: Optimizer,
+        accumulate: usize,
+        wanted: &dyn Fn(usize) -> bool,
+    ) -> Result<Self> {
+        let params = weights.params.iter().enumerate();
+        let is_trained: Vec<bool> =
+            params.map(|(at, param)| param.spec.kind == ParamKind::Weight && wanted(at)).collect();
+        let trained = trained(weights, &is_trained);
         ensure!(!trained.is_empty(), Argument, "there is nothing to train: the model has no trainable weight");
-        let mut state = Vec::new();
-        for Param { spec, layout, variable } in trained.iter().map(|&at| &model.params[at]) {
+        for Param { spec, variable, .. } in &trained {
+            let (name, encoding) = (&spec.name, variable.encoding.name());
+            let is_plain = variable.encoding.is_plain();
             ensure!(
-                !variable.half,
+                is_plain,
                 Unsupported,
-                "the weight \"{}\" is f16 and cannot be trained: freeze it, or load it as f32",
-                spec.name
+                "the weight \"{name}\" is {encoding} and cannot be trained: freeze it, or load it as f32"
             );
-            for part in optimizer.state_names() {
-                let spec = ParamSpec { name: format!("optimizer.{part}.{}", spec.name), ..spec.clone() };
-                state.push(Param::new(&model.session, spec, layout.clone(), false)?);
+        }
+        // Zeros, in the shape and the layout of each trained weight.
+        let companions = |parts: &[&str]| {
+            let mut tensors = Vec::new();
+            for Param { spec, layout, .. } in &trained {
+                for part in parts {
+                    let spec = ParamSpec { name: format!("optimizer.{part}.{}", spec.name), ..spec.clone() };
+                    tensors.push(Param::new(&weights.session, spec, layout.clone(), Encoding::Plain)?);
+                }
+            }
+            Result::Ok(Store::of(&weights.session, tensors))
+        };
+        let floats = |shape: &[usize]| Variable::new(&weights.session.backend, shape, DType::F32);
+        Ok(Self {
+            state: companions(optimizer.state_names())?,
+            gradient_sums: companions(if accumulate > 1 { &["gradient_sum"] } else { &[] })?,
+            is_summed: RefCell::new(vec![false; trained.len()]),
+            update: RefCell::default(),
+            loss: floats(&[])?,
+            totals: floats(&[4])?,
+            rates: floats(&[3])?,
+            written_rates: Cell::new([0.0; 3]),
+            weights: weights.clone(),
+            optimizer,
+            is_trained,
+            accumulate,
+        })
+    }
+
+    /// A new trace in training mode.
+    pub fn scope(&self) -> Scope {
+        Scope::training(&self.weights, self.is_trained.clone())
+    }
+
+    /// The plan of one step. A `tally`, joined, is added to the totals.
+    pub fn compile<'g>(&self, trace: &'g Trace, loss: Value<'g>, tally: Option<Value<'g>>) -> Result<Plan> {
+        let trained = trained(&self.weights, &self.is_trained);
+        let leaves: Vec<Value> = trained.iter().map(|weight| trace.variable(&weight.variable)).collect();
+        // As in PyTorch, a weight that the loss does not use has no gradient. It is left alone, and does not even decay.
+        let if_used = |gradient: Value<'g>| (gradient.filled_with() != Some(0.0)).then_some(gradient);
+        let gradients = grad(loss, &leaves)?.into_iter().map(if_used).collect();
+        if self.accumulate > 1 {
+            self.add_to_sums(trace, gradients)?;
+        } else {
+            self.descend(trace, gradients)?;
+        }
+
+        trace.assign(&self.loss, loss.reshape(&[]))?;
+        if let Some(tally) = tally {
+            let weighted = tally.positions(0).eq(0.0).select(tally * tally.narrow(0, 1, 1), tally);
+            trace.assign(&self.totals, trace.variable(&self.totals) + weighted)?;
+        }
+        trace.compile(&[], true)
+    }
+
+    fn add_to_sums(&self, trace: &Trace, gradients: Vec<Option<Value>>) -> Result<()> {
+        for (at, gradient) in gradients.into_iter().enumerate() {
+            let Some(gradient) = gradient else { continue };
+            let sum = &self.gradient_sums.params[at].variable;
+            trace.assign(sum, trace.variable(sum) + gradient)?;
+            if !std::mem::replace(&mut self.is_summed.borrow_mut()[at], true) {
+                self.update.take();
             }
         }
-        let floats = |shape: &[usize]| Variable::new(&model.session.backend, shape, DType::F32, false);
-        let (meters, rates) = ([floats(&[])?, floats(&[])?, floats(&[])?], floats(&[3])?);
-        Ok(Self { model: model.clone(), optimizer, trained, state, meters, rates, written_rates: Cell::new([0.0; 3]) })
+        Ok(())
     }
 
-    pub fn trace(&self) -> Trace {
-        let frozen = self.model.params.iter().enumerate().filter(|(at, _)| !self.trained.contains(at));
-        Trace::of_model(&self.model, true, frozen.map(|(_, param)| param.spec.name.clone()).collect())
-    }
-
-    /// The plan of one step. With `examples` above 0 it also adds that many losses, and `hits`, to the meters.
-    pub fn compile<'g>(
-        &self,
-        trace: &'g Trace,
-        loss: Value<'g>,
-        examples: usize,
-        hits: Option<Value<'g>>,
-    ) -> Result<Plan> {
-        let weights: Vec<&Rc<Variable>> = self.trained.iter().map(|&at| &self.model.params[at].variable).collect();
-        let leaves: Vec<Value> = weights.iter().map(|weight| trace.variable(weight)).collect();
-        let mut gradients = grad(loss, &leaves)?;
-        // As in PyTorch, a weight that the loss does not use is left alone, and does not even decay.
-        let used: Vec<bool> = gradients.iter().map(|gradient| gradient.filled_with() != Some(0.0)).collect();
+    /// Assigns the optimizer's step, given a gradient or none for each trained weight.
+    fn descend<'g>(&self, trace: &'g Trace, mut gradients: Vec<Option<Value<'g>>>) -> Result<()> {
         self.optimizer.clip(&mut gradients);
-
         let parts = self.optimizer.state_names().len();
-        for at in (0..weights.len()).filter(|&at| used[at]) {
-            let own = &self.state[at * parts..][..parts];
+        for (at, Param { variable: weight, .. }) in trained(&self.weights, &self.is_trained).into_iter().enumerate() {
+            let Some(gradient) = gradients[at] else { continue };
+            let own = &self.state.params[at * parts..][..parts];
             let mut state: Vec<Value> = own.iter().map(|part| trace.variable(&part.variable)).collect();
-            trace.assign(
-                weights[at],
-                self.optimizer.step(leaves[at], gradients[at], &mut state, trace.variable(&self.rates)),
-            )?;
+            let stepped =
+                self.optimizer.step(trace.variable(weight), gradient, &mut state, trace.variable(&self.rates));
+            trace.assign(weight, stepped)?;
             own.iter().zip(state).try_for_each(|(part, value)| trace.assign(&part.variable, value))?;
         }
-
-        let loss = loss.reshape(&[]);
-        trace.assign(&self.meters[0], loss)?;
-        for (meter, amount) in self.meters[1..].iter().zip([Some(loss), hits]).filter(|_| examples > 0) {
-            amount.map_or(Ok(()), |amount| trace.assign(meter, trace.variable(meter) + amount * examples as f64))?;
-        }
-        trace.compile(&[])
+        Ok(())
     }
 
-    /// Readies the device for step number `step`, counted from 1.
-    pub fn set_rate(&self, lr: f64, step: u32) -> Result<()> {
-        let rates = self.optimizer.rates(lr, step);
+    /// Updates the weights from the mean of the accumulated gradients, and clears those.
+    pub fn apply_sums(&self) -> Result<()> {
+        let mut update = self.update.borrow_mut();
+        if update.is_none() {
+            let trace = Trace::new(&self.weights.session);
+            let mut means = Vec::new();
+            for (sum, &is_summed) in self.gradient_sums.params.iter().zip(&*self.is_summed.borrow()) {
+                let total = trace.variable(&sum.variable);
+                means.push(is_summed.then(|| total / self.accumulate as f64));
+                trace.assign(&sum.variable, total.filled(0.0))?;
+            }
+            self.descend(&trace, means)?;
+            *update = Some(trace.compile(&[], false)?);
+        }
+        update.as_ref().map_or(Ok(()), Plan::run)
+    }
+
+    /// Readies the device for update number `update`, counted from 1.
+    pub fn set_rate(&self, lr: f64, update: u32) -> Result<()> {
+        let rates = self.optimizer.rates(lr, update);
         if self.written_rates.get() != rates {
             self.rates.write(0, &rates.map(f32::to_bits))?;
             self.written_rates.set(rates);
@@ -97,16 +163,6 @@ impl Trainer {
     }
 }
 
-/// The share of right answers: by the largest logit, or with `binary`, by each logit's sign.
-pub(crate) fn hits<'g>(logits: Value<'g>, targets: Value<'g>, binary: bool) -> Result<Value<'g>> {
-    let answers = if binary { logits.gt(0.0) } else { reduce::arg(Reducer::Max, logits, -1)? };
-    ensure!(
-        answers.shape() == targets.shape(),
-        Shape,
-        "targets {:?} do not match answers {:?}",
-        targets.shape(),
-        answers.shape()
-    );
-    let right = answers.eq(if binary { targets.float().gt(0.5) } else { targets });
-    Ok(right.float().total() / right.count() as f64)
+fn trained<'a>(weights: &'a Store, is_trained: &[bool]) -> Vec<&'a Param> {
+    weights.params.iter().zip(is_trained).filter(|&(_, &is_trained)| is_trained).map(|(param, _)| param).collect()
 }

@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::backend::{Backend, Buffer, Host, Pending, ready};
 use crate::error::{Result, ensure, error};
-use crate::ir::{DType, Graph, Prim, Value, check_shape, count};
+use crate::ir::{DType, Encoding, Graph, Prim, Value, check_shape, count};
 
 pub(crate) struct Variable {
     pub id: u32,
     pub shape: Vec<usize>,
     pub dtype: DType,
-    pub half: bool,
-    backend: Rc<dyn Backend>,
+    pub encoding: Encoding,
+    pub(super) backend: Rc<dyn Backend>,
     /// Gone once disposed.
     buffer: RefCell<Option<Rc<dyn Buffer>>>,
     /// Grows whenever the contents may have changed.
@@ -22,26 +22,30 @@ pub(crate) struct Variable {
 
 impl Variable {
     /// Filled with zeros.
-    pub fn new(backend: &Rc<dyn Backend>, shape: &[usize], dtype: DType, half: bool) -> Result<Rc<Self>> {
+    pub fn new(backend: &Rc<dyn Backend>, shape: &[usize], dtype: DType) -> Result<Rc<Self>> {
+        Self::encoded(backend, shape, dtype, Encoding::Plain)
+    }
+
+    pub fn encoded(backend: &Rc<dyn Backend>, shape: &[usize], dtype: DType, encoding: Encoding) -> Result<Rc<Self>> {
         static NEXT_ID: AtomicU32 = AtomicU32::new(0);
         check_shape(shape)?;
         Ok(Rc::new(Self {
-            buffer: RefCell::new(Some(backend.alloc(count(shape), half)?)),
+            buffer: RefCell::new(Some(backend.alloc(encoding.words(count(shape)))?)),
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             shape: shape.to_vec(),
             dtype,
-            half,
+            encoding,
             backend: backend.clone(),
             version: Cell::new(0),
         }))
     }
 
     pub fn leaf<'g>(&self, graph: &'g Graph) -> Value<'g> {
-        graph.add(Prim::Variable { id: self.id, half: self.half }, &[], &self.shape, self.dtype)
+        graph.add(Prim::Variable { id: self.id, encoding: self.encoding }, &[], &self.shape, self.dtype)
     }
 
     pub fn words(&self) -> usize {
-        count(&self.shape).div_ceil(if self.half { 2 } else { 1 })
+        self.encoding.words(count(&self.shape))
     }
 
     pub fn is_disposed(&self) -> bool {

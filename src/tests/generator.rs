@@ -1,7 +1,8 @@
 //! Seeded random graphs: odd and zero sizes, strided and broadcast operands, gradients and updates.
 
+use crate::ir::Encoding;
 use crate::nn::Rng;
-use crate::{ConvOptions, DType, Graph, Op, Result, Shape, Value};
+use crate::{ConvOptions, DType, Graph, Op, PadMode, Result, Shape, Value};
 
 const SIZES: [usize; 14] = [1, 1, 2, 2, 3, 3, 4, 4, 5, 7, 8, 12, 16, 33];
 const MAX_ELEMENTS: usize = 6000;
@@ -17,9 +18,29 @@ pub(super) struct Case {
 }
 
 impl Case {
-    pub fn new(seed: u64) -> Result<Self> {
+    fn empty(seed: u64) -> Self {
         let (graph, rng) = (Graph::new(), Rng::new(seed, "graph"));
-        let mut case = Self { graph, rng, inputs: vec![], params: vec![], updated: vec![], leaves: vec![] };
+        Self { graph, rng, inputs: vec![], params: vec![], updated: vec![], leaves: vec![] }
+    }
+
+    /// A convolution and a matrix product that are large enough to fill some tiles, and to leave others ragged.
+    #[cfg(all(gpu, not(target_arch = "wasm32")))]
+    pub fn of_products(seed: u64) -> Result<Self> {
+        let mut case = Self::empty(seed);
+        let (channels, features) = case.choose(&[(8, 132), (5, 67)]);
+        let image = case.leaf(&[2, channels, 9, 8])?;
+        let filters = case.scaled_leaf(&[features, channels, 3, 3], 9 * channels)?;
+        let convolved =
+            case.graph.conv2d(image, filters, None, ConvOptions { padding: [1, 1], ..Default::default() })?;
+        let rows = case.graph.flatten(convolved, 2)?;
+        let weight = case.scaled_leaf(&[72, features], 72)?;
+        let product = case.graph.matmul(rows, weight)?;
+        case.finish(&[convolved, product], true)?;
+        Ok(case)
+    }
+
+    pub fn new(seed: u64) -> Result<Self> {
+        let mut case = Self::empty(seed);
         let mut dims: Vec<usize> = (0..case.choose(&[1, 2, 2, 3, 4, 4, 4, 5])).map(|_| case.size()).collect();
         while dims.iter().product::<usize>() > MAX_ELEMENTS / 4 {
             dims.rotate_left(1);
@@ -42,7 +63,8 @@ impl Case {
                 values.push(y);
             }
         }
-        case.finish(&values)?;
+        let has_gradients = case.below(4) > 0;
+        case.finish(&values, has_gradients)?;
         Ok(case)
     }
 
@@ -64,6 +86,14 @@ impl Case {
 
     fn leaf(&mut self, dims: &[usize]) -> Result<Value> {
         let (name, shape) = (format!("leaf{}", self.leaves.len()), Shape::new(dims, DType::F32));
+        if self.below(8) == 0 {
+            // Frozen and stored as f16, which holds these values exactly.
+            let data = (0..shape.count()).map(|_| self.below(2048) as f32 / 1024.0 - 1.0).collect();
+            let value = self.graph.encoded_param(&name, shape, Encoding::F16)?;
+            self.leaves.push((value, None));
+            self.params.push((name, data));
+            return Ok(value);
+        }
         let data = (0..shape.count()).map(|_| self.below(1 << 24) as f32 / (1 << 23) as f32 - 1.0).collect();
         let is_param = self.below(2) == 0;
         let value = if is_param { self.graph.param(&name, shape) } else { self.graph.input(&name, shape) }?;
@@ -76,10 +106,13 @@ impl Case {
         let dims = self.graph.shape(x)?.dims().to_vec();
         let (rank, at) = (dims.len(), self.below(dims.len()));
         let (axis, size, last) = (at as isize, dims.get(at).copied().unwrap_or(1), dims.last().copied().unwrap_or(1));
-        let (op, others) = match self.below(20) {
+        let (op, others) = match self.below(26) {
             0 | 1 => {
                 let (leaky, gelu) = (Op::LeakyRelu { slope: 0.2 }, Op::Gelu { tanh: false });
-                (self.choose(&[Op::Neg, Op::Relu, Op::Tanh, Op::Sigmoid, Op::Sin, Op::Silu, leaky, gelu]), vec![])
+                (
+                    self.choose(&[Op::Neg, Op::Relu, Op::Tanh, Op::Sigmoid, Op::Sin, Op::Atan, Op::Silu, leaky, gelu]),
+                    vec![],
+                )
             }
             2 | 3 => (self.choose(&[Op::Add, Op::Mul]), vec![other]),
             4 | 5 => {
@@ -106,7 +139,10 @@ impl Case {
             }
             13 => {
                 let widths = (0..rank).map(|_| self.pair(&[0, 0, 0, 1, 3]).map(|width| width as isize)).collect();
-                self.choose(&[(Op::Pad { widths, value: 0.5 }, vec![]), (Op::Concat { axis }, vec![other])])
+                let mode = self.choose(&[PadMode::Reflect, PadMode::Replicate, PadMode::Circular]);
+                let pads = [Op::Pad { widths: Vec::clone(&widths), value: 0.5 }, Op::PadWith { widths, mode }];
+                let pad = self.choose(&pads);
+                self.choose(&[(pad, vec![]), (Op::Concat { axis }, vec![other])])
             }
             14 => {
                 let indices: Vec<i32> = (0..self.size()).map(|_| self.below(2 * size) as i32 - size as i32).collect();
@@ -123,9 +159,49 @@ impl Case {
                 let average = Op::AvgPool2d { kernel, stride, padding, ceil_mode, count_include_pad: ceil_mode };
                 (self.choose(&[Op::MaxPool2d { kernel, stride, padding, ceil_mode }, average]), vec![])
             }
+            18 | 19 => {
+                let mut picked = dims.clone();
+                picked.iter_mut().skip(at).take(1).for_each(|length| *length = self.size());
+                let indices: Vec<i32> = (0..picked.iter().product()).map(|_| self.below(size) as i32).collect();
+                let (indices, source) = (self.graph.constant(&picked, &indices)?, self.leaf(&picked)?);
+                let scatter = self.choose(&[Op::Scatter { axis }, Op::ScatterAdd { axis }]);
+                self.choose(&[(Op::Gather { axis }, vec![indices]), (scatter, vec![indices, source])])
+            }
+            20 => (Op::Gather { axis }, vec![self.ranking(&dims, axis, size)?]),
+            21 => {
+                let roll = Op::Roll { shift: self.below(7) as i64 - 3, axis };
+                (self.choose(&[Op::Cumsum { axis }, Op::Cumsum { axis }, roll, Op::Tril { diagonal: 1 }]), vec![])
+            }
+            22 => (Op::Add, vec![self.division(&dims)?]),
+            23 => {
+                let keys = [&dims[..rank.saturating_sub(2)], &[self.size(), last]].concat();
+                let attention = Op::Attention { causal: self.below(2) == 0, scale: None };
+                (attention, vec![self.leaf(&keys)?, self.leaf(&keys)?])
+            }
             _ => return self.convolution(x, dims.get(rank.wrapping_sub(3)).copied().unwrap_or(1)),
         };
         self.graph.add_node(op, &[&[x], &others[..]].concat())
+    }
+
+    /// The order of a leaf. Computed values would not do, since a rounding can swap two of them.
+    fn ranking(&mut self, dims: &[usize], axis: isize, size: usize) -> Result<Value> {
+        let (leaf, eight) = (self.leaf(dims)?, self.graph.scalar(8.0));
+        let scaled = self.graph.mul(leaf, eight)?;
+        let with_ties = self.graph.floor(scaled)?;
+        let (keys, k, descending) = (self.choose(&[leaf, with_ties]), self.below(size + 1), self.below(2) == 0);
+        let sorted =
+            if self.below(2) == 0 { self.graph.sort(keys, axis, descending) } else { self.graph.topk(keys, k, axis) };
+        sorted.map(|(_, indices)| indices)
+    }
+
+    /// A floored quotient or a remainder of a leaf, in either type.
+    fn division(&mut self, dims: &[usize]) -> Result<Value> {
+        let (leaf, scale) = (self.leaf(dims)?, self.graph.scalar(16.0));
+        let (divisor, dtype) = (self.choose(&[-5.0, 3.0, 7.0]), self.choose(&[DType::F32, DType::I32]));
+        let operands = [self.graph.mul(leaf, scale)?, self.graph.scalar(divisor)];
+        let operands = [self.graph.cast(operands[0], dtype)?, self.graph.cast(operands[1], dtype)?];
+        let op = self.choose(&[Op::FloorDiv, Op::Remainder]);
+        self.graph.add_node(op, &operands)
     }
 
     /// A weight that keeps sums of `terms` products near 1.
@@ -149,10 +225,10 @@ impl Case {
     }
 
     /// Outputs two values and the inputs' gradients, and takes a step of gradient descent on the parameters.
-    fn finish(&mut self, values: &[Value]) -> Result<()> {
+    fn finish(&mut self, values: &[Value], has_gradients: bool) -> Result<()> {
         let result = values[values.len() - 1];
         let mut outputs = vec![result, self.choose(values)];
-        if self.below(4) > 0 {
+        if has_gradients {
             let weights = self.leaf(self.graph.shape(result)?.dims())?;
             let weighted = self.graph.mul(result, weights)?;
             let loss = self.graph.sum(weighted, Vec::new(), false)?;

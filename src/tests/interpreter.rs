@@ -1,6 +1,6 @@
 //! What each primitive means, in f64 and one element at a time. It shares no code with the compiler or the kernels.
 
-use crate::ir::{Binary, DType, Function, Prim, Reducer, Unary, Value, Window};
+use crate::ir::{Binary, Combine, DType, Function, Prim, Reducer, Unary, Value, Window};
 
 type Index = Vec<usize>;
 
@@ -55,22 +55,27 @@ fn unary(f: Unary, x: f64, result: DType) -> f64 {
         Unary::Sqrt => x.sqrt(),
         Unary::Sin => x.sin(),
         Unary::Cos => x.cos(),
+        Unary::Atan => x.atan(),
         Unary::Erf => libm::erf(x),
         Unary::Tanh => x.tanh(),
         Unary::Sigmoid => 1.0 / (1.0 + (-x).exp()),
         Unary::Relu => x.max(0.0),
         Unary::IsNan => f64::from(x.is_nan()),
+        // Only the order of the keys matters.
+        Unary::SortKey => x,
         Unary::Cast if result == DType::I32 => x.trunc(),
         Unary::Cast => x,
     }
 }
 
-fn binary(f: Binary, a: f64, b: f64) -> f64 {
+fn binary(f: Binary, a: f64, b: f64, result: DType) -> f64 {
     match f {
         Binary::Add => a + b,
         Binary::Sub => a - b,
         Binary::Mul => a * b,
+        Binary::Div if result == DType::I32 => (a / b).trunc(),
         Binary::Div => a / b,
+        Binary::Rem => a % b,
         Binary::Pow => a.powf(b),
         Binary::Max => a.max(b),
         Binary::Min => a.min(b),
@@ -108,6 +113,20 @@ fn first_maximum(window: Window, x: &Array, out: &[usize]) -> Index {
     places.reduce(|best, place| if x.at(&place) > x.at(&best) { place } else { best }).expect("a window has a tap")
 }
 
+/// Sorts each two runs afresh, which is what merging them must give.
+fn merge(keys: &Array, order: &Array, run: usize, kept: usize) -> Vec<f64> {
+    let mut merged = Vec::new();
+    for (row, positions) in order.values.chunks(order.shape[1]).enumerate() {
+        let key = |position: &f64| keys.at(&[row, *position as usize]);
+        for pair in positions.chunks(2 * run) {
+            let mut pair = pair.to_vec();
+            pair.sort_by(|a, b| key(a).partial_cmp(&key(b)).expect("no key is NaN"));
+            merged.extend(pair.into_iter().take(kept));
+        }
+    }
+    merged
+}
+
 fn evaluate(value: Value, from: &[&Array], inputs: &[Vec<f64>], variables: &[Vec<f64>]) -> Array {
     let (node, shape) = (value.node(), value.shape().to_vec());
     let mut result = Array { values: vec![0.0; value.count()], shape: shape.clone() };
@@ -120,7 +139,7 @@ fn evaluate(value: Value, from: &[&Array], inputs: &[Vec<f64>], variables: &[Vec
         Prim::Fill(bits) => result.values.fill(node.dtype.number(bits)),
         Prim::Iota => result.values = (0..value.count()).map(|at| at as f64).collect(),
         Prim::Unary(f) => result.values = each(&|i| unary(f, from[0].at(i), node.dtype)),
-        Prim::Binary(f) => result.values = each(&|i| binary(f, from[0].at(i), from[1].at(i))),
+        Prim::Binary(f) => result.values = each(&|i| binary(f, from[0].at(i), from[1].at(i), node.dtype)),
         Prim::Select => result.values = each(&|i| from[if from[0].at(i) != 0.0 { 1 } else { 2 }].at(i)),
         Prim::Detach | Prim::Reshape => result.values = from[0].values.clone(),
         Prim::Expand => result.values = each(&|i| from[0].at(i)),
@@ -148,7 +167,7 @@ fn evaluate(value: Value, from: &[&Array], inputs: &[Vec<f64>], variables: &[Vec
                 Reducer::Min => f64::INFINITY,
             });
             for i in indices(&from[0].shape) {
-                result.update(&i, |total| binary(reducer.binary(), total, from[0].at(&i)));
+                result.update(&i, |total| binary(reducer.binary(), total, from[0].at(&i), node.dtype));
             }
         }
         Prim::Matmul { .. } => {
@@ -176,11 +195,13 @@ fn evaluate(value: Value, from: &[&Array], inputs: &[Vec<f64>], variables: &[Vec
         Prim::Gather { axis } => {
             result.values = each(&|i| from[0].at(&with(i, axis, pick(i[axis], from[0].shape[axis]))));
         }
-        Prim::ScatterAdd { axis } => {
+        Prim::Scatter { axis, combine } => {
             for i in indices(&from[0].shape) {
-                result.update(&with(&i, axis, pick(i[axis], shape[axis])), |sum| sum + from[0].at(&i));
+                let combined = |earlier: f64| from[0].at(&i) + if combine == Combine::Add { earlier } else { 0.0 };
+                result.update(&with(&i, axis, pick(i[axis], shape[axis])), combined);
             }
         }
+        Prim::Merge { run, kept } => result.values = merge(from[0], from[1], run, kept),
     }
     result
 }

@@ -3,6 +3,7 @@
 
 mod generator;
 mod interpreter;
+mod verifier;
 
 #[cfg(target_arch = "wasm32")]
 use wasm_bindgen_test::wasm_bindgen_test as test;
@@ -13,21 +14,24 @@ use generator::Case;
 #[cfg(target_arch = "wasm32")]
 wasm_bindgen_test::wasm_bindgen_test_configure!(run_in_browser);
 
+/// A software adapter compiles slowly, so a GPU gets only the first few graphs.
+const GPU_GRAPHS: u64 = 64;
+
 /// Every pass, and then one of the ways to leave some out.
 fn passes(seed: u64) -> [CompileOptions; 2] {
     let on = |bit: u64| (seed % 15) >> bit & 1 == 1;
     [CompileOptions::default(), CompileOptions { simplify: on(0), split: on(1), fuse: on(2), reuse_buffers: on(3) }]
 }
 
-fn check(session: &Session, seed: u64) -> Result<()> {
-    let case = Case::new(seed)?;
+/// Odd seeds hoist the work that depends on parameters alone, as a model does.
+fn check(session: &Session, case: &Case, seed: u64) -> Result<()> {
     let widen = |tensors: &[(String, Vec<f32>)]| -> Vec<Vec<f64>> {
         tensors.iter().map(|(_, data)| data.iter().copied().map(f64::from).collect()).collect()
     };
     let expected = interpreter::interpret(&case.graph.function, &widen(&case.inputs), &widen(&case.params));
     let inputs: Vec<(&str, &dyn Elements)> = case.inputs.iter().map(|(name, data)| (&name[..], data as _)).collect();
     for options in passes(seed) {
-        let mut compiled = session.compile_with(&case.graph, options)?;
+        let mut compiled = session.compile_plan(&case.graph, options, seed % 2 == 1)?;
         case.params.iter().try_for_each(|(name, data)| compiled.set_param(name, data))?;
         let mut results = compiled.run(&inputs)?;
         for name in &case.updated {
@@ -56,7 +60,9 @@ fn random_graphs(device: Device, count: u64) {
     let [first, end] = <[&str; 2]>::from(chosen.split_once("..").unwrap()).map(|bound| bound.parse::<u64>().unwrap());
     let session = Session::new(device).unwrap();
     for seed in first..end {
-        check(&session, seed).unwrap_or_else(|cause| panic!("seed {seed}: {cause}"));
+        Case::new(seed)
+            .and_then(|case| check(&session, &case, seed))
+            .unwrap_or_else(|cause| panic!("seed {seed}: {cause}"));
     }
 }
 
@@ -68,11 +74,37 @@ fn random_graphs_on_the_cpu() {
 #[test]
 #[cfg(all(gpu, not(target_arch = "wasm32")))]
 fn random_graphs_on_webgpu() {
-    random_graphs(Device::WebGpu, 48);
+    random_graphs(Device::WebGpu, GPU_GRAPHS);
+}
+
+#[test]
+#[cfg(all(gpu, not(target_arch = "wasm32")))]
+fn every_tile_on_webgpu() -> Result<()> {
+    use crate::backend::webgpu::shaders::{FORCED_TILE, TILES};
+
+    let session = Session::new(Device::WebGpu)?;
+    for (seed, tile) in (0..).zip(TILES) {
+        FORCED_TILE.set(Some(tile));
+        check(&session, &Case::of_products(seed)?, seed)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn random_graphs_reach_the_rarer_primitives() -> Result<()> {
+    let mut listings = String::new();
+    let session = Session::new(Device::Cpu)?;
+    for seed in 0..GPU_GRAPHS {
+        listings += &session.compile(&Case::new(seed)?.graph)?.explain();
+    }
+    for word in ["scatter", "gather", "merge", "atan", "rem"] {
+        assert!(listings.to_lowercase().contains(word), "no kernel has {word}");
+    }
+    Ok(())
 }
 
 #[test]
 #[cfg(gl)]
 fn random_graphs_on_webgl() {
-    random_graphs(Device::WebGl, 48);
+    random_graphs(Device::WebGl, GPU_GRAPHS);
 }

@@ -14,6 +14,7 @@ const PIECE: u32 = 1 << 18;
 
 thread_local! {
     pub(super) static MAKE_ERROR: RefCell<Option<Function>> = const { RefCell::new(None) };
+    pub(super) static SHOW: RefCell<Option<Function>> = const { RefCell::new(None) };
     static STAGING: RefCell<Vec<u32>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -25,6 +26,11 @@ impl From<Error> for JsValue {
         let made = MAKE_ERROR.with_borrow(|make| make.as_ref()?.call2(&Self::NULL, &code.into(), &message).ok());
         made.unwrap_or(message)
     }
+}
+
+/// A value, briefly, for a message.
+pub(super) fn show(value: &JsValue) -> String {
+    SHOW.with_borrow(|show| show.as_ref()?.call1(&JsValue::NULL, value).ok()?.as_string()).unwrap_or_default()
 }
 
 pub(super) fn device(number: usize) -> Device {

@@ -3,13 +3,15 @@
 //! Every method takes `&self` and calls no user code, and no future borrows anything, so JavaScript can never find an
 //! object in use. No view of wasm memory is handed out.
 
+mod architecture;
 mod attributes;
 mod convert;
 mod files;
-mod imported;
-mod model;
 mod session;
+mod store;
+mod table;
 mod trace;
+mod trainer;
 mod vision;
 
 use js_sys::{Array, Function};
@@ -20,11 +22,12 @@ use crate::error::{MAX_ELEMENTS, MAX_HEADER_BYTES, MAX_NODES, MAX_RANK, Result};
 use crate::runtime::devices;
 use convert::device;
 
-/// `make_error(code, message)` makes the SDK's `RlxError`.
+/// `make_error(code, message)` makes the SDK's `RlxError`, and `show(value)` describes a value for a message.
 #[wasm_bindgen]
-pub fn start(make_error: Function) {
+pub fn start(make_error: Function, show: Function) {
     console_error_panic_hook::set_once();
     convert::MAKE_ERROR.set(Some(make_error));
+    convert::SHOW.set(Some(show));
 }
 
 #[cfg(gpu)]

@@ -6,11 +6,10 @@ use js_sys::{Float64Array, Promise, Uint32Array};
 use wasm_bindgen::prelude::*;
 
 use super::convert::{device, dtype, promise, upload};
-use super::trace::TraceHandle;
 use crate::error::Result;
 use crate::ir::DType;
 use crate::program::Kernel;
-use crate::runtime::{Plan, Session, Trace, Variable};
+use crate::runtime::{Plan, Session, Variable};
 
 #[wasm_bindgen]
 pub struct SessionHandle(pub(super) Rc<Session>);
@@ -23,15 +22,11 @@ impl SessionHandle {
     }
 
     pub fn variable(&self, shape: &[usize], integer: bool) -> Result<VariableHandle> {
-        Variable::new(&self.0.backend, shape, dtype(integer), false).map(VariableHandle)
+        Variable::new(&self.0.backend, shape, dtype(integer)).map(VariableHandle)
     }
 
     pub fn random_state(&self) -> Result<VariableHandle> {
         self.0.random_state().map(VariableHandle)
-    }
-
-    pub fn trace(&self) -> TraceHandle {
-        TraceHandle(Trace::new(&self.0))
     }
 
     #[wasm_bindgen(unchecked_return_type = "Promise<void>")]
@@ -70,6 +65,14 @@ impl PlanHandle {
         upload(words, &|offset, piece| self.0.write(input, offset, piece))
     }
 
+    pub fn check(&self, input: usize, words: &Uint32Array) -> Result<()> {
+        upload(words, &|offset, piece| self.0.check(input, offset, piece))
+    }
+
+    pub fn feed(&self, input: usize, variable: &VariableHandle) -> Result<()> {
+        self.0.feed(input, &variable.0)
+    }
+
     pub fn is_checked(&self, input: usize) -> bool {
         self.0.is_checked(input)
     }
@@ -81,6 +84,10 @@ impl PlanHandle {
     #[wasm_bindgen(unchecked_return_type = "Promise<Uint32Array>")]
     pub fn read(&self, output: usize) -> Promise {
         promise(self.0.read(output, false))
+    }
+
+    pub fn keep(&self, output: usize) -> Result<VariableHandle> {
+        self.0.keep(output).map(VariableHandle)
     }
 
     pub fn output_shape(&self, output: usize) -> Vec<usize> {

@@ -5,7 +5,7 @@ use std::task::{Context, Poll, Waker};
 use js_sys::{Array, Float32Array, Promise};
 use wasm_bindgen::prelude::*;
 
-use super::attributes::Attributes;
+use super::attributes::Attribute;
 use super::convert::{device, promise};
 use crate::backend::{Device, Host, Pending};
 use crate::error::{Result, error};
@@ -80,8 +80,8 @@ impl VisionBench {
 }
 
 fn mlp(device: Device, sizes: [f64; 3], tensors: [&[f32]; 5]) -> Result<Pending<Host>> {
-    let from = &mut Attributes(&sizes);
-    let sizes = [from.take("inputs")?, from.take("hidden")?, from.take("outputs")?];
+    let size = |at: usize, name: &str| usize::decode(&sizes[at].into(), name);
+    let sizes = [size(0, "inputs")?, size(1, "hidden")?, size(2, "outputs")?];
     MLP.with(|mlp| mlp.forward(device, sizes, tensors))
 }
 

@@ -1,5 +1,7 @@
-import { EVERY_BUILD, testSuite } from "./harness.mjs";
+import { EVERY_BACKEND, EVERY_BUILD, ONCE, testSuite } from "./harness.mjs";
 
 testSuite("operations", EVERY_BUILD);
 testSuite("edge-cases", EVERY_BUILD);
 testSuite("sessions", EVERY_BUILD);
+testSuite("indices", EVERY_BACKEND);
+testSuite("operation-arguments", ONCE);

@@ -8,8 +8,10 @@ import { downloadMiniLm, withModels } from "./models.mjs";
 
 testSuite("hub", ONCE, mockHub);
 testSuite("bert", EVERY_BACKEND, withModels);
+testSuite("bert-training", EVERY_BACKEND);
 testSuite("resnet", EVERY_BACKEND, withModels);
 testSuite("pictures", ONCE, withModels);
+testSuite("images", ONCE);
 
 test("Node loads a model from a folder, by path or file URL", async () => {
   const { Rlx } = await import(pathToFileURL(join(DIST, "rlx.js")));

@@ -1,5 +1,11 @@
 import { EVERY_BACKEND, EVERY_BUILD, ONCE, testSuite } from "./harness.mjs";
 
 testSuite("training", EVERY_BUILD);
+testSuite("accumulation", EVERY_BACKEND);
+testSuite("metrics", EVERY_BACKEND);
+testSuite("early-stopping", EVERY_BACKEND);
+testSuite("fit", ONCE);
+testSuite("trainer-options", ONCE);
 testSuite("files", EVERY_BACKEND);
+testSuite("partial-loading", ONCE);
 testSuite("across-backends", ONCE);

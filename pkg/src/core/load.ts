@@ -1,4 +1,5 @@
 // Picks the wasm build that this engine can run, and starts it once.
+import { show } from "../check.js";
 import { type ErrorCode, RlxError } from "../errors.js";
 import type * as Glue from "../generated/relaxed.js";
 import type { Build, InitOptions, Limits } from "../types.js";
@@ -69,7 +70,7 @@ async function start({ threads, wasmUrl, relaxedSimd = true }: InitOptions): Pro
   const url = wasmUrl === undefined ? beside : new URL(`rlx-${build}.wasm`, folderUrl(wasmUrl));
   const [glue, module] = await Promise.all([importing as Promise<Core>, compile(url)]);
   const { memory } = await glue.default({ module_or_path: module });
-  glue.start((code: ErrorCode, message: string) => new RlxError(code, message));
+  glue.start((code: ErrorCode, message: string) => new RlxError(code, message), show);
   const [tensorBytes, rank, graphNodes, headerBytes, mostThreads] = glue.limits();
   const workers = build === "threads" ? await startWorkers(Math.min(threads, mostThreads) - 1, module, memory) : 0;
   glue.set_workers(workers);

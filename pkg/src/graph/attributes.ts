@@ -1,14 +1,16 @@
-// Options as flat lists of numbers, which src/web/attributes.rs reads back. An array follows its length.
+// The options that several operations share, and their defaults. The core checks their types.
 import * as check from "../check.js";
 import type { Value } from "./value.js";
 
 export type Axes = number | number[];
 export type Pair = number | [number, number];
+export type Reduction = "mean" | "sum" | "none";
 
 export interface ConvOptions {
   bias?: Value;
   stride?: Pair;
-  padding?: Pair;
+  /** "same" keeps the size, and needs a stride of 1. */
+  padding?: Pair | "same";
   dilation?: Pair;
   groups?: number;
 }
@@ -20,50 +22,16 @@ export interface PoolOptions {
 }
 
 /** @internal */
-export const flag = (value: boolean, name: string): number => Number(check.flag(value, name));
-
-/** @internal */
-export function numbers(values: Axes, name: string): number[] {
-  const all = typeof values === "number" ? [values] : check.list(values, name);
-  return [all.length, ...all.map((value) => check.number(value, `each of ${name}`))];
+export function convolution(options: Omit<ConvOptions, "bias"> & { outputPadding?: Pair }) {
+  check.options(options, "bias stride padding dilation outputPadding groups");
+  const { stride = 1, padding = 0, dilation = 1, outputPadding = 0, groups = 1 } = options;
+  const samePadding = padding === "same";
+  return { stride, padding: samePadding ? 0 : padding, dilation, outputPadding, groups, samePadding };
 }
 
 /** @internal */
-export function pair(value: Pair, name: string): number[] {
-  const both = typeof value === "number" ? [value, value] : value;
-  check.expect(Array.isArray(both) && both.length === 2, name, "a number or a pair of numbers", value);
-  return numbers(both, name);
-}
-
-/** @internal */
-export function optional(value: number | undefined, name: string): number[] {
-  return value === undefined ? [0] : [1, check.number(value, name)];
-}
-
-/** @internal */
-export function convolution(options: Omit<ConvOptions, "bias"> & { outputPadding?: Pair }): number[] {
-  const {
-    stride = 1,
-    padding = 0,
-    dilation = 1,
-    outputPadding = 0,
-    groups = 1,
-  } = check.options(options, "bias stride padding dilation outputPadding groups");
-  const pairs = Object.entries({ stride, padding, dilation, outputPadding }).map(([name, value]) => pair(value, name));
-  return [...pairs.flat(), check.number(groups, "groups")];
-}
-
-/** @internal */
-export function pooling(kernel: Pair, options: PoolOptions): number[] {
-  const {
-    stride = kernel,
-    padding = 0,
-    ceilMode = false,
-  } = check.options(options, "stride padding ceilMode countIncludePad");
-  return [
-    ...pair(kernel, "kernel"),
-    ...pair(stride, "stride"),
-    ...pair(padding, "padding"),
-    flag(ceilMode, "ceilMode"),
-  ];
+export function pooling(kernel: Pair, options: PoolOptions) {
+  check.options(options, "stride padding ceilMode countIncludePad");
+  const { stride = kernel, padding = 0, ceilMode = false } = options;
+  return { kernel, stride, padding, ceilMode };
 }

@@ -1,165 +1,114 @@
-// Sessions, and the variables and programs that they own.
+// Sessions, and the programs that they compile.
 import * as check from "../check.js";
-import { chooseBackend, numberOf } from "../core/backends.js";
+import { chooseBackend } from "../core/backends.js";
 import { Lifetime } from "../core/lifetime.js";
-import { core } from "../core/load.js";
-import { Plan, PlanCache, signature } from "../core/plan.js";
 import { RlxError } from "../errors.js";
-import type { SessionHandle, VariableHandle } from "../generated/relaxed.js";
 import { Resource } from "../resource.js";
-import { fromWords, isInteger, sameShape, toTensor, wordsOf } from "../tensor.js";
-import type { Backend, KernelTime, Options, Tensor, TensorLike } from "../types.js";
+import { mapNamed, sorted } from "../some.js";
+import { toTensor } from "../tensor.js";
+import type { Backend, KernelTime, Named, Options, Tensor, TensorLike } from "../types.js";
+import { checkInput, dtypeOf, toFeed } from "./feed.js";
+import { type Invocation, TracedFunction } from "./function.js";
 import { Graph } from "./graph.js";
-import { Trace, origins } from "./trace.js";
+import { Store, withDeclarations } from "./store.js";
 import { Value } from "./value.js";
+import { Variable } from "./variable.js";
 
-type Traced = (inputs: Record<string, Value>, g: Graph) => Record<string, Value>;
-
-interface Owner {
-  life: Lifetime;
-  handle: SessionHandle;
-  /** The caches of the programs that are alive. */
-  caches: Set<PlanCache>;
-}
+type Traced = (inputs: Named<Value>, g: Graph) => Named<Value>;
 
 /** A place on one device, for variables and the functions that use them. */
 export class Session extends Resource {
   readonly backend: Backend;
-  readonly #owner: Owner;
+  readonly #store: Store;
 
   /** @internal */
   constructor(options: Options) {
-    const life = new Lifetime("session");
-    super(life);
-    this.backend = chooseBackend(check.record(options, "the options"));
-    const handle = life.own(new core.SessionHandle(numberOf(this.backend), check.seed(options.seed)));
-    this.#owner = { life, handle, caches: new Set() };
+    const backend = chooseBackend(check.record(options, "the options"));
+    const store = withDeclarations((none) => new Store("session", { backend, seed: options.seed }, none));
+    super(store);
+    this.backend = backend;
+    this.#store = store;
   }
 
   /** A tensor that stays on the device. Any function compiled by this session may use it as a Value. */
   variable(initial: TensorLike): Variable {
-    return new Variable(this.#owner, toTensor(initial, "the variable"));
+    const tensor = toTensor(initial, "the variable");
+    const type = { shape: tensor.shape, dtype: dtypeOf(tensor) };
+    this.#store.life.check();
+    const handle = this.#store.session.variable(Uint32Array.from(type.shape), type.dtype === "i32");
+    const variable = new Variable(this.#store, handle, type);
+    try {
+      variable.write(tensor);
+    } catch (error) {
+      variable.dispose();
+      throw error;
+    }
+    return variable;
   }
 
   /** `trace` runs once for each new set of input shapes, and the compiled result is cached. */
   compile(trace: Traced): Program {
-    return new Program(this.#owner, check.callback(trace, "what is compiled"));
+    return new Program(this.#store, check.callback(trace, "what is compiled"));
   }
 
   /** Resolves when all queued work has finished. */
   async finish(): Promise<void> {
-    this.#owner.life.check();
-    await this.#owner.handle.finish();
+    this.#store.life.check();
+    await this.#store.session.finish();
   }
 }
 
-/** Made apart from any Program, so that the closure cannot keep one alive. */
-function listedCache({ caches }: Owner, life: Lifetime): PlanCache {
-  const cache = life.own(new PlanCache());
-  caches.add(cache);
-  life.own({ free: () => caches.delete(cache) });
-  return cache;
+function checkOutputs(outputs: Named<Value>): Named<Value> {
+  check.record(outputs, "the traced function's result");
+  if (!(outputs instanceof Value || outputs instanceof Promise)) return outputs;
+  throw new RlxError("argument", "a traced function must return its Values by name, as { y }, at once");
 }
 
+/** A traced function. An input is a tensor, or a Variable on the same backend. */
 export class Program extends Resource {
-  readonly #owner: Owner;
+  readonly #store: Store;
   readonly #life: Lifetime;
-  readonly #plans: PlanCache;
-  readonly #traced: Traced;
+  readonly #function: TracedFunction;
 
   /** @internal */
-  constructor(owner: Owner, traced: Traced) {
-    const life = new Lifetime("program", owner.life);
+  constructor(store: Store, traced: Traced) {
+    const life = new Lifetime("program", store.life);
     super(life);
-    this.#owner = owner;
+    this.#store = store;
     this.#life = life;
-    this.#plans = listedCache(owner, life);
-    this.#traced = traced;
-  }
-
-  #compile(names: string[], tensors: Tensor[]): Plan {
-    return Trace.run(this.#owner.handle.trace(), this.#owner.life, (trace) => {
-      const inputs = Object.fromEntries(names.map((name, at) => [name, trace.input(tensors[at])]));
-      const outputs = check.record(this.#traced(inputs, new Graph(trace)), "the traced function's result");
-      const named = !(outputs instanceof Value || outputs instanceof Promise);
-      if (!named) throw new RlxError("argument", "a traced function must return its Values by name, as { y }, at once");
-      this.#life.check();
-      return trace.compile(outputs);
+    this.#function = new TracedFunction(store, life, {
+      build: (trace, [inputs]) => checkOutputs(traced(inputs as Named<Value>, new Graph(trace))),
+      // A session's variables may change on every run.
+      hoist: false,
     });
   }
 
-  #prepare(inputs: Record<string, TensorLike>): [Plan, Tensor[]] {
+  #bind(inputs: Named<TensorLike | Variable>): Invocation {
     this.#life.check();
-    const names = Object.keys(check.record(inputs, "the inputs")).sort();
-    const tensors = names.map((name) => toTensor(inputs[name], `the input "${name}"`));
-    return [this.#plans.get(JSON.stringify(names) + signature(tensors), () => this.#compile(names, tensors)), tensors];
+    const feeds = mapNamed(sorted(check.record(inputs, "the inputs")), (given, name) => {
+      const title = `the input "${name}"`;
+      return toFeed(checkInput(given, title, this.#store), title);
+    });
+    return this.#function.bind([feeds]);
   }
 
   /** Inputs are taken at the call. Overlapping calls run in order, each with its own results. */
-  async run(inputs: Record<string, TensorLike> = {}): Promise<Record<string, Tensor>> {
-    const [plan, tensors] = this.#prepare(inputs);
-    const results = await plan.run(tensors);
-    return Object.fromEntries(plan.names.map((name, at) => [name, results[at]]));
+  async run(inputs: Named<TensorLike | Variable> = {}): Promise<Named<Tensor>> {
+    return (await this.#bind(inputs).run()) as Named<Tensor>;
+  }
+
+  /** Like `run`, but nothing is waited for: the results stay on the device, as new Variables for you to dispose. */
+  keep(inputs: Named<TensorLike | Variable> = {}): Named<Variable> {
+    return this.#bind(inputs).keep((copy, output) => new Variable(this.#store, copy, output)) as Named<Variable>;
   }
 
   /** The kernels and buffers that these inputs compile to, as text. */
-  explain(inputs: Record<string, TensorLike> = {}): string {
-    return this.#prepare(inputs)[0].handle.explain();
+  explain(inputs: Named<TensorLike | Variable> = {}): string {
+    return this.#bind(inputs).explain();
   }
 
   /** The time of each kernel in one real run, whose assignments take effect. */
-  async profile(inputs: Record<string, TensorLike> = {}): Promise<KernelTime[]> {
-    const [plan, tensors] = this.#prepare(inputs);
-    return plan.profile(tensors);
-  }
-}
-
-export class Variable extends Value {
-  readonly #owner: Owner;
-  readonly #life: Lifetime;
-  readonly #handle: VariableHandle;
-  readonly #shape: number[];
-
-  /** @internal */
-  constructor(owner: Owner, initial: Tensor) {
-    super([...initial.shape], isInteger(initial) ? "i32" : "f32");
-    const life = new Lifetime("variable", owner.life);
-    this.#owner = owner;
-    this.#life = life;
-    this.#shape = initial.shape;
-    this.#handle = life.setUp(() => {
-      const handle = life.own(owner.handle.variable(Uint32Array.from(initial.shape), isInteger(initial)));
-      handle.write(wordsOf(initial));
-      return handle;
-    });
-    origins.set(this, { handle: this.#handle, life });
-  }
-
-  async read(): Promise<Tensor> {
-    this.#life.check();
-    return fromWords(await this.#handle.read(), this.#shape, this.dtype === "i32");
-  }
-
-  write(value: TensorLike): void {
-    this.#life.check();
-    const tensor = toTensor(value, "the new value", this.dtype === "i32");
-    if (!sameShape(tensor.shape, this.#shape)) {
-      throw new RlxError(
-        "shape",
-        `a variable of shape ${check.show(this.#shape)} cannot take ${check.show(tensor.shape)}`,
-      );
-    }
-    this.#handle.write(wordsOf(tensor));
-  }
-
-  dispose(): void {
-    if (this.#life.disposed) return;
-    this.#handle.retire();
-    this.#life.dispose();
-    for (const cache of this.#owner.caches) cache.drop((plan) => plan.handle.is_stale());
-  }
-
-  [Symbol.dispose](): void {
-    this.dispose();
+  async profile(inputs: Named<TensorLike | Variable> = {}): Promise<KernelTime[]> {
+    return this.#bind(inputs).profile();
   }
 }

@@ -1,40 +1,44 @@
 // The graph that is being built, and the link from each Value to its node.
 import * as check from "../check.js";
-import type { Lifetime } from "../core/lifetime.js";
-import { Plan } from "../core/plan.js";
 import { RlxError } from "../errors.js";
-import type { TraceHandle, VariableHandle } from "../generated/relaxed.js";
-import type { Tensor } from "../types.js";
+import type { Calls, TraceHandle, VariableHandle } from "../generated/relaxed.js";
+import type { DType } from "../types.js";
+import type { Stored } from "./feed.js";
+import type { Store } from "./store.js";
 import { Value } from "./value.js";
 
-export interface Stored {
-  handle: VariableHandle;
-  life: Lifetime;
-}
+/** The core's table of all that can be added to a graph. */
+type Table = Calls<Value>;
+export type Row = keyof Table;
+export type InputsOf<Name extends Row> = Table[Name]["inputs"];
+export type AttributesOf<Name extends Row> = Table[Name]["attributes"];
 
 /** What each Value stands for. */
-export const origins = new WeakMap<Value, { trace: Trace; node: number } | Stored>();
+export const origins = new WeakMap<Value, { root: Trace; node: number } | Stored>();
 
 let current: Trace | undefined;
 
+/** A model that is called gets a Trace of its own, which adds to the caller's graph but finds the model's weights. */
 export class Trace {
+  /** The models that have been called in this graph. */
+  readonly called: Set<Store>;
   readonly #handle: TraceHandle;
-  readonly #session: Lifetime | undefined;
+  /** Whose weights or variables it uses. None while it only finds out what a function needs. */
+  readonly #store: Store | undefined;
+  /** The Trace that began the graph. */
+  readonly #root: Trace;
+  #isOpen = true;
 
-  private constructor(handle: TraceHandle, session?: Lifetime) {
+  private constructor(handle: TraceHandle, store?: Store, caller?: Trace) {
+    this.called = caller?.called ?? new Set();
     this.#handle = handle;
-    this.#session = session;
+    this.#store = store;
+    this.#root = caller ? caller.#root : this;
   }
 
-  /** Runs `build` with a new current trace, which may use the variables of `session`. Frees the handle. */
-  static run<T>(handle: TraceHandle, session: Lifetime | undefined, build: (trace: Trace) => T): T {
-    const outer = current;
-    try {
-      return build((current = new Trace(handle, session)));
-    } finally {
-      current = outer;
-      handle.free();
-    }
+  /** Runs `build` with a new current trace. Frees the handle. */
+  static run<T>(handle: TraceHandle, store: Store | undefined, build: (trace: Trace) => T): T {
+    return new Trace(handle, store).#enter(build);
   }
 
   static current(operation: string): Trace {
@@ -43,26 +47,51 @@ export class Trace {
     throw new RlxError("argument", `${operation}: a Value works only during its trace, ${where}`);
   }
 
+  #enter<T>(build: (trace: Trace) => T): T {
+    const outer = current;
+    try {
+      // eslint-disable-next-line @typescript-eslint/no-this-alias
+      current = this;
+      return build(this);
+    } finally {
+      current = outer;
+      this.#isOpen = false;
+      this.#handle.free();
+    }
+  }
+
+  /** Runs `build` in this graph, with the weights of another model. */
+  calling<T>(store: Store, training: boolean, build: (trace: Trace) => T): T {
+    this.#root.#store?.checkBackend(store, "the model that is called");
+    this.called.add(store);
+    store.isCalled = true;
+    return new Trace(this.handle.calling(store.handle, training), store, this).#enter(build);
+  }
+
   get handle(): TraceHandle {
-    if (current === this) return this.#handle;
+    if (this.#isOpen && current && current.#root === this.#root) return this.#handle;
     throw new RlxError("argument", "a Graph and its layers work only during their own trace");
   }
 
   value(node: number): Value {
     const value = new Value([...this.#handle.shape(node)], this.#handle.is_integer(node) ? "i32" : "f32");
-    origins.set(value, { trace: this, node });
+    origins.set(value, { root: this.#root, node });
     return value;
   }
 
-  input({ data, shape }: Tensor): Value {
-    return this.value(this.#handle.input(Uint32Array.from(shape), data instanceof Int32Array));
+  input(shape: number[], dtype: DType): Value {
+    return this.value(this.#handle.input(Uint32Array.from(shape), dtype === "i32"));
   }
 
   variable(value: Value, name: string): VariableHandle {
     const origin = origins.get(value);
     check.expect(origin !== undefined && "life" in origin, name, "a Variable", value);
     origin.life.check();
-    if (origin.life.owner !== this.#session) throw new RlxError("argument", `${name} is a Variable of another session`);
+    if (origin.store !== this.#store) {
+      const advice = this.#store?.life.name === "session" ? "" : ", which a model cannot use: see nn.param";
+      throw new RlxError("argument", `${name} is a Variable of another session${advice}`);
+    }
+    origin.isTraced = true;
     return origin.handle;
   }
 
@@ -70,7 +99,7 @@ export class Trace {
     const origin = origins.get(value);
     check.expect(origin !== undefined, name, "a Value", value);
     if ("life" in origin) return this.#handle.variable(this.variable(value, name));
-    if (origin.trace !== this) throw new RlxError("argument", `${name} is a Value from another trace`);
+    if (origin.root !== this.#root) throw new RlxError("argument", `${name} is a Value from another trace`);
     return origin.node;
   }
 
@@ -82,19 +111,20 @@ export class Trace {
   operand(value: Value | number, other?: Value | number): Value {
     if (typeof value !== "number") return value;
     const integer = (other as Value | undefined)?.dtype === "i32" && (value | 0) === value;
-    return this.value(this.handle.full(new Uint32Array(), value, integer));
+    return this.add("full", [], { shape: [], value, dtype: integer ? "i32" : "f32" });
   }
 
-  /** The attributes are laid out as src/web/attributes.rs reads them. */
-  apply(operation: string, inputs: Value[], attributes: number[] = [], optional: (Value | undefined)[] = []): Value {
-    const node = (value: Value) => this.node(value, `${operation}: an operand`);
-    const nodes = [...inputs.map(node), ...optional.map((value) => (value === undefined ? -1 : node(value)))];
-    return this.value(this.handle.operation(operation, Int32Array.from(nodes), Float64Array.from(attributes)));
+  /** Adds a row of the table, and gives all its results. */
+  addSeveral<Name extends Row>(name: Name, inputs: InputsOf<Name>, attributes: AttributesOf<Name>): Value[] {
+    const { handle } = this;
+    const place = `${name.replace(/^nn_|With$/, "")}: an operand`;
+    const nodes = Int32Array.from(inputs as (Value | undefined)[], (input) =>
+      input === undefined ? -1 : this.node(input, place),
+    );
+    return Array.from(handle.call(name, nodes, attributes), (node) => this.value(node));
   }
 
-  compile(outputs: Record<string, Value>): Plan {
-    const names = Object.keys(outputs);
-    const nodes = Uint32Array.from(names, (name) => this.node(outputs[name], `the output "${name}"`));
-    return new Plan(this.#handle.compile(nodes), names);
+  add<Name extends Row>(name: Name, inputs: InputsOf<Name>, attributes: AttributesOf<Name>): Value {
+    return this.addSeveral(name, inputs, attributes)[0];
   }
 }

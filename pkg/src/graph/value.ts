@@ -1,32 +1,46 @@
-// One method for each operation. src/ops/table.rs has their definitions, and the order of their attributes.
-import { list, number, oneOf, record } from "../check.js";
-import { isIntegerType } from "../tensor.js";
+// One method for each operation, which fills in its defaults. src/ops/table.rs has their definitions.
+import * as check from "../check.js";
 import type { DType } from "../types.js";
-import type { Axes, ConvOptions, Pair, PoolOptions } from "./attributes.js";
-import { convolution, flag, numbers, optional, pair, pooling } from "./attributes.js";
-import { Trace } from "./trace.js";
+import type { Axes, ConvOptions, Pair, PoolOptions, Reduction } from "./attributes.js";
+import { convolution, pooling } from "./attributes.js";
+import { type AttributesOf, type InputsOf, type Row, Trace } from "./trace.js";
 
 /** PyTorch's promotion: i32 with f32, or with a fractional number, gives f32. `div` and `mean` always give f32. */
 export type Operand = Value | number;
 
-function apply(name: string, inputs: Value[], attributes?: number[], others?: (Value | undefined)[]): Value {
-  return Trace.current(name).apply(name, inputs, attributes, others);
+/** The rows of the table that take these inputs, and no attributes but these. */
+type RowsOf<Inputs, Attributes = object> = {
+  [Name in Row]: [Inputs, Attributes] extends [InputsOf<Name>, AttributesOf<Name>] ? Name : never;
+}[Row];
+
+function several<Name extends Row>(name: Name, inputs: InputsOf<Name>, attributes: AttributesOf<Name>): Value[] {
+  return Trace.current(name).addSeveral(name, inputs, attributes);
 }
 
-function binary(name: string, a: Value, b: Operand): Value {
-  return apply(name, [a, Trace.current(name).operand(b, a)]);
+function apply<Name extends Row>(name: Name, inputs: InputsOf<Name>, attributes: AttributesOf<Name>): Value {
+  return several(name, inputs, attributes)[0];
 }
 
-function along(name: string, x: Value, axis: number): Value {
-  return apply(name, [x], [number(axis, `${name}: the axis`)]);
+function unary(name: RowsOf<[Value]>, x: Value): Value {
+  return apply(name, [x], {});
 }
 
-function reduce(name: string, x: Value, axes: Axes = [], keepDims = false): Value {
-  return apply(name, [x], [...numbers(axes, `${name}: the axes`), flag(keepDims, "keepDims")]);
+function binary(name: RowsOf<[Value, Value]>, a: Value, b: Operand): Value {
+  return apply(name, [a, Trace.current(name).operand(b, a)], {});
 }
 
-function convolve(name: string, x: Value, weight: Value, options: ConvOptions = {}): Value {
-  return apply(name, [x, weight], convolution(options), [options.bias]);
+function reduce(name: RowsOf<[Value], AttributesOf<"sum">>, x: Value, axes: Axes = [], keepDims = false): Value {
+  return apply(name, [x], { axes, keepDims });
+}
+
+function convolve(
+  name: RowsOf<InputsOf<"conv2d">, AttributesOf<"conv2d">>,
+  x: Value,
+  weight: Value,
+  options: ConvOptions = {},
+): Value {
+  const attributes = { options: convolution(options) };
+  return apply(name, [x, weight, options.bias], attributes);
 }
 
 /** A node of a graph being traced. Shapes are checked at the call. NumPy broadcasting; axes may be negative. */
@@ -51,6 +65,14 @@ export class Value {
   }
   div(b: Operand): Value {
     return binary("div", this, b);
+  }
+  /** Rounded down, and exact for i32. */
+  floorDiv(b: Operand): Value {
+    return binary("floorDiv", this, b);
+  }
+  /** It has the sign of `b`. */
+  remainder(b: Operand): Value {
+    return binary("remainder", this, b);
   }
   pow(b: Operand): Value {
     return binary("pow", this, b);
@@ -81,91 +103,105 @@ export class Value {
   }
 
   isNan(): Value {
-    return apply("isNan", [this]);
+    return unary("isNan", this);
   }
   neg(): Value {
-    return apply("neg", [this]);
+    return unary("neg", this);
   }
   abs(): Value {
-    return apply("abs", [this]);
+    return unary("abs", this);
   }
   sign(): Value {
-    return apply("sign", [this]);
+    return unary("sign", this);
   }
   floor(): Value {
-    return apply("floor", [this]);
+    return unary("floor", this);
   }
   ceil(): Value {
-    return apply("ceil", [this]);
+    return unary("ceil", this);
   }
   round(): Value {
-    return apply("round", [this]);
+    return unary("round", this);
   }
   exp(): Value {
-    return apply("exp", [this]);
+    return unary("exp", this);
   }
   log(): Value {
-    return apply("log", [this]);
+    return unary("log", this);
   }
   sqrt(): Value {
-    return apply("sqrt", [this]);
+    return unary("sqrt", this);
   }
   rsqrt(): Value {
-    return apply("rsqrt", [this]);
+    return unary("rsqrt", this);
   }
   square(): Value {
-    return apply("square", [this]);
+    return unary("square", this);
   }
   sin(): Value {
-    return apply("sin", [this]);
+    return unary("sin", this);
   }
   cos(): Value {
-    return apply("cos", [this]);
+    return unary("cos", this);
+  }
+  tan(): Value {
+    return unary("tan", this);
+  }
+  atan(): Value {
+    return unary("atan", this);
+  }
+  log1p(): Value {
+    return unary("log1p", this);
+  }
+  expm1(): Value {
+    return unary("expm1", this);
   }
   erf(): Value {
-    return apply("erf", [this]);
+    return unary("erf", this);
   }
   detach(): Value {
-    return apply("detach", [this]);
+    return unary("detach", this);
   }
-  clamp(min: number, max: number): Value {
-    return apply("clamp", [this], [number(min, "clamp: min"), number(max, "clamp: max")]);
+  /** Either bound may be null. */
+  clamp(min: number | null, max: number | null = null): Value {
+    check.expect(min !== null || max !== null, "clamp: min or max", "a number", null);
+    return apply("clamp", [this], { min: min ?? -Infinity, max: max ?? Infinity });
   }
   cast(dtype: DType): Value {
-    return apply("cast", [this], [Number(isIntegerType(dtype))]);
+    return apply("cast", [this], { dtype });
   }
 
   relu(): Value {
-    return apply("relu", [this]);
+    return unary("relu", this);
   }
   sigmoid(): Value {
-    return apply("sigmoid", [this]);
+    return unary("sigmoid", this);
   }
   tanh(): Value {
-    return apply("tanh", [this]);
+    return unary("tanh", this);
   }
   silu(): Value {
-    return apply("silu", [this]);
+    return unary("silu", this);
   }
   softplus(): Value {
-    return apply("softplus", [this]);
+    return unary("softplus", this);
   }
   leakyRelu(slope = 0.01): Value {
-    return apply("leakyRelu", [this], [number(slope, "leakyRelu: slope")]);
+    return apply("leakyRelu", [this], { slope });
   }
   elu(alpha = 1): Value {
-    return apply("elu", [this], [number(alpha, "elu: alpha")]);
+    return apply("elu", [this], { alpha });
   }
   gelu(approximate: "none" | "tanh" = "none"): Value {
-    return apply("gelu", [this], [Number(oneOf(approximate, "gelu: approximate", ["none", "tanh"]) === "tanh")]);
+    return apply("gelu", [this], { tanh: check.oneOf(approximate, "gelu: approximate", ["none", "tanh"]) === "tanh" });
   }
   /** The axis defaults to the last. */
   softmax(axis = -1): Value {
-    return along("softmax", this, axis);
+    return apply("softmax", [this], { axis });
   }
   /** The axis defaults to the last. */
   logSoftmax(axis = -1): Value {
-    return along("logSoftmax", this, axis);
+    return apply("logSoftmax", [this], { axis });
   }
 
   /** Without axes, over all, as in every reduction. */
@@ -186,59 +222,119 @@ export class Value {
   logsumexp(axes?: Axes, keepDims?: boolean): Value {
     return reduce("logsumexp", this, axes, keepDims);
   }
-  argmax(axis: number): Value {
-    return along("argmax", this, axis);
+  prod(axes?: Axes, keepDims?: boolean): Value {
+    return reduce("prod", this, axes, keepDims);
   }
-  argmin(axis: number): Value {
-    return along("argmin", this, axis);
+  /** The L2 norm, whose gradient at zero is zero. */
+  norm(axes?: Axes, keepDims?: boolean): Value {
+    return reduce("norm", this, axes, keepDims);
+  }
+  /** `correction` defaults to 1. */
+  variance(axes: Axes = [], keepDims = false, correction = 1): Value {
+    return apply("variance", [this], { axes, keepDims, correction });
+  }
+  std(axes: Axes = [], keepDims = false, correction = 1): Value {
+    return apply("std", [this], { axes, keepDims, correction });
+  }
+  /** Without an axis, the position among all the elements. */
+  argmax(axis?: number, keepDims = false): Value {
+    return apply("argmaxWith", [this], { axis, keepDims });
+  }
+  argmin(axis?: number, keepDims = false): Value {
+    return apply("argminWith", [this], { axis, keepDims });
+  }
+  cumsum(axis: number): Value {
+    return apply("cumsum", [this], { axis });
+  }
+  /** Stable, with NaN as the largest. The axis defaults to the last. */
+  sort(axis = -1, descending = false): { values: Value; indices: Value } {
+    const [values, indices] = several("sort", [this], { axis, descending });
+    return { values, indices };
+  }
+  /** The `k` largest, largest first. The axis defaults to the last. */
+  topk(k: number, axis = -1): { values: Value; indices: Value } {
+    const [values, indices] = several("topk", [this], { k, axis });
+    return { values, indices };
   }
 
   /** One size may be -1. */
   reshape(shape: number[]): Value {
-    return apply("reshape", [this], numbers(shape, "reshape: the sizes"));
+    return apply("reshape", [this], { shape });
   }
-  flatten(startAxis = 0): Value {
-    return along("flatten", this, startAxis);
+  flatten(startAxis = 0, endAxis = -1): Value {
+    return apply("flattenWith", [this], { startAxis, endAxis });
   }
   permute(axes: number[]): Value {
-    return apply("permute", [this], numbers(axes, "permute: the axes"));
+    return apply("permute", [this], { axes });
   }
   transpose(a: number, b: number): Value {
-    return apply(
-      "transpose",
-      [this],
-      [a, b].map((axis) => number(axis, "transpose: an axis")),
-    );
+    return apply("transpose", [this], { a, b });
   }
   squeeze(axis: number): Value {
-    return along("squeeze", this, axis);
+    return apply("squeeze", [this], { axis });
   }
   unsqueeze(axis: number): Value {
-    return along("unsqueeze", this, axis);
+    return apply("unsqueeze", [this], { axis });
   }
   expand(shape: number[]): Value {
-    return apply("expand", [this], numbers(shape, "expand: the sizes"));
+    return apply("expand", [this], { shape });
   }
   flip(axes: Axes): Value {
-    return apply("flip", [this], numbers(axes, "flip: the axes"));
+    return apply("flip", [this], { axes });
   }
   /** Python's start:end:step along one axis. */
   slice(axis: number, start: number, end?: number, step = 1): Value {
-    const range = [number(start, "slice: start"), ...optional(end, "slice: end"), number(step, "slice: step")];
-    return apply("slice", [this], [number(axis, "slice: the axis"), ...range]);
+    return apply("slice", [this], { axis, start, end, step });
+  }
+  /** Into parts of one size, of which the last may be smaller, or of the sizes in a list. */
+  split(sizes: number | number[], axis = 0): Value[] {
+    if (typeof sizes === "number") return several("split", [this], { size: sizes, axis });
+    return several("splitWith", [this], { sizes, axis });
+  }
+  /** Into at most `count` parts of one size, of which the last may be smaller. */
+  chunk(count: number, axis = 0): Value[] {
+    return several("chunk", [this], { count, axis });
+  }
+  tile(repeats: number[]): Value {
+    return apply("tile", [this], { repeats });
+  }
+  roll(shift: number, axis: number): Value {
+    return apply("roll", [this], { shift, axis });
+  }
+  tril(diagonal = 0): Value {
+    return apply("tril", [this], { diagonal });
+  }
+  triu(diagonal = 0): Value {
+    return apply("triu", [this], { diagonal });
   }
   /** One [before, after] for each axis, first axis first. */
-  pad(widths: [number, number][], value = 0): Value {
-    const pairs = list(widths, "pad: widths").map((width) => pair(width, "pad: each width"));
-    return apply("pad", [this], [pairs.length, ...pairs.flat(), number(value, "pad: value")]);
+  pad(widths: [number, number][], valueOrMode: number | "reflect" | "replicate" | "circular" = 0): Value {
+    check.list(widths, "pad: widths");
+    if (typeof valueOrMode === "string") return apply("padWith", [this], { widths, mode: valueOrMode });
+    return apply("pad", [this], { widths, value: valueOrMode });
   }
+
   /** NumPy's take. An index out of range is an error if it is an input or a constant, and is clamped if computed. */
   take(indices: Value, axis = 0): Value {
-    return apply("take", [this, indices], [number(axis, "take: the axis")]);
+    return apply("take", [this, indices], { axis });
+  }
+  gather(axis: number, indices: Value): Value {
+    return apply("gather", [this, indices], { axis });
+  }
+  /** Where indices repeat, the last wins, on every backend. */
+  scatter(axis: number, indices: Value, source: Value): Value {
+    return apply("scatter", [this, indices, source], { axis });
+  }
+  scatterAdd(axis: number, indices: Value, source: Value): Value {
+    return apply("scatterAdd", [this, indices, source], { axis });
+  }
+  /** f32, along a new last axis. */
+  oneHot(classes: number): Value {
+    return apply("oneHot", [this], { classes });
   }
 
   matmul(b: Value): Value {
-    return apply("matmul", [this, b]);
+    return apply("matmul", [this, b], {});
   }
   /** Channels first, with PyTorch's weight layouts, as in every convolution. */
   conv1d(weight: Value, options?: ConvOptions): Value {
@@ -257,34 +353,81 @@ export class Value {
     return apply("maxPool2d", [this], pooling(kernel, options));
   }
   avgPool2d(kernel: Pair, options: PoolOptions & { countIncludePad?: boolean } = {}): Value {
-    const { countIncludePad = true } = record(options, "the options");
-    return apply("avgPool2d", [this], [...pooling(kernel, options), flag(countIncludePad, "countIncludePad")]);
+    const { countIncludePad = true } = check.record(options, "the options");
+    return apply("avgPool2d", [this], { ...pooling(kernel, options), countIncludePad });
+  }
+  adaptiveAvgPool2d(size: Pair): Value {
+    return apply("adaptiveAvgPool2d", [this], { size });
+  }
+  /** Resizes [n, c, h, w] to a height and a width. The mode defaults to "nearest". */
+  interpolate(
+    size: [number, number],
+    options: { mode?: "nearest" | "bilinear" | "bicubic"; alignCorners?: boolean; antialias?: boolean } = {},
+  ): Value {
+    check.only(options, "mode alignCorners antialias");
+    const { mode = "nearest", alignCorners = false, antialias = false } = options;
+    return apply("interpolate", [this], { size, mode, alignCorners, antialias });
+  }
+  /** Reads [n, c, h, w] at the places of `grid`, [n, rows, columns, 2]: x and then y, from -1 to 1. */
+  gridSample(
+    grid: Value,
+    options: { mode?: "nearest" | "bilinear"; padding?: "zeros" | "border"; alignCorners?: boolean } = {},
+  ): Value {
+    check.only(options, "mode padding alignCorners");
+    const { mode = "bilinear", padding = "zeros", alignCorners = false } = options;
+    return apply("gridSample", [this, grid], { mode, padding, alignCorners });
   }
 
+  /** To an L2 norm of 1 along an axis, which defaults to 1. */
+  normalize(axis = 1): Value {
+    return apply("normalize", [this], { axis });
+  }
   /** Over the last axis; eps defaults to 1e-5. */
   layerNorm(options: { weight?: Value; bias?: Value; eps?: number } = {}): Value {
-    const { weight, bias, eps = 1e-5 } = record(options, "the options");
-    return apply("layerNorm", [this], [number(eps, "eps")], [weight, bias]);
+    const { weight, bias, eps = 1e-5 } = check.record(options, "the options");
+    return apply("layerNorm", [this, weight, bias], { eps });
   }
-  /** Over the last axis; eps defaults to 1e-5. */
+  /** Over the last axis; eps defaults to 1e-5, which is not PyTorch's default. */
   rmsNorm(options: { weight?: Value; eps?: number } = {}): Value {
-    const { weight, eps = 1e-5 } = record(options, "the options");
-    return apply("rmsNorm", [this], [number(eps, "eps")], [weight]);
+    const { weight, eps = 1e-5 } = check.record(options, "the options");
+    return apply("rmsNorm", [this, weight], { eps });
   }
-  /** This is the query, [..., length, width]. An i32 mask keeps where not 0; an f32 mask is added. */
+  /**
+   * This is the query, [..., length, width]. An i32 mask keeps where not 0; an f32 mask is added. Key and value may
+   * have fewer heads than the query.
+   */
   attention(key: Value, value: Value, options: { mask?: Value; causal?: boolean; scale?: number } = {}): Value {
-    const { mask, causal = false, scale } = record(options, "the options");
-    return apply("attention", [this, key, value], [flag(causal, "causal"), ...optional(scale, "scale")], [mask]);
+    const { mask, causal = false, scale } = check.record(options, "the options");
+    return apply("attention", [this, key, value, mask], { causal, scale });
   }
-  /** A scalar mean. These are logits, with the classes on the last axis; labels have the other axes. */
-  crossEntropy(labels: Value): Value {
-    return apply("crossEntropy", [this, labels]);
+
+  /**
+   * These are logits, with the classes on the last axis. Labels are class numbers, or probabilities in the logits'
+   * shape. A label of `ignoreIndex` (-100) is left out. In every loss, the reduction defaults to "mean".
+   */
+  crossEntropy(
+    labels: Value,
+    options: { weight?: Value; labelSmoothing?: number; ignoreIndex?: number; reduction?: Reduction } = {},
+  ): Value {
+    check.only(options, "weight labelSmoothing ignoreIndex reduction");
+    const { weight, labelSmoothing = 0, ignoreIndex = -100, reduction = "mean" } = options;
+    return apply("crossEntropyWith", [this, labels, weight], { labelSmoothing, ignoreIndex, reduction });
   }
-  /** A scalar mean. These are logits. */
-  binaryCrossEntropy(targets: Value): Value {
-    return apply("binaryCrossEntropy", [this, targets]);
+  /** These are logits. */
+  binaryCrossEntropy(targets: Value, options: { posWeight?: Value; reduction?: Reduction } = {}): Value {
+    const { posWeight, reduction = "mean" } = check.only(options, "posWeight reduction");
+    return apply("binaryCrossEntropyWith", [this, targets, posWeight], { reduction });
   }
-  mse(targets: Value): Value {
-    return apply("mse", [this, targets]);
+  mse(targets: Value, options: { reduction?: Reduction } = {}): Value {
+    const { reduction = "mean" } = check.only(options, "reduction");
+    return apply("mseWith", [this, targets], { reduction });
+  }
+  l1(targets: Value, options: { reduction?: Reduction } = {}): Value {
+    const { reduction = "mean" } = check.only(options, "reduction");
+    return apply("l1", [this, targets], { reduction });
+  }
+  huber(targets: Value, options: { delta?: number; reduction?: Reduction } = {}): Value {
+    const { delta = 1, reduction = "mean" } = check.only(options, "delta reduction");
+    return apply("huber", [this, targets], { delta, reduction });
   }
 }

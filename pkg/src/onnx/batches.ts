@@ -1,7 +1,7 @@
 // The forward function of a Model, which takes any batch size even if the file fixes one.
-import { core } from "../core/load.js";
 import { RlxError } from "../errors.js";
 import { Graph } from "../graph/graph.js";
+import { withDeclarations } from "../graph/store.js";
 import { Trace } from "../graph/trace.js";
 import type { Value } from "../graph/value.js";
 import type { Operand } from "./call.js";
@@ -34,21 +34,21 @@ function stretched(program: Program, input: Input, x: Value, fixed: number, watc
 
 /** Whether the batch stays the first axis throughout. Two sizes are tried, since another axis may match one. */
 function stretches(program: Program, input: Input, fixed: number): boolean {
-  const blueprint = new core.Blueprint();
+  const holdsAt = (batch: number, trace: Trace) => {
+    let holds = true;
+    const x = standIn(trace, input, exampleShape(input).with(0, batch));
+    stretched(program, input, x, fixed, ({ shape }) => (holds &&= shape[0] === batch));
+    return holds;
+  };
   try {
-    return [2 * fixed, 3 * fixed].every((batch) =>
-      Trace.run(blueprint.survey(false), undefined, (trace) => {
-        let holds = true;
-        const x = standIn(trace, input, exampleShape(input).with(0, batch));
-        stretched(program, input, x, fixed, ({ shape }) => (holds &&= shape[0] === batch));
-        return holds;
-      }),
+    return withDeclarations((unused) =>
+      [2 * fixed, 3 * fixed].every((batch) =>
+        Trace.run(unused.trace(false), undefined, (trace) => holdsAt(batch, trace)),
+      ),
     );
   } catch (error) {
     if (error instanceof RlxError) return false;
     throw error;
-  } finally {
-    blueprint.free();
   }
 }
 

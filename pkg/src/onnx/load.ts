@@ -2,18 +2,19 @@
 import * as check from "../check.js";
 import { chooseBackend } from "../core/backends.js";
 import { RlxError } from "../errors.js";
+import { Store, withDeclarations } from "../graph/store.js";
 import { fromFiles, fromRecord } from "../hub/local.js";
 import { parseUrl } from "../hub/remote.js";
 import { type Repository, either, withRepository } from "../hub/repository.js";
+import { loadedStorage } from "../model/make.js";
 import { sizeOf } from "../tensor.js";
-import { Network } from "../training/network.js";
 import type { LoadOptions, Source } from "../types.js";
 import { ELEMENTS, byteLength, bytesOfTensor } from "./elements.js";
 import { OnnxModel } from "./model.js";
 import { type Program, prepare } from "./program.js";
 import { type FileTensor, readModel } from "./proto.js";
 import { checkSupport, tensorsOf } from "./support.js";
-import { blueprintOf } from "./survey.js";
+import { declare } from "./survey.js";
 
 type Contents = Uint8Array | ArrayBuffer | Blob;
 
@@ -92,20 +93,20 @@ async function readExternal(repository: Repository, file: string, tensors: FileT
   }
 }
 
-function upload(program: Program, tensors: FileTensor[], options: LoadOptions): Network {
+function upload(program: Program, tensors: FileTensor[], options: LoadOptions): OnnxModel {
   const weights = tensors.filter(({ name }) => program.weights.has(name));
   // Checked first, so that no memory goes to a size that the file only claims.
   const contents = weights.map(bytesOfTensor);
-  const blueprint = blueprintOf(program);
-  // The survey may have stopped early. Most weights are used at least once.
-  const work = Math.max(
-    blueprint.work(),
-    weights.reduce((sum, { shape }) => sum + sizeOf(shape), 0),
-  );
-  const network = new Network(blueprint, { ...options, backend: chooseBackend(options, work) }, { pretrained: true });
-  return network.life.setUp(() => {
-    weights.forEach(({ name, type, shape }, at) => network.loadTensor(name, ELEMENTS[type]!.name, shape, contents[at]));
-    return network;
+  return withDeclarations((declarations) => {
+    const work = declare(program, declarations);
+    // The survey may have stopped early. Most weights are used at least once.
+    const leastWork = weights.reduce((sum, { shape }) => sum + sizeOf(shape), 0);
+    const backend = chooseBackend(options, Math.max(work, leastWork));
+    const store = new Store("model", { backend, seed: options.seed }, declarations, loadedStorage(options));
+    return store.life.setUp(() => {
+      weights.forEach(({ name, type, shape }, at) => store.loadTensor(name, ELEMENTS[type]!.name, shape, contents[at]));
+      return new OnnxModel(store, program, work);
+    });
   });
 }
 
@@ -135,6 +136,6 @@ export async function loadOnnx(
     const { file, graph, tensors } = await (named === undefined ? usual() : read(named));
     await readExternal(repository, file, tensors);
     const program = prepare(graph, tensors);
-    return new OnnxModel(upload(program, tensors, options), program);
+    return upload(program, tensors, options);
   });
 }

@@ -1,12 +1,16 @@
 import * as check from "../check.js";
-import type { Plan } from "../core/plan.js";
+import { Lifetime } from "../core/lifetime.js";
 import { RlxError } from "../errors.js";
+import { type Invocation, TracedFunction } from "../graph/function.js";
+import type { Store } from "../graph/store.js";
 import type { Value } from "../graph/value.js";
+import type { Design } from "../model/design.js";
+import { Model } from "../model/model.js";
+import { Network } from "../model/network.js";
+import { Signature } from "../model/signature.js";
 import { Resource } from "../resource.js";
 import { toTensor } from "../tensor.js";
-import { Model } from "../training/model.js";
-import type { Network } from "../training/network.js";
-import type { Backend, DType, KernelTime, Tensor, TensorLike } from "../types.js";
+import type { Backend, DType, KernelTime, Named, Tensor, TensorLike } from "../types.js";
 import { forwardOf } from "./batches.js";
 import { type Operand, dtypeOf } from "./call.js";
 import { BOOL } from "./elements.js";
@@ -39,6 +43,9 @@ function tensorFor(input: Input, given: TensorLike): Tensor {
   return { data: input.type === BOOL ? data.map(BOOL.fit) : data, shape };
 }
 
+/** An input whose values decide a shape, so that each set of them has a plan. They are text, since JSON has no infinity. */
+type Setting = [name: string, dtype: DType, shape: number[], values: string[]];
+
 /** An ONNX graph, translated into Rlx's operations, with its weights on one device. */
 export class OnnxModel extends Resource {
   readonly backend: Backend;
@@ -47,23 +54,34 @@ export class OnnxModel extends Resource {
   readonly outputs: OnnxPort[];
   /** How many of the file's nodes use each operator. */
   readonly operators: Record<string, number>;
-  readonly #network: Network;
+  readonly #store: Store;
   readonly #program: Program;
+  /** Arithmetic operations for one example. */
+  readonly #work: number;
+  readonly #function: TracedFunction<Setting[]>;
 
   /** @internal */
-  constructor(network: Network, program: Program) {
-    super(network);
-    this.#network = network;
+  constructor(store: Store, program: Program, work: number) {
+    super(store);
+    this.#store = store;
     this.#program = program;
-    this.backend = network.backend;
+    this.#work = work;
+    this.#function = new TracedFunction(store, store.life, {
+      build(trace, [values], settings) {
+        const operands = new Map<string, Operand>(Object.entries(values as Named<Value>));
+        for (const [name, dtype, shape, data] of settings) operands.set(name, Known.of(data.map(Number), dtype, shape));
+        return Object.fromEntries(translate(program, trace, operands));
+      },
+    });
+    this.backend = store.backend;
     this.inputs = program.inputs.filter(({ optional }) => !optional).map(describe);
     this.outputs = program.outputs.map(describe);
     this.operators = { ...program.operators };
   }
 
-  #prepare(given: Record<string, TensorLike>): [Plan, Tensor[]] {
+  #bind(given: Record<string, TensorLike>): Invocation {
     const [program, names] = [this.#program, Object.keys(check.record(given, "the inputs"))];
-    this.#network.life.check();
+    this.#store.life.check();
     const takes = () => `the model's inputs are ${quoted(program.inputs.filter(({ optional }) => !optional))}`;
     const unknown = names.find((name) => !program.inputs.some((input) => input.name === name));
     if (unknown !== undefined) throw new RlxError("argument", `there is no input "${unknown}": ${takes()}`);
@@ -71,38 +89,29 @@ export class OnnxModel extends Resource {
     const absent = inputs.find(({ name }) => !names.includes(name));
     if (absent) throw new RlxError("argument", `the input "${absent.name}" is missing: ${takes()}`);
 
-    const [known, sent] = [new Map<string, Known>(), new Map<string, Tensor>()];
+    const settings: Setting[] = [];
+    const sent: [string, Tensor][] = [];
     for (const input of inputs) {
       const tensor = tensorFor(input, given[input.name]);
-      if (input.needed) known.set(input.name, Known.of(tensor.data, dtypeOf(input.type), tensor.shape));
-      else sent.set(input.name, tensor);
+      if (input.needed) settings.push([input.name, dtypeOf(input.type), tensor.shape, Array.from(tensor.data, String)]);
+      else sent.push([input.name, tensor]);
     }
-    const settings = [...known].map(([name, { shape, data }]) => [name, shape, data.join()]);
-    const tensors = [...sent.values()];
-    const plan = this.#network.plan(JSON.stringify([...sent.keys(), settings]), tensors, (trace, values) => {
-      const operands = new Map<string, Operand>(known);
-      [...sent.keys()].forEach((name, at) => operands.set(name, values[at]));
-      return Object.fromEntries(translate(program, trace, operands));
-    });
-    return [plan, tensors];
+    return this.#function.bind([Object.fromEntries(sent)], settings);
   }
 
   /** Compiles once for each set of input shapes. ONNX's bool and integer types come back as Int32Array. */
   async run(inputs: Record<string, TensorLike> = {}): Promise<Record<string, Tensor>> {
-    const [plan, tensors] = this.#prepare(inputs);
-    const results = await plan.run(tensors);
-    return Object.fromEntries(plan.names.map((name, at) => [name, results[at]]));
+    return (await this.#bind(inputs).run()) as Named<Tensor>;
   }
 
   /** The kernels and buffers that these inputs compile to, as text. */
   explain(inputs: Record<string, TensorLike> = {}): string {
-    return this.#prepare(inputs)[0].handle.explain();
+    return this.#bind(inputs).explain();
   }
 
   /** The time of each kernel in one real run. */
   async profile(inputs: Record<string, TensorLike> = {}): Promise<KernelTime[]> {
-    const [plan, tensors] = this.#prepare(inputs);
-    return plan.profile(tensors);
+    return this.#bind(inputs).profile();
   }
 
   /**
@@ -112,7 +121,7 @@ export class OnnxModel extends Resource {
    */
   asModel(options: { output?: string } = {}): Model {
     const program = this.#program;
-    this.#network.life.check();
+    this.#store.life.check();
     const { output = program.outputs[0].name } = check.record(options, "the options");
     check.oneOf(
       output,
@@ -130,16 +139,16 @@ export class OnnxModel extends Resource {
         `asModel needs a batch of examples, but "${input.name}" is a scalar or sets a shape`,
       );
     }
-    const [example, forward] = [input.shape?.slice(1), forwardOf(program, input, output)];
-    return new Model(
-      this.#network.sharing({
-        input: example?.every((size) => typeof size === "number") ? example : undefined,
-        integer: input.type.integer,
-        forward(x: Value) {
-          checkInputShape(input, x.shape, 1);
-          return forward(input.type === BOOL ? x.ne(0) : x);
-        },
-      }),
-    );
+    const example = input.shape?.slice(1);
+    const isFixed = example?.every((size) => typeof size === "number");
+    const forward = forwardOf(program, input, output);
+    const design: Design = {
+      signature: Signature.bare(isFixed ? example : undefined, dtypeOf(input.type)),
+      forward(_, { x }) {
+        checkInputShape(input, x.shape, 1);
+        return forward(input.type === BOOL ? x.ne(0) : x);
+      },
+    };
+    return new Model(new Network(this.#store, design, this.#work, new Lifetime("model", this.#store.life)));
   }
 }

@@ -1,4 +1,5 @@
 // A checked graph, made ready to trace: its steps, and which of its tensors are weights and which are constants.
+import type { Usage } from "../generated/relaxed.js";
 import { sizeOf } from "../tensor.js";
 import { type Step, dtypeOf } from "./call.js";
 import { ELEMENTS, type Element, numbersOfTensor } from "./elements.js";
@@ -11,12 +12,10 @@ import { nameOf, neededTensors } from "./support.js";
 /** A Constant node with more floats than this stays on the device, so that each plan does not hold a copy. */
 const LARGEST_CONSTANT = 1 << 12;
 
-/** In the order of `USAGES` in src/web/imported.rs. It decides the layout on the device. */
-const USAGE = { plain: 0, linear: 1, matrix: 2, conv: 3, groupedConv: 4 };
-
 export interface Weight {
   shape: number[];
-  usage: number;
+  /** Decides its layout on the device. */
+  usage: Usage;
   trained: boolean;
 }
 
@@ -87,13 +86,13 @@ function usesOf(steps: Step[]): Map<string, Use[]> {
   return uses;
 }
 
-function usageOf({ step: { op, attributes }, at, transposed }: Use, rank: number): number {
-  if (at !== 1) return USAGE.plain;
+function usageOf({ step: { op, attributes }, at, transposed }: Use, rank: number): Usage {
+  if (at !== 1) return "plain";
   if (rank === 2 && (op === "MatMul" || op === "Gemm")) {
-    return transposed !== Boolean(attributes.get("transB")) ? USAGE.linear : USAGE.matrix;
+    return transposed !== Boolean(attributes.get("transB")) ? "linear" : "matrix";
   }
-  if (rank < 3 || !op.startsWith("Conv")) return USAGE.plain;
-  return op === "Conv" && (attributes.get("group") ?? 1) === 1 ? USAGE.conv : USAGE.groupedConv;
+  if (rank < 3 || !op.startsWith("Conv")) return "plain";
+  return op === "Conv" && (attributes.get("group") ?? 1) === 1 ? "conv" : "groupedConv";
 }
 
 const isStatistic = ({ step, at }: Use) => step.op === "BatchNormalization" && at >= 3;
@@ -132,7 +131,7 @@ export function prepare(graph: FileGraph, tensors: FileTensor[]): Program {
     const own = uses.get(name) ?? [];
     if (own.length === 0 && !results.includes(name)) continue;
     const usages = new Set(own.map((use) => usageOf(use, shape.length)));
-    const usage = usages.size === 1 ? [...usages][0] : USAGE.plain;
+    const usage = usages.size === 1 ? [...usages][0] : "plain";
     weights.set(name, { shape, usage, trained: initializers.has(name) && !own.some(isStatistic) });
   }
 

@@ -1,10 +1,10 @@
 // Traces a program with no device, to learn about it before it runs.
-import { core } from "../core/load.js";
-import { RlxError } from "../errors.js";
-import type { Blueprint } from "../generated/relaxed.js";
+import type { DeclarationsHandle } from "../generated/relaxed.js";
 import { Trace } from "../graph/trace.js";
 import type { Value } from "../graph/value.js";
+import { isMisfit } from "../model/design.js";
 import { checkShape } from "../tensor.js";
+import { dtypeOf } from "./call.js";
 import type { Input, Program } from "./program.js";
 import { translate, weightIn } from "./translate.js";
 
@@ -19,34 +19,27 @@ export const exampleShape = ({ shape = [] }: Input): number[] =>
   shape.map((size, axis) => (typeof size === "number" ? size : usualSize(axis, shape.length)));
 
 export function standIn(trace: Trace, { name, type }: Input, shape: number[]): Value {
-  return trace.value(trace.handle.input(Uint32Array.from(checkShape(shape, `the input "${name}"`)), type.integer));
+  return trace.input(checkShape(shape, `the input "${name}"`), dtypeOf(type));
 }
 
-/** The weights, and the work for an example of a plausible size. A graph that can never run is refused here. */
-export function blueprintOf(program: Program): Blueprint {
+/** Declares the weights, and gives the work for an example of a plausible size. A graph that can never run is refused. */
+export function declare(program: Program, declarations: DeclarationsHandle): number {
   const inputs = program.inputs.filter(({ optional }) => !optional);
   const isGuess = inputs.some(({ shape }) => !shape?.every((size) => typeof size === "number"));
-  const blueprint = new core.Blueprint();
-  try {
-    Trace.run(blueprint.survey(false), undefined, (trace) => {
-      for (const [name, weight] of program.weights) weightIn(trace, name, weight);
-      try {
-        if (inputs.some(({ needed }) => needed)) return;
-        translate(
-          program,
-          trace,
-          new Map(inputs.map((input) => [input.name, standIn(trace, input, exampleShape(input))])),
-        );
-      } catch (error) {
-        // Sizes that were guessed may be ones that the model does not take.
-        if (!(isGuess && error instanceof RlxError && /shape|argument|limit/.test(error.code))) throw error;
-      } finally {
-        blueprint.learn(trace.handle, (inputs[0] && exampleShape(inputs[0])[0]) || 1);
-      }
-    });
-    return blueprint;
-  } catch (error) {
-    blueprint.free();
-    throw error;
-  }
+  return Trace.run(declarations.trace(false), undefined, (trace) => {
+    for (const [name, weight] of program.weights) weightIn(trace, name, weight);
+    if (inputs.some(({ needed }) => needed)) return 0;
+    try {
+      translate(
+        program,
+        trace,
+        new Map(inputs.map((input) => [input.name, standIn(trace, input, exampleShape(input))])),
+      );
+    } catch (error) {
+      // Sizes that were guessed may be ones that the model does not take.
+      if (!(isGuess && isMisfit(error))) throw error;
+    }
+    const [work] = trace.handle.cost();
+    return work / ((inputs[0] && exampleShape(inputs[0])[0]) || 1);
+  });
 }

@@ -6,8 +6,8 @@ import { Call, type Operand, type Step, Tracing, dtypeOf } from "./call.js";
 import { Known } from "./known.js";
 import type { Program, Weight } from "./program.js";
 
-export function weightIn(trace: Trace, name: string, { shape, usage, trained }: Weight): Value {
-  return trace.value(trace.handle.weight(name, Uint32Array.from(shape), usage, trained));
+export function weightIn(trace: Trace, name: string, weight: Weight): Value {
+  return trace.add("weight", [], { name, ...weight });
 }
 
 /** Stands between a step and its operator, and may change the inputs or look at the results. */

@@ -1,21 +1,49 @@
+import * as check from "../check.js";
+import { core } from "../core/load.js";
 import { Pacer } from "../core/pace.js";
 import { RlxError } from "../errors.js";
+import { TracedFunction } from "../graph/function.js";
+import type { AttributesOf } from "../graph/trace.js";
+import type { Value } from "../graph/value.js";
+import type { Variable } from "../graph/variable.js";
 import { withRepository } from "../hub/repository.js";
-import { streamWeights } from "../hub/weights.js";
-import { Resource } from "../resource.js";
-import type { Backend, KernelTime, LoadOptions, Source, Tensor, TensorLike } from "../types.js";
+import { forward } from "../model/design.js";
+import { Model } from "../model/model.js";
+import type { Network } from "../model/network.js";
+import { Signature } from "../model/signature.js";
+import { isNamed } from "../some.js";
+import { checkShape, sizeOf } from "../tensor.js";
+import type { Backend, KernelTime, LoadOptions, Named, Some, Source, Tensor, TensorLike } from "../types.js";
 import { pad, planBatches } from "./batches.js";
-import { Encoder } from "./encoder.js";
-import { withNetwork } from "./load.js";
+import { type Family, withNetwork } from "./load.js";
 import { type SentenceSettings, loadSentenceSettings } from "./sentence.js";
 import { type Tokenizer, loadTokenizer } from "./tokenizer.js";
 
 /** Each is [batch, length]. By default every token is attended to, has type 0, and is numbered from 0. */
-export interface BertInputs {
+export type BertInputs = {
   inputIds: TensorLike;
   attentionMask?: TensorLike;
   tokenTypeIds?: TensorLike;
   positionIds?: TensorLike;
+};
+
+const TOKENS = { shape: ["length"], dtype: "i32" } as const;
+
+const BERT: Family = {
+  architecture: (config) => core.ArchitectureHandle.bert(config),
+  signature: new Signature([
+    { name: "inputIds", ...TOKENS },
+    { name: "attentionMask", ...TOKENS, usual: () => 1 },
+    { name: "tokenTypeIds", ...TOKENS, usual: () => 0 },
+    { name: "positionIds", ...TOKENS, usual: (position, [, length]) => position % length },
+  ]),
+};
+
+/** `forward`, `explain` and `profile` take an object that has other fields too. */
+function ownInputs(inputs: BertInputs | Some<TensorLike | Variable>): Some<TensorLike | Variable> {
+  if (!isNamed<unknown>(inputs) && !("inputIds" in Object(inputs))) return inputs;
+  const { inputIds, attentionMask, tokenTypeIds, positionIds } = inputs as Named<TensorLike>;
+  return { inputIds, attentionMask, tokenTypeIds, positionIds };
 }
 
 export interface EmbedOptions {
@@ -40,26 +68,37 @@ function checkEmbedOptions(options: EmbedOptions): void {
   need(onProgress === undefined || typeof onProgress === "function", "onProgress must be a function");
 }
 
-/** A pretrained BERT encoder, with its tokenizer. */
-export class Bert extends Resource {
-  readonly backend: Backend;
+/** A pretrained BERT encoder, with its tokenizer. As a Model, it takes `BertInputs` and gives the last hidden state. */
+export class Bert extends Model<Named<Value>> {
   readonly hiddenSize: number;
   /** The most tokens that `tokenize` gives and `embed` reads, the special ones included. */
   readonly maxLength: number;
-  readonly #network: Encoder;
+  readonly #network: Network;
+  readonly #embedding: TracedFunction<AttributesOf<"poolTokens">>;
   readonly #tokenizer: Tokenizer | undefined;
   readonly #settings: SentenceSettings;
 
   /** @internal */
-  constructor(network: Encoder, tokenizer: Tokenizer | undefined, settings: SentenceSettings) {
+  constructor(
+    network: Network,
+    [hiddenSize, positions]: Uint32Array,
+    tokenizer: Tokenizer | undefined,
+    settings: SentenceSettings,
+  ) {
     super(network);
     this.#network = network;
     this.#tokenizer = tokenizer;
     this.#settings = settings;
-    this.backend = network.backend;
-    this.hiddenSize = network.hiddenSize;
+    this.#embedding = new TracedFunction(network.store, network.life, {
+      build(trace, [values], pooling) {
+        const inputs = values as Named<Value>;
+        const hidden = forward(network.design, trace, inputs, false) as Value;
+        return trace.add("poolTokens", [hidden, inputs.attentionMask], pooling);
+      },
+    });
+    this.hiddenSize = hiddenSize;
     const stated = [settings.maxLength, tokenizer?.limit].find((limit) => Number.isInteger(limit) && limit! >= 2);
-    this.maxLength = Math.min(stated ?? Infinity, network.maxLength);
+    this.maxLength = Math.min(stated ?? Infinity, positions);
   }
 
   /** With the special tokens, cut to the model's length limit. */
@@ -73,7 +112,7 @@ export class Bert extends Resource {
 
   /** The last hidden state, [batch, length, hiddenSize]. */
   async forward(inputs: BertInputs): Promise<Tensor> {
-    return this.#network.run(inputs);
+    return (await this.bind(ownInputs(inputs)).run()) as Tensor;
   }
 
   /** [texts, hiddenSize]. The defaults are what the model's files say; without those, the masked mean, normalised. */
@@ -103,7 +142,8 @@ export class Bert extends Resource {
     for (const batch of planBatches(sequences, this.maxLength, BATCH_TOKENS[this.backend])) {
       await pacer.pause();
       signal?.throwIfAborted();
-      const pooled = await this.#network.run(pad(sequences, batch), { mode: pooling, normalize });
+      const inputs = this.#network.feeds(this.#network.checkBatch(pad(sequences, batch)));
+      const pooled = (await this.#embedding.bind([inputs], { cls: pooling === "cls", normalize }).run()) as Tensor;
       batch.rows.forEach((row, i) => data.set(pooled.data.subarray(i * width, (i + 1) * width), row * width));
       done += batch.rows.length;
       onProgress?.({ done, total });
@@ -113,33 +153,30 @@ export class Bert extends Resource {
 
   /** Compiles a size ahead of its first use. Weights are neither reloaded nor copied. */
   async recompile(batch: number, length: number): Promise<void> {
-    await this.#network.compile(batch, length);
+    const shape = checkShape([check.whole(batch, "batch", 1), check.whole(length, "length", 1)], "the size");
+    this.bind({ data: new Int32Array(sizeOf(shape)), shape });
+    await this.#network.store.session.finish();
   }
 
-  /** The kernels and buffers that `forward` compiles to for these inputs, as text. */
-  explain(inputs: BertInputs): string {
-    return this.#network.prepare(inputs)[0].handle.explain();
+  override explain(inputs: BertInputs | Some<TensorLike | Variable>): string {
+    return super.explain(ownInputs(inputs));
   }
 
-  /** The time of each kernel in one real run of `forward`. */
-  async profile(inputs: BertInputs): Promise<KernelTime[]> {
-    const [plan, tensors] = this.#network.prepare(inputs);
-    return plan.profile(tensors);
+  override async profile(inputs: BertInputs | Some<TensorLike | Variable>): Promise<KernelTime[]> {
+    return super.profile(ownInputs(inputs));
   }
 }
 
 /** @internal */
 export function loadBert(source: Source, options: LoadOptions = {}): Promise<Bert> {
-  const build = (json: string) => new Encoder(json, options);
   return withRepository(source, options, (repository) =>
-    withNetwork(repository, build, async (network) => {
+    withNetwork(repository, BERT, options, async ({ network, architecture, loadWeights }) => {
       const [tokenizer, settings] = await Promise.all([
         loadTokenizer(repository),
         loadSentenceSettings(repository),
-        streamWeights(repository, network),
+        loadWeights(),
       ]);
-      network.finishLoading();
-      return new Bert(network, tokenizer, settings);
+      return new Bert(network, architecture.sizes(), tokenizer, settings);
     }),
   );
 }

@@ -1,13 +1,13 @@
 import * as check from "../check.js";
 import { core } from "../core/load.js";
 import { withRepository } from "../hub/repository.js";
-import { streamWeights } from "../hub/weights.js";
+import { Model } from "../model/model.js";
+import type { Network } from "../model/network.js";
+import { Signature } from "../model/signature.js";
 import { checkShape } from "../tensor.js";
-import { Model } from "../training/model.js";
-import { Network } from "../training/network.js";
 import type { LoadOptions, Source, Tensor } from "../types.js";
 import { type ImageConfig, preprocess } from "./images.js";
-import { withNetwork } from "./load.js";
+import { type Loading, withNetwork } from "./load.js";
 
 /** A pretrained image classifier. It predicts, trains and saves as any other `Model` does. */
 export class ImageModel extends Model {
@@ -32,13 +32,13 @@ export class ImageModel extends Model {
 export function loadResNet(source: Source, options: LoadOptions & { classes?: number } = {}): Promise<ImageModel> {
   const { classes } = check.record(options, "the options");
   if (classes !== undefined) checkShape([check.whole(classes, "classes", 1)], "classes");
-  const build = (json: string) => new Network(core.Blueprint.resnet(json, classes), options, { pretrained: true });
+  const architecture = (config: string) => core.ArchitectureHandle.resnet(config, classes);
+  const finish = async ({ network, config, loadWeights }: Loading<ImageConfig & { pretrained_cfg?: ImageConfig }>) => {
+    await loadWeights();
+    // Older timm files have these settings at the top level.
+    return new ImageModel(network, config.pretrained_cfg ?? config);
+  };
   return withRepository(source, options, (repository) =>
-    withNetwork(repository, build, async (network, config: ImageConfig & { pretrained_cfg?: ImageConfig }) => {
-      await streamWeights(repository, network);
-      network.finishLoading();
-      // Older timm files have these settings at the top level.
-      return new ImageModel(network, config.pretrained_cfg ?? config);
-    }),
+    withNetwork(repository, { architecture, signature: Signature.bare(undefined) }, options, finish),
   );
 }

@@ -1,31 +1,56 @@
-// What a trainer is told, and its checks.
-import * as check from "../check.js";
-import { RlxError } from "../errors.js";
-import { optional, pair } from "../graph/attributes.js";
+// What a trainer is told, and what it reports.
 import type { Graph } from "../graph/graph.js";
 import type { Value } from "../graph/value.js";
-import type { TensorLike } from "../types.js";
+import type { Variable } from "../graph/variable.js";
+import type { Some, TensorLike } from "../types.js";
 
-export interface TrainOptions {
-  loss: "crossEntropy" | "binaryCrossEntropy" | "mse" | ((output: Value, target: Value, g: Graph) => Value);
+/** The types are those of a custom loss's arguments. */
+export interface TrainOptions<Input = Value, Output = Value, Target = Value> {
+  /** "binaryCrossEntropy" takes logits, as "crossEntropy" does. A function gives a scalar. */
+  loss:
+    | "crossEntropy"
+    | "binaryCrossEntropy"
+    | "mse"
+    | "l1"
+    | "huber"
+    | ((output: Output, target: Target, g: Graph, inputs: Input) => Value);
+  /** For "crossEntropy". */
+  classWeights?: number[];
+  labelSmoothing?: number;
   /** torch.optim's formulas and defaults. */
-  optimizer: "sgd" | "adam" | "adamw";
-  lr: number;
+  optimizer: "sgd" | "adam" | "adamw" | "rmsprop";
+  /** A function gets the number of updates made so far. */
+  lr: number | ((step: number) => number);
   momentum?: number;
   nesterov?: boolean;
   betas?: [number, number];
+  /** For "rmsprop". */
+  alpha?: number;
+  centered?: boolean;
   eps?: number;
   weightDecay?: number;
   /** The largest global gradient norm. */
   clipNorm?: number;
+  /** One update for this many steps, on the mean of their gradients. */
+  accumulate?: number;
   /** Frozen weights get no gradient and cost none; a frozen batch norm keeps its running statistics. */
   trainable?: (name: string) => boolean;
 }
 
-export interface Dataset {
-  x: TensorLike;
-  y: TensorLike;
+/** Examples along the first axis. For several inputs or targets, `X` or `Y` is `Named<TensorLike>`. */
+export interface Dataset<X = TensorLike, Y = TensorLike> {
+  x: X;
+  y: Y;
 }
+
+/** Any Dataset, or one with no targets. In a generator's batch, a tensor may be a Variable. */
+export interface Batch {
+  x: Some<TensorLike | Variable>;
+  y?: Some<TensorLike | Variable>;
+}
+
+/** Called once an epoch, counted from 1. Each item is one batch. */
+export type Batches = (epoch: number) => Iterable<Batch> | AsyncIterable<Batch>;
 
 export interface Metrics {
   loss: number;
@@ -36,6 +61,7 @@ export interface Metrics {
 export interface Progress {
   epoch: number;
   step: number;
+  /** With a generator it is Infinity until the first epoch has ended, and an estimate after that. */
   steps: number;
   /** That step's own. */
   loss: number;
@@ -46,49 +72,13 @@ export interface FitOptions {
   epochs?: number;
   batchSize?: number;
   shuffle?: boolean;
-  validation?: Dataset;
+  validation?: Batch | Batches;
+  /** The last share of a Dataset, set aside before shuffling. */
+  validationSplit?: number;
+  /** Stops after this many epochs with no better validation loss, and restores the best weights. */
+  patience?: number;
   signal?: AbortSignal;
   onProgress?: (progress: Progress) => void;
-}
-
-/** @internal Checks the options, and gives the optimizer's in the order that `ModelHandle::trainer` reads them. */
-export function optimizerSettings(options: TrainOptions): Float64Array {
-  const {
-    loss,
-    optimizer,
-    momentum = 0,
-    nesterov = false,
-    betas = [0.9, 0.999],
-    eps = 1e-8,
-  } = check.options(options, "loss optimizer lr momentum nesterov betas eps weightDecay clipNorm trainable");
-  const { weightDecay = optimizer === "adamw" ? 0.01 : 0, clipNorm, trainable } = options;
-  if (typeof loss !== "function")
-    check.oneOf(loss, "loss, unless it is a function,", ["crossEntropy", "binaryCrossEntropy", "mse"]);
-  if (trainable !== undefined) check.callback(trainable, "trainable");
-  check.oneOf(optimizer, "optimizer", ["sgd", "adam", "adamw"]);
-  check.amount(options.lr, "lr");
-  check.expect(
-    !check.flag(nesterov, "nesterov") || check.amount(momentum, "momentum") > 0,
-    "momentum",
-    "above 0 for nesterov",
-    momentum,
-  );
-  if (optimizer !== "sgd" && momentum !== 0)
-    throw new RlxError("argument", `${optimizer} has no momentum; it has betas`);
-  const decays = pair(check.list(betas, "betas") as [number, number], "betas");
-  check.expect(
-    betas.every((beta) => beta >= 0 && beta < 1),
-    "betas",
-    "from 0 up to 1",
-    betas,
-  );
-  check.expect(clipNorm === undefined || check.number(clipNorm, "clipNorm") > 0, "clipNorm", "above 0", clipNorm);
-  return Float64Array.of(
-    check.amount(momentum, "momentum"),
-    Number(nesterov),
-    ...decays,
-    check.amount(eps, "eps"),
-    check.amount(weightDecay, "weightDecay"),
-    ...optional(clipNorm === Infinity ? undefined : clipNorm, "clipNorm"),
-  );
+  /** Awaited, with the weights as that epoch left them. */
+  onEpoch?: (result: Metrics & { epoch: number; validation?: Metrics }) => unknown;
 }

@@ -1,125 +1,115 @@
-// Compiles and queues training steps and evaluations. `Trainer` is its public face.
+// Compiles and queues training steps. `Trainer` is its public face.
 import * as check from "../check.js";
 import { backendInfo } from "../core/backends.js";
 import { Lifetime } from "../core/lifetime.js";
+import { core } from "../core/load.js";
 import { Backlog } from "../core/pace.js";
-import { Plan, PlanCache, signature } from "../core/plan.js";
-import { RlxError } from "../errors.js";
 import type { TrainerHandle, VariableHandle } from "../generated/relaxed.js";
-import { Graph } from "../graph/graph.js";
-import { Trace } from "../graph/trace.js";
+import { type Invocation, TracedFunction } from "../graph/function.js";
 import type { Value } from "../graph/value.js";
-import { type Given, cast, checkTensor, rowsOf, sizeOf } from "../tensor.js";
-import type { Tensor } from "../types.js";
-import type { Network } from "./network.js";
-import { type Dataset, type Metrics, type TrainOptions, optimizerSettings } from "./options.js";
-import { Weights } from "./weights.js";
-
-export interface Examples {
-  x: Given;
-  y: Given;
-  count: number;
-}
-
-/** In the core's order. The two sums are over the examples of metered steps. */
-const METERS = ["loss", "lossSum", "hitSum"] as const;
-
-const WHOLE_ELEMENTS = 1 << 24;
+import { type Weight, Weights } from "../graph/weights.js";
+import type { Network } from "../model/network.js";
+import type { Named } from "../types.js";
+import { Evaluator } from "./evaluator.js";
+import type { Examples } from "./examples.js";
+import { type Mode, Objective, type Totals } from "./objective.js";
+import type { TrainOptions } from "./options.js";
+import { settingsOf } from "./settings.js";
 
 export class Stepper {
   readonly life: Lifetime;
+  readonly objective: Objective;
+  readonly evaluator: Evaluator;
   readonly optimizer: TrainOptions["optimizer"];
+  /** How many steps make one update. */
+  readonly accumulate: number;
+  /** The model's tensors that a step may change. */
+  readonly changing: Weight[];
   readonly state: Weights;
-  readonly hasAccuracy: boolean;
-  lr: number;
-  /** Decides the shuffling, with `steps`. */
+  /** Empty unless several steps make an update. */
+  readonly gradientSums: Weights;
+  lr: TrainOptions["lr"];
+  /** Decides the shuffling, with the number of steps. */
   seed: number;
-  /** Taken so far, those before a checkpoint included. */
-  steps = 0;
+  /** Made so far, those before a checkpoint included. */
+  updates = 0;
+  /** Steps since the last update. */
+  pending = 0;
   /** Whether a step has left a loss on the device. */
   hasLoss = false;
-  /** How many classes the cross-entropy has, once it has been traced. */
-  classes: number | undefined;
   readonly #handle: TrainerHandle;
-  readonly #loss: TrainOptions["loss"];
-  readonly #plans: PlanCache;
-  readonly #meters: VariableHandle[];
+  readonly #step: TracedFunction<Mode & { isTallied: boolean }>;
+  readonly #loss: VariableHandle;
+  readonly #totals: VariableHandle;
   readonly #backlog: Backlog | undefined;
 
   constructor(
     readonly network: Network,
     options: TrainOptions,
   ) {
-    const settings = optimizerSettings(options);
+    const { store } = network;
+    const settings = settingsOf(options);
+    const objective = new Objective(network.design, options);
     const { trainable = () => true } = options;
-    const trained = Uint8Array.from(network.weights.list, ({ name, kind }) =>
+    const trained = Uint8Array.from(store.weights.list, ({ name, kind }) =>
       Number(kind === "weight" && !!trainable(name)),
     );
-    const life = (this.life = new Lifetime("trainer", network.life));
-    this.#handle = life.setUp(() => life.own(network.handle.trainer(options.optimizer, settings, trained)));
-    this.#meters = METERS.map((_, at) => life.own(this.#handle.meter(at)));
-    this.#plans = life.own(new PlanCache());
-    this.#loss = options.loss;
-    this.state = new Weights(life, this.#handle, this.#handle.weights());
-    this.hasAccuracy = options.loss === "crossEntropy" || options.loss === "binaryCrossEntropy";
-    [this.optimizer, this.lr, this.seed] = [options.optimizer, options.lr, network.seed];
-    if (network.backend === "cpu") return;
-    this.#backlog = new Backlog(() => network.session.finish(), backendInfo(network.backend).software ? 1 : 8);
+    const life = new Lifetime("trainer", network.life);
+    const handle = life.setUp(() => life.own(new core.TrainerHandle(store.handle, settings, trained)));
+
+    this.life = life;
+    this.objective = objective;
+    this.evaluator = new Evaluator(network, objective, life);
+    this.optimizer = options.optimizer;
+    this.accumulate = settings.accumulate;
+    this.changing = store.weights.list.filter(({ kind }, at) => trained[at] || kind !== "weight");
+    this.state = new Weights(life, life.own(handle.state()));
+    this.gradientSums = new Weights(life, life.own(handle.gradient_sums()));
+    this.lr = options.lr;
+    this.seed = store.seed;
+    this.#handle = handle;
+    this.#loss = life.own(handle.loss());
+    this.#totals = life.own(handle.totals());
+    this.#step = new TracedFunction(store, life, {
+      begin: () => handle.trace(),
+      build(trace, values, mode): Named<Value> {
+        const { loss, tally } = objective.measure(trace, values, mode);
+        return mode.isTallied ? { loss, tally: tally() } : { loss };
+      },
+      compile: (trace, [loss, tally]) => handle.compile(trace, loss, tally),
+    });
+    if (store.backend === "cpu") return;
+    this.#backlog = new Backlog(() => store.session.finish(), backendInfo(store.backend).software ? 1 : 8);
   }
 
-  checkExamples(data: Dataset, name = "the data"): Examples {
-    this.life.check();
-    const [x, y] = [this.network.checkBatch(check.record(data, name).x), checkTensor(data.y, "y", true)];
-    if (x.shape[0] !== y.shape[0]) {
-      const shapes = `x ${check.show(x.shape)} and y ${check.show(y.shape)}`;
-      throw new RlxError("shape", `${shapes} must have the same number of examples on their first axis`);
-    }
-    if (x.shape[0] === 0) throw new RlxError("argument", `${name} has no examples`);
-    return { x, y, count: x.shape[0] };
+  /** Taken so far, those before a checkpoint included. */
+  get steps(): number {
+    return this.updates * this.accumulate + this.pending;
   }
 
-  inputs({ x, y }: { x: Given; y: Given }): Tensor[] {
-    return [this.network.castInput(x), cast(y, "y")];
+  /** The learning rate of the next update. */
+  get rate(): number {
+    const { lr, updates } = this;
+    return typeof lr === "function" ? check.amount(lr(updates), `what lr gives for step ${updates}`) : lr;
   }
 
-  #measure(trace: Trace, [x, y]: Value[], training: boolean, scored: boolean): { loss: Value; hits?: Value } {
-    const [output, kind] = [this.network.forward(trace, [x], training), this.#loss];
-    const loss = typeof kind === "function" ? kind(output, y, new Graph(trace)) : output[kind](y);
-    this.life.check();
-    trace.node(loss, "the loss");
-    if (sizeOf(loss.shape) !== 1)
-      throw new RlxError("shape", `the loss must be a scalar, not ${check.show(loss.shape)}`);
-    if (kind === "crossEntropy") this.classes = output.shape.at(-1);
-    if (!scored || !this.hasAccuracy) return { loss };
-    const hits = trace.handle.hits(trace.node(output, ""), trace.node(y, ""), kind === "binaryCrossEntropy");
-    return { loss, hits: trace.value(hits) };
+  /** A step that `isTallied` also adds to the totals. */
+  bind(batch: Examples, isTallied = false): Invocation {
+    return this.#step.bind(batch.feeds(), { ...this.objective.modeFor(batch, true), isTallied });
   }
 
-  /** A `metered` step also adds to the sums. */
-  plan(inputs: Tensor[], metered = false): Plan {
-    this.life.check();
-    return this.#plans.get((metered ? "fit" : "step") + signature(inputs), () =>
-      Trace.run(this.#handle.trace(), undefined, (trace) => {
-        const { loss, hits } = this.#measure(
-          trace,
-          inputs.map((input) => trace.input(input)),
-          true,
-          metered,
-        );
-        const examples = metered ? inputs[0].shape[0] : 0;
-        return new Plan(
-          this.#handle.compile(trace.handle, trace.node(loss, ""), examples, hits && trace.node(hits, "")),
-        );
-      }),
-    );
-  }
-
-  /** `launch` runs the plan, whose inputs have been written. */
-  step<T>(inputs: Tensor[], metered: boolean, launch: (plan: Plan) => T): T {
-    const plan = this.plan(inputs, metered).write(inputs);
-    this.#handle.set_rate(this.lr, this.steps + 1);
-    const result = launch(plan);
-    [this.steps, this.hasLoss] = [this.steps + 1, true];
+  /** Takes a step, which `launch` runs. One that is refused changes nothing. */
+  step<T>(batch: Examples, isTallied: boolean, launch: (step: Invocation) => T): T {
+    const { rate } = this;
+    const step = this.bind(batch, isTallied);
+    this.#handle.set_rate(rate, this.updates + 1);
+    const result = launch(step);
+    this.hasLoss = true;
+    this.pending += 1;
+    if (this.pending < this.accumulate) return result;
+    if (this.accumulate > 1) this.#handle.apply_sums();
+    this.pending = 0;
+    this.updates += 1;
     return result;
   }
 
@@ -128,38 +118,22 @@ export class Stepper {
     return this.#backlog?.add();
   }
 
-  async read(meter: (typeof METERS)[number]): Promise<number> {
+  async #read(variable: VariableHandle): Promise<number[]> {
     this.life.check();
-    const words = await this.#meters[METERS.indexOf(meter)].read();
-    return new Float32Array(words.buffer, words.byteOffset, 1)[0];
+    const words = await variable.read();
+    return [...new Float32Array(words.buffer, words.byteOffset, words.length)];
   }
 
-  clearSums(): void {
+  async readLoss(): Promise<number> {
+    return (await this.#read(this.#loss))[0];
+  }
+
+  readTotals(): Promise<Totals> {
+    return this.#read(this.#totals) as Promise<Totals>;
+  }
+
+  clearTotals(): void {
     this.life.check();
-    for (const meter of this.#meters.slice(1)) meter.write(new Uint32Array(1));
-  }
-
-  async evaluate({ x, y, count }: Examples): Promise<Metrics> {
-    const { network } = this;
-    // A custom loss need not be a mean over the examples, so it gets all of them at once where they fit.
-    const whole = typeof this.#loss === "function" && count * network.largest <= WHOLE_ELEMENTS;
-    const rows = whole ? count : network.pieceRows;
-    const measure = (trace: Trace, inputs: Value[]) => this.#measure(trace, inputs, false, true);
-    const run = async (start: number) => {
-      this.life.check();
-      const inputs = this.inputs({ x: rowsOf(x, start, rows), y: rowsOf(y, start, rows) });
-      const results = await network.plan("evaluate", inputs, measure, this.#plans).run(inputs);
-      return results.map(({ data }) => data[0] * inputs[0].shape[0]);
-    };
-    const length = Math.ceil(count / rows);
-    const pieces = await Promise.all(Array.from({ length }, (_, at) => run(at * rows)));
-    const sum = (at: number) => pieces.reduce((total, piece) => total + piece[at], 0);
-    return this.metrics(sum(0), sum(1), count);
-  }
-
-  metrics(lossSum: number, hitSum: number, count: number): Metrics {
-    const loss = lossSum / count;
-    // Rounding can carry a perfect score past 1.
-    return this.hasAccuracy ? { loss, accuracy: Math.min(hitSum / count, 1) } : { loss };
+    this.#totals.write(new Uint32Array(4));
   }
 }

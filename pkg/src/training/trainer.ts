@@ -1,11 +1,13 @@
-import * as check from "../check.js";
 import { RlxError } from "../errors.js";
+import type { Network } from "../model/network.js";
 import { Resource } from "../resource.js";
-import type { KernelTime, Tensor, TensorLike } from "../types.js";
+import type { KernelTime } from "../types.js";
 import { loadCheckpoint, saveCheckpoint } from "./checkpoint.js";
+import { Examples } from "./examples.js";
 import { fit } from "./fit.js";
-import type { Network } from "./network.js";
-import type { Dataset, FitOptions, Metrics, TrainOptions } from "./options.js";
+import type { Batch, Batches, FitOptions, Metrics, TrainOptions } from "./options.js";
+import { checkRate } from "./settings.js";
+import { generated } from "./sources.js";
 import { Stepper } from "./stepper.js";
 
 /** A loss and an optimizer for one model. Weights, gradients and the optimizer's state stay on the device. */
@@ -20,22 +22,23 @@ export class Trainer extends Resource {
     this.#stepper = stepper;
   }
 
-  /** May change between steps, without a recompile. */
+  /** The rate of the next update. It may be set between steps, to a number or a schedule, without a recompile. */
   get lr(): number {
-    return this.#stepper.lr;
+    return this.#stepper.rate;
   }
 
-  set lr(lr: number) {
-    this.#stepper.lr = check.amount(lr, "lr");
+  set lr(lr: TrainOptions["lr"]) {
+    this.#stepper.lr = checkRate(lr);
   }
 
-  #inputs(x: TensorLike, y: TensorLike): Tensor[] {
-    return this.#stepper.inputs(this.#stepper.checkExamples({ x, y }, "the batch"));
+  #batch(x: Batch["x"], y: Batch["y"]): Examples {
+    this.#stepper.life.check();
+    return Examples.ofBatch(this.#stepper.network, { x, y }, "the batch");
   }
 
   /** Queues one step and resolves when there is room for the next. Reads nothing back. */
-  async step(x: TensorLike, y: TensorLike): Promise<void> {
-    this.#stepper.step(this.#inputs(x, y), false, (plan) => plan.handle.run());
+  async step(x: Batch["x"], y?: Batch["y"]): Promise<void> {
+    this.#stepper.step(this.#batch(x, y), false, (step) => step.launch());
     await this.#stepper.room();
   }
 
@@ -43,15 +46,15 @@ export class Trainer extends Resource {
   async loss(): Promise<number> {
     this.#stepper.life.check();
     if (!this.#stepper.hasLoss) throw new RlxError("argument", "there is no loss yet: take a step first");
-    return this.#stepper.read("loss");
+    return this.#stepper.readLoss();
   }
 
   /**
-   * Defaults: one epoch, batch 32, shuffled. Gives one entry per epoch. `epoch` and `step` count from 1, `step`
-   * across epochs up to `steps`. Yields to the event loop between steps, about once a frame. An abort rejects
-   * with the signal's reason and keeps the weights so far.
+   * Defaults: one epoch, and a Dataset in shuffled batches of 32. Gives one entry per epoch. `epoch` and `step` count
+   * from 1, `step` across epochs up to `steps`. Yields to the event loop between steps, about once a frame. An abort
+   * rejects with the signal's reason and keeps the weights so far.
    */
-  async fit(data: Dataset, options: FitOptions = {}): Promise<(Metrics & { validation?: Metrics })[]> {
+  async fit(data: Batch | Batches, options: FitOptions = {}): Promise<(Metrics & { validation?: Metrics })[]> {
     if (this.#fitting) throw new RlxError("argument", "this trainer's fit is still running: await it, or abort it");
     this.#fitting = true;
     try {
@@ -61,8 +64,12 @@ export class Trainer extends Resource {
     }
   }
 
-  async evaluate(data: Dataset): Promise<Metrics> {
-    return this.#stepper.evaluate(this.#stepper.checkExamples(data));
+  /** A function is called once, with an epoch of 1. */
+  async evaluate(data: Batch | Batches): Promise<Metrics> {
+    const { life, network, evaluator } = this.#stepper;
+    life.check();
+    if (typeof data === "function") return evaluator.evaluateBatches(generated(network, data, 1, "the data"));
+    return evaluator.evaluate(Examples.ofDataset(network, data, "the data"));
   }
 
   /** Weights, optimizer state, step count, learning rate and random state: training resumes on any backend. */
@@ -76,12 +83,12 @@ export class Trainer extends Resource {
   }
 
   /** The kernels and buffers that a step on this batch compiles to, as text. */
-  explain(x: TensorLike, y: TensorLike): string {
-    return this.#stepper.plan(this.#inputs(x, y)).handle.explain();
+  explain(x: Batch["x"], y?: Batch["y"]): string {
+    return this.#stepper.bind(this.#batch(x, y)).explain();
   }
 
   /** Takes one real step, and gives the time of each kernel. */
-  async profile(x: TensorLike, y: TensorLike): Promise<KernelTime[]> {
-    return this.#stepper.step(this.#inputs(x, y), false, (plan) => plan.profile([]));
+  async profile(x: Batch["x"], y?: Batch["y"]): Promise<KernelTime[]> {
+    return this.#stepper.step(this.#batch(x, y), false, (step) => step.profile());
   }
 }

@@ -1,12 +1,13 @@
 //! Moving elements between buffers, through views, and the evaluator's dense registers.
 
+use super::decode::{Decoder, F16, Plain};
 use super::simd::{V, unroll};
-use crate::ir::{Dim, View};
+use crate::ir::{Dim, Encoding, View};
 
 #[derive(Clone, Copy)]
 pub(super) struct Memory {
     pub start: *mut f32,
-    pub half: bool,
+    pub encoding: Encoding,
 }
 
 /// `rows` runs of `cols` flat indices, `pitch` apart. A register holds them densely.
@@ -34,46 +35,10 @@ impl Block {
 }
 
 impl Memory {
-    /// Four consecutive elements as f32.
-    #[inline(always)]
-    pub unsafe fn load<const HALF: bool>(self, address: isize) -> V {
-        if HALF {
-            from_half(V::widen(self.start.cast::<u16>().offset(address)))
-        } else {
-            V::load(self.start.offset(address))
-        }
+    /// Whether kernels can read it where it lies, with no decoder.
+    pub fn is_plain(self) -> bool {
+        self.encoding.is_plain()
     }
-
-    /// Addresses that differ by a constant then share one register.
-    #[inline(always)]
-    unsafe fn skip<const HALF: bool>(self, elements: isize) -> Self {
-        Self { start: self.start.byte_offset(elements * if HALF { 2 } else { 4 }), ..self }
-    }
-
-    /// `len` consecutive elements, and up to three more.
-    #[inline(always)]
-    pub unsafe fn copy_out<const HALF: bool>(self, address: isize, len: usize, to: *mut f32) {
-        let mut at = 0;
-        while at + 16 <= len {
-            let (from, to) = (self.skip::<HALF>(address + at as isize), to.add(at));
-            unroll!(i in [0, 4, 8, 12] { from.load::<HALF>(i as isize).store(to.add(i)); });
-            at += 16;
-        }
-        while at < len {
-            self.load::<HALF>(address + at as isize).store(to.add(at));
-            at += 4;
-        }
-    }
-}
-
-#[inline(always)]
-fn from_half(half: V) -> V {
-    let magnitude = half.shl(17).shr(4);
-    let rebias = V::bits(112 << 23);
-    let normal = magnitude.int_add(rebias).int_add(V::bits((31 << 23) - 1).int_lt(magnitude) & rebias);
-    // Subnormals are scaled by a subtraction, since multiplying them is slow.
-    let subnormal = magnitude.int_add(V::bits(113 << 23)) - V::bits(113 << 23);
-    magnitude.int_lt(V::bits(1 << 23)).select(subnormal, normal) | half.shr(15).shl(31)
 }
 
 /// Writes `len` elements, and up to three more.
@@ -93,7 +58,7 @@ pub(super) unsafe fn copy(from: *const f32, to: *mut f32, len: usize) {
         unroll!(i in [0, 1, 2] { if i < len { *to.add(i) = *from.add(i); } });
         return;
     }
-    Memory { start: from.cast_mut(), half: false }.copy_out::<false>(0, len & !3, to);
+    Plain::copy_out(from, 0, len & !3, to);
     V::load(from.add(len - 4)).store(to.add(len - 4));
 }
 
@@ -121,7 +86,13 @@ impl Reader {
 
     /// Whether the view is one run of f32 or one value, so that any block of it can be used where it lies.
     pub fn is_flat(&self) -> bool {
-        self.lines.dims.is_empty() && matches!(self.inner.stride, 0 | 1) && !self.memory.half
+        self.lines.dims.is_empty() && matches!(self.inner.stride, 0 | 1) && self.memory.is_plain()
+    }
+
+    /// Where the elements start, if they lie one after another and need no decoder.
+    pub fn contiguous(&self) -> Option<*const f32> {
+        (self.is_flat() && self.inner.stride == 1)
+            .then(|| self.memory.start.wrapping_offset(self.lines.offset).cast_const())
     }
 
     /// Whether reading `block` writes nothing past its end.
@@ -157,22 +128,24 @@ impl Reader {
         if period < len / 4 && period <= 16 && self.lines.is_constant() {
             let lead = 64_usize.next_multiple_of(4 * period).min(len);
             self.read_all(start, lead, to);
-            return Memory { start: to, half: false }.copy_out::<false>(0, len - lead, to.add(lead));
+            return Plain::copy_out(to, 0, len - lead, to.add(lead));
         }
         self.read_all(start, len, to);
     }
 
     unsafe fn read_all(&self, start: usize, len: usize, to: *mut f32) {
-        if self.memory.half { self.read_as::<true>(start, len, to) } else { self.read_as::<false>(start, len, to) }
+        match self.memory.encoding {
+            Encoding::Plain => self.read_as::<Plain>(start, len, to),
+            Encoding::F16 => self.read_as::<F16>(start, len, to),
+        }
     }
 
-    unsafe fn read_as<const HALF: bool>(&self, start: usize, len: usize, to: *mut f32) {
-        let memory = self.memory;
-        let one = |address| if HALF { memory.load::<true>(address).lanes()[0] } else { *memory.start.offset(address) };
+    unsafe fn read_as<D: Decoder>(&self, start: usize, len: usize, to: *mut f32) {
+        let buffer = self.memory.start;
         self.runs(start, len, |address, stride, run, done| match stride {
-            1 => memory.copy_out::<HALF>(address, run, to.add(done)),
-            0 => fill(to.add(done), run, V::splat(one(address))),
-            _ => (0..run).for_each(|at| *to.add(done + at) = one(address + at as isize * stride)),
+            1 => D::copy_out(buffer, address, run, to.add(done)),
+            0 => fill(to.add(done), run, V::splat(D::one(buffer, address))),
+            _ => (0..run).for_each(|at| *to.add(done + at) = D::one(buffer, address + at as isize * stride)),
         });
     }
 
@@ -186,7 +159,7 @@ impl Reader {
             return transpose(self.memory.start.offset(first), stride, tile.cols, tile.rows, to, tile.cols);
         }
         let (line, column) = (block.start / self.inner.size, block.start % self.inner.size);
-        let dense = self.inner.stride == 1 && !self.memory.half;
+        let dense = self.inner.stride == 1 && self.memory.is_plain();
         // From row to row, where that is one steady step: within a line, or along the next dimension.
         let step = match self.lines.dims.last() {
             _ if column + (block.rows - 1) * block.pitch + block.cols <= self.inner.size => Some(block.pitch as isize),
@@ -199,7 +172,7 @@ impl Reader {
         for row in 0..block.rows {
             let to = to.add(row * block.cols);
             match step {
-                Some(step) if dense => self.memory.copy_out::<false>(first + row as isize * step, block.cols, to),
+                Some(step) if dense => Plain::copy_out(self.memory.start, first + row as isize * step, block.cols, to),
                 _ => self.read(block.start + row * block.pitch, block.cols, to),
             }
         }
@@ -209,7 +182,7 @@ impl Reader {
     pub fn transposed_pitch(&self) -> Option<(usize, usize)> {
         let at = self.lines.dims.iter().rposition(|dim| dim.stride == 1 && dim.size >= 4)?;
         let pitch = self.lines.dims[at + 1..].iter().map(|dim| dim.size).product::<usize>() * self.inner.size;
-        (self.inner.stride.abs() > 1 && self.inner.size >= 4 && !self.memory.half)
+        (self.inner.stride.abs() > 1 && self.inner.size >= 4 && self.memory.is_plain())
             .then_some((pitch, self.lines.dims[at].size))
     }
 

@@ -7,7 +7,7 @@ use super::SLACK;
 use super::access::{Block, Memory, Reader, copy, fill};
 use super::math::{self, CHUNK, Lanes};
 use super::simd::V;
-use crate::ir::{Binary, DType, Reducer, Unary, View};
+use crate::ir::{Binary, DType, Encoding, Reducer, Unary, View};
 use crate::program::{Instr, Kernel};
 
 /// A kernel has about a hundred steps at most, and each may also be spread along its rows.
@@ -98,7 +98,7 @@ impl Routine {
             let action = match step.instr {
                 Instr::Load(ref source) => Action::Load(reader(memory[source.buffer], &source.view)),
                 Instr::Index(ref view) => {
-                    Action::Index(reader(Memory { start: std::ptr::null_mut(), half: false }, view))
+                    Action::Index(reader(Memory { start: std::ptr::null_mut(), encoding: Encoding::Plain }, view))
                 }
                 Instr::Const(bits) => Action::Const([bits; CHUNK]),
                 Instr::Head => Action::Head(0),
@@ -246,7 +246,7 @@ impl Routine {
 }
 
 unsafe fn load(reader: &Reader, block: Block, register: *mut f32) -> Lanes {
-    match reader.line(block).filter(|_| !reader.memory.half) {
+    match reader.line(block).filter(|_| reader.memory.is_plain()) {
         Some((address, 1)) if block.rows == 1 => Lanes::dense(reader.memory.start.offset(address)),
         Some((address, 0)) => {
             fill(register, CHUNK, V::splat(*reader.memory.start.offset(address)));

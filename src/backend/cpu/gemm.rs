@@ -54,7 +54,7 @@ impl Product {
     pub fn new(gemm: &Gemm, memory: [Memory; 2], threads: usize) -> Self {
         let stored = panel_pitch(&gemm.b);
         let right = match (&gemm.b.outer[..], &gemm.b.depth[..]) {
-            _ if memory[1].half => Right::Packed,
+            _ if !memory[1].is_plain() => Right::Packed,
             _ if stored.is_some() => stored.map_or(Right::Packed, Right::Panels),
             ([Walk { delta: [1, ..], .. }], [depth]) if gemm.m <= FEW_ROWS => Right::Rows(depth.delta[0]),
             ([outer], [Walk { delta: [1, ..], .. }]) if gemm.m <= FEW_ROWS => Right::Columns(outer.delta[0]),

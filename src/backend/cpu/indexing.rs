@@ -1,8 +1,10 @@
 //! The heads that move slices along one axis: gather, scatter and place.
 
-use super::access::{Block, Reader, fill};
+use super::access::{Block, Reader, copy, fill};
+use super::decode::{Decoder, Plain};
 use super::simd::V;
-use crate::ir::Span;
+use crate::ir::{Combine, DType, Span};
+use crate::program::Scatter;
 
 /// Calls `visit(outer, position, column, len, elements so far)` for each run of `block` in [outer, size, inner].
 /// It returns how many elements it did, which may be more than one run's.
@@ -15,33 +17,67 @@ fn slices(size: usize, inner: usize, block: Block, mut visit: impl FnMut(usize, 
     }
 }
 
+#[inline(always)]
 unsafe fn picked(indices: &Reader, pick: usize, size: usize) -> usize {
     let index = *indices.memory.start.cast::<i32>().add(pick);
     (if index < 0 { index + size as i32 } else { index }).clamp(0, size as i32 - 1) as usize
 }
 
 pub(super) unsafe fn gather([size, picks, inner]: [usize; 3], operands: &[Reader], block: Block, to: *mut f32) {
-    slices(picks, inner, block, |outer, pick, column, len, done| {
-        operands[0].read((outer * size + picked(&operands[1], pick, size)) * inner + column, len, to.add(done));
-        len
+    let (values, indices) = (&operands[0], &operands[1]);
+    let contiguous = values.contiguous();
+    slices(picks, inner, block, |outer, first_pick, column, len, done| {
+        let Some(start) = contiguous.filter(|_| len == inner) else {
+            values.read((outer * size + picked(indices, first_pick, size)) * inner + column, len, to.add(done));
+            return len;
+        };
+        // Whole slices follow one another here, since finding the place anew for each would cost more than a short copy.
+        let (slab, to) = (start.add(outer * size * inner), to.add(done));
+        let count = (picks - first_pick).min((block.cols - done) / inner);
+        if inner == 1 {
+            (0..count).for_each(|at| *to.add(at) = *slab.add(picked(indices, first_pick + at, size)));
+        } else {
+            for at in 0..count {
+                let address = picked(indices, first_pick + at, size) * inner;
+                Plain::copy_out(slab, address as isize, inner, to.add(at * inner));
+            }
+        }
+        count * inner
     });
 }
 
-/// Adds slab `outer` of the values into a zeroed `output`, through a buffer of `capacity` floats.
+/// Combines slab `outer` of the values into a zeroed `output`, through a buffer of `capacity` floats.
 pub(super) unsafe fn scatter(
-    [size, picks, inner]: [usize; 3],
+    scatter: &Scatter,
     operands: &[Reader],
     outer: usize,
     output: *mut f32,
     buffer: *mut f32,
     capacity: usize,
 ) {
-    for pick in 0..picks {
-        let row = output.add((outer * size + picked(&operands[1], pick, size)) * inner);
-        for column in (0..inner).step_by(capacity) {
-            let len = capacity.min(inner - column);
-            operands[0].read((outer * picks + pick) * inner + column, len, buffer);
-            (0..len).for_each(|at| *row.add(column + at) += *buffer.add(at));
+    let Scatter { size, picks, inner, combine, dtype } = *scatter;
+    let (mut pick, mut column) = (0, 0);
+    for start in (0..picks * inner).step_by(capacity) {
+        let buffered = capacity.min(picks * inner - start);
+        operands[0].read(outer * picks * inner + start, buffered, buffer);
+        let mut done = 0;
+        while done < buffered {
+            let len = (inner - column).min(buffered - done);
+            let from = buffer.add(done);
+            let to = output.add((outer * size + picked(&operands[1], pick, size)) * inner + column);
+            match (combine, dtype) {
+                (Combine::Add, DType::F32) => (0..len).for_each(|at| *to.add(at) += *from.add(at)),
+                (Combine::Add, DType::I32) => {
+                    let (from, to) = (from.cast::<i32>(), to.cast::<i32>());
+                    (0..len).for_each(|at| *to.add(at) = (*to.add(at)).wrapping_add(*from.add(at)));
+                }
+                (Combine::Replace, _) => copy(from, to, len),
+            }
+            done += len;
+            column += len;
+            if column == inner {
+                (pick, column) = (pick + 1, 0);
+            }
         }
     }
 }
@@ -63,6 +99,13 @@ pub(super) unsafe fn place(
             operand.read((outer * length + at / step) * inner + column, len, to.add(done));
             return len;
         }
+        // A gap lasts until the next piece starts, unless it lies between the elements of one.
+        let next_place = |&(span, _): &(Span, usize)| match span.start > position {
+            true => Some(span.start),
+            false => (span.step > 1).then_some(position + 1),
+        };
+        let gap_end = pieces.iter().filter_map(next_place).min().unwrap_or(size);
+        let len = ((gap_end - position) * inner - column).min(block.cols - done);
         fill(to.add(done), len, V::bits(bits));
         len
     });

@@ -8,7 +8,7 @@ use super::pack::Tables;
 use super::simd::V;
 use super::tiles::Tiles;
 use super::winograd::Winograd;
-use super::{Words, indexing, pool, window};
+use super::{Words, indexing, merge, pool, window};
 use crate::error::Result;
 use crate::ir::{DType, Reducer};
 use crate::program::{Instr, Kernel, Kind};
@@ -110,7 +110,7 @@ impl CpuKernel {
                 }
             }
             (Kind::Unpool(stencil), _) => staged(count / stencil.image[0]),
-            (Kind::Scatter { size, inner, .. }, _) => staged(size * inner),
+            (Kind::Scatter(scatter), _) => staged(scatter.size * scatter.inner),
             _ => runs(routine.capacity * BLOCKS_PER_TASK),
         };
         let operands = kernel.operands.iter().map(|source| Reader::new(memory[source.buffer], &source.view)).collect();
@@ -178,8 +178,8 @@ impl CpuKernel {
                 output.add(task * slab).write_bytes(0, slab);
                 match self.kind {
                     Kind::Unpool(ref stencil) => window::unpool(stencil, &self.operands, task, output),
-                    Kind::Scatter { size, picks, inner } => {
-                        indexing::scatter([size, picks, inner], &self.operands, task, output, head, routine.capacity);
+                    Kind::Scatter(ref scatter) => {
+                        indexing::scatter(scatter, &self.operands, task, output, head, routine.capacity);
                     }
                     _ => {}
                 }
@@ -195,6 +195,7 @@ impl CpuKernel {
             Kind::Depthwise(ref stencil) => window::depthwise(stencil, &self.operands, block, to),
             Kind::Pool(ref stencil) => window::pool(stencil, &self.operands, block, to),
             Kind::Gather { size, picks, inner } => indexing::gather([size, picks, inner], &self.operands, block, to),
+            Kind::Merge(ref merge) => merge::merge(merge, &self.operands, block, to),
             Kind::Place { size, inner, ref pieces, fill } => {
                 indexing::place([size, inner], pieces, fill, &self.operands, block, to)
             }

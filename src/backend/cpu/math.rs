@@ -1,6 +1,6 @@
 //! The scalar functions, each as a SIMD loop over whole chunks.
 
-use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_PI_2, FRAC_PI_4, LN_2, LOG2_E};
 use std::hint::black_box;
 
 use super::simd::{V, unroll};
@@ -103,6 +103,22 @@ fn saturating<const N: usize>(limit: f32, numerator: [f32; N], denominator: [f32
     }
 }
 
+/// The argument is brought within tan(π / 8) of 0, where seven terms of the Taylor series are within 3e-7.
+#[inline(always)]
+fn atan() -> impl Fn(V) -> V {
+    let [near, far, one, sign, eighth_turn, quarter_turn] =
+        constants([0.414_213_57, 2.414_213_7, 1.0, -0.0, FRAC_PI_4, FRAC_PI_2]);
+    let series = constants([1.0 / 13.0, -1.0 / 11.0, 1.0 / 9.0, -1.0 / 7.0, 1.0 / 5.0, -1.0 / 3.0, 1.0]);
+    #[inline(always)]
+    move |x| {
+        let size = x.without(sign);
+        let (is_near, is_far) = (size.le(near), far.lt(size));
+        let rest = is_near.select(size, is_far.select((one | sign) / size, (size - one) / (size + one)));
+        let turned = is_far.select(quarter_turn, eighth_turn).without(is_near);
+        (turned + rest * polynomial(rest * rest, &series)) | (x & sign)
+    }
+}
+
 /// For the cheap functions, whose loop overhead is worth unrolling.
 #[inline(always)]
 unsafe fn map(mut x: Lanes, to: *mut f32, len: usize, f: impl Fn(V) -> V) {
@@ -201,6 +217,11 @@ pub(super) unsafe fn unary(f: Unary, dtype: DType, x: Lanes, to: *mut f32, len: 
             let q = [3.827_002_4e-5, 0.001_157_383_8, 0.014_914_338_5, 0.113_819_25, 0.501_421_3, 1.0];
             map_long(x, to, len, saturating(3.9, p, q));
         }
+        (Unary::Atan, _) => map_long(x, to, len, atan()),
+        (Unary::SortKey, _) => map_long(x, to, len, |x| {
+            let size = x.abs();
+            x.is_nan().select(V::bits(i32::MAX as u32), x.int_lt(zero).select(zero.int_sub(size), size))
+        }),
         (Unary::Sin, _) => zip_scalars(x, x, to, len.max(CHUNK), |x, _| x.sin()),
         (Unary::Cos, _) => zip_scalars(x, x, to, len.max(CHUNK), |x, _| x.cos()),
     }
@@ -216,6 +237,7 @@ pub(super) unsafe fn binary(f: Binary, dtype: DType, a: Lanes, b: Lanes, to: *mu
         (Binary::Sub, DType::F32) => zip(a, b, to, len, V::minus),
         (Binary::Mul, DType::F32) => zip(a, b, to, len, V::times),
         (Binary::Div, DType::F32) => zip(a, b, to, len, V::over),
+        (Binary::Rem, _) => zip_scalars(a, b, to, len, |a, b| a % b),
         (Binary::Pow, DType::F32) => zip_scalars(a, b, to, len, f32::powf),
         (Binary::Max, DType::F32) => zip(a, b, to, len, |a, b| a.max(b) | b.is_nan()),
         (Binary::Min, DType::F32) => zip(a, b, to, len, |a, b| a.min(b) | b.is_nan()),

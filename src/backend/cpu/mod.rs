@@ -3,18 +3,22 @@
 //! # Safety
 //!
 //! Kernels work on raw pointers, and all of this module relies on the same three facts:
-//! - the compiler's views stay inside their buffers, which the executable keeps alive;
+//! - every address stays inside its buffer, which the executable keeps alive;
 //! - every buffer and register is followed by `SLACK` words, so a vector may run past the last element;
 //! - the tasks of a kernel write disjoint elements, and read none that another task writes.
+//!
+//! `program/verify.rs` checks the first and the last for the program's slots, and `link` that the buffers suit them.
 
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
 
 mod access;
+mod decode;
 mod evaluate;
 mod gemm;
 mod indexing;
 mod kernel;
 mod math;
+mod merge;
 mod microkernel;
 mod pack;
 pub(crate) mod pool;
@@ -27,9 +31,11 @@ use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use rustc_hash::FxHashSet;
+
 use super::{Backend, Buffer, Charge, Device, Executable, Host, Pending, own_buffers, ready};
 use crate::error::{Result, ensure, error};
-use crate::program::{Program, SplitRule, Target};
+use crate::program::{SplitRule, Target, Verified};
 use access::Memory;
 use kernel::{CpuKernel, Workspace};
 
@@ -72,7 +78,6 @@ impl Drop for Words {
 
 struct CpuBuffer {
     words: Words,
-    half: bool,
     _charge: Charge,
 }
 
@@ -101,7 +106,7 @@ impl Backend for Cpu {
             gemm_tile: [192, 96],
             gemm_tasks: 32,
             gemm_chunk: 1536,
-            wants_quads: false,
+            reads_four_channels: false,
             scatters: true,
             panel: Some(microkernel::NR),
         }
@@ -117,16 +122,22 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn alloc(&self, len: usize, half: bool) -> Result<Rc<dyn Buffer>> {
-        let words = Words::new(if half { len.div_ceil(2) } else { len })?;
-        Ok(Rc::new(CpuBuffer { _charge: Charge::new(Device::Cpu, words.len() as u64 * 4), words, half }))
+    fn alloc(&self, words: usize) -> Result<Rc<dyn Buffer>> {
+        let words = Words::new(words)?;
+        Ok(Rc::new(CpuBuffer { _charge: Charge::new(Device::Cpu, words.len() as u64 * 4), words }))
     }
 
-    fn link(&self, program: &Program, buffers: &[Rc<dyn Buffer>]) -> Result<Box<dyn Executable>> {
+    fn link(&self, program: &Verified, buffers: &[Rc<dyn Buffer>]) -> Result<Box<dyn Executable>> {
         let buffers = own_buffers::<CpuBuffer>(buffers);
         ensure!(buffers.len() == program.buffers.len(), Argument, "a program needs a buffer for each slot");
-        let memory: Vec<Memory> =
-            buffers.iter().map(|buffer| Memory { start: buffer.words.start, half: buffer.half }).collect();
+        let mut memory = Vec::new();
+        let mut seen = FxHashSet::default();
+        for (buffer, slot) in buffers.iter().zip(&program.buffers) {
+            let is_distinct = seen.insert(buffer.words.start);
+            let is_large_enough = buffer.words.len() >= slot.encoding.words(slot.len);
+            ensure!(is_distinct && is_large_enough, Argument, "each slot needs a buffer of its own and of its size");
+            memory.push(Memory { start: buffer.words.start, encoding: slot.encoding });
+        }
         let kernels: Vec<CpuKernel> = program.kernels.iter().map(|kernel| CpuKernel::new(kernel, &memory)).collect();
 
         let needed = kernels.iter().map(CpuKernel::workspace_len).max().unwrap_or(0);

@@ -4,8 +4,10 @@
 use std::ops::Range;
 
 use super::access::{Memory, fill, transpose};
+use super::decode::{Decoder, F16, Plain};
 use super::microkernel::{A_PITCH, KC, MC, NR};
 use super::simd::{V, unroll};
+use crate::ir::Encoding;
 use crate::program::{Matrix, Walk};
 
 /// An address, and y and x in the image.
@@ -96,19 +98,20 @@ impl Tables {
     /// A run may spill up to a panel's width or 15 floats, which a later run or line overwrites or which land in slack.
     unsafe fn copy(&self, operand: &Operand, to: *mut f32, pitch: usize) {
         let size = operand.matrix.bounds.map_or([1; 2], |bounds| bounds.size);
-        let copy = match self.runs.iter().map(|run| run.len).max().unwrap_or(0) {
-            _ if operand.memory.half => Self::copy_as::<true, 0>,
-            0..=4 => Self::copy_as::<false, 1>,
-            5..=8 => Self::copy_as::<false, 2>,
-            9..=16 => Self::copy_as::<false, 4>,
-            _ => Self::copy_as::<false, 0>,
+        let longest_run = self.runs.iter().map(|run| run.len).max().unwrap_or(0);
+        let copy = match (operand.memory.encoding, longest_run) {
+            (Encoding::Plain, 0..=4) => Self::copy_as::<Plain, 1>,
+            (Encoding::Plain, 5..=8) => Self::copy_as::<Plain, 2>,
+            (Encoding::Plain, 9..=16) => Self::copy_as::<Plain, 4>,
+            (Encoding::Plain, _) => Self::copy_as::<Plain, 0>,
+            (Encoding::F16, _) => Self::copy_as::<F16, 0>,
         };
         copy(self, operand.memory, size, to, pitch);
     }
 
-    /// Each run is copied as this many `VECTORS`, with no branch; or with 0, by a loop.
+    /// Each run is copied as this many plain `VECTORS`, with no branch; or with 0, by the decoder.
     #[inline(never)]
-    unsafe fn copy_as<const HALF: bool, const VECTORS: usize>(
+    unsafe fn copy_as<D: Decoder, const VECTORS: usize>(
         &self,
         memory: Memory,
         [height, width]: [usize; 2],
@@ -126,7 +129,7 @@ impl Tables {
                     let from = if inside { memory.start.wrapping_offset(address) } else { ZEROS.as_ptr() };
                     unroll!(i in [0, 1, 2, 3] { if i < VECTORS { V::load(from.add(4 * i)).store(to.add(4 * i)); } });
                 } else if inside {
-                    memory.copy_out::<HALF>(address, run.len, to);
+                    D::copy_out(memory.start, address, run.len, to);
                 } else {
                     fill(to, run.len, zero);
                 }

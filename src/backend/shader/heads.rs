@@ -1,31 +1,46 @@
 //! The heads that both backends compute one result at a time.
 
 use super::{Fields, Writer};
-use crate::program::{Kernel, Kind, Source, Stencil};
+use crate::error::Result;
+use crate::ir::{Combine, DType};
+use crate::program::{Kernel, Kind, Merge, Scatter, Source, Stencil};
 
 const HEAD: &str = include_str!("../../../shaders/common/head.wgsl");
 const WINDOW: &str = include_str!("../../../shaders/common/window.wgsl");
 const GATHER: &str = include_str!("../../../shaders/common/gather.wgsl");
 const SCATTER: &str = include_str!("../../../shaders/common/scatter.wgsl");
+const MERGE: &str = include_str!("../../../shaders/common/merge.wgsl");
 const PLACE: &str = include_str!("../../../shaders/common/place.wgsl");
 
 impl Writer<'_> {
     /// Defines `head(i)`, if the kernel has such a head.
-    pub fn head(&mut self, kernel: &Kernel) -> bool {
+    pub fn head(&mut self, kernel: &Kernel) -> Result<bool> {
         let operands = &kernel.operands;
         let (template, mut fields, unit) = match kernel.kind {
             Kind::Depthwise(stencil) | Kind::Pool(stencil) | Kind::Unpool(stencil) => {
                 (WINDOW, self.window(kernel, stencil), stencil.image[3])
             }
-            Kind::Gather { size, picks, inner } | Kind::Scatter { size, picks, inner } => {
-                let mut fields = self.sizes(&[("size", size), ("picks", picks), ("inner", inner)]);
-                fields
-                    .set("source", self.source(&operands[0], inner))
-                    .set("indices", self.bind(operands[1].buffer) + "_1");
-                if let Some(bounds) = operands.get(2) {
-                    fields.set("bounds", self.bind(bounds.buffer) + "_1");
+            Kind::Gather { size, picks, inner } => (GATHER, self.indexed(operands, [size, picks, inner]), inner),
+            Kind::Scatter(Scatter { size, picks, inner, combine, dtype }) => {
+                let mut fields = self.indexed(operands, [size, picks, inner]);
+                fields.flag("replaces", combine == Combine::Replace).flag("integers", dtype == DType::I32);
+                fields.flag("sorted", operands.len() > 2);
+                if let Some(order) = operands.get(2) {
+                    fields.set("order", self.bind(order.buffer) + "_1");
                 }
-                (if matches!(kernel.kind, Kind::Gather { .. }) { GATHER } else { SCATTER }, fields, inner)
+                (SCATTER, fields, inner)
+            }
+            Kind::Merge(Merge { keys, length, merged_length, run, kept }) => {
+                let mut fields = self.sizes(&[
+                    ("key_count", keys),
+                    ("length", length),
+                    ("merged_length", merged_length),
+                    ("run", run),
+                    ("kept", kept),
+                ]);
+                fields.set("keys", self.bind(operands[0].buffer) + "_1");
+                fields.set("order", self.bind(operands[1].buffer) + "_1");
+                (MERGE, fields, 1)
             }
             Kind::Place { size, inner, ref pieces, fill } => {
                 let mut fields = self.sizes(&[("size", size), ("inner", inner), ("fill", fill as usize)]);
@@ -38,16 +53,24 @@ impl Writer<'_> {
                 fields.number("pieces", pieces.len());
                 (PLACE, fields, inner)
             }
-            _ => return false,
+            _ => return Ok(false),
         };
-        self.define_head(&fields.render(template), kernel.count, unit % 4 == 0);
-        true
+        self.define_head(&fields.render(template)?, kernel.count, unit % 4 == 0)?;
+        Ok(true)
     }
 
     /// Defines `head(i)` from code for `head_at(i)`, which gives four results if `wide` and otherwise one.
-    pub fn define_head(&mut self, head_at: &str, count: usize, wide: bool) {
-        let head = self.sizes(&[("count", count)]).flag("wide", wide).render(HEAD);
+    pub fn define_head(&mut self, head_at: &str, count: usize, wide: bool) -> Result<()> {
+        let head = self.sizes(&[("count", count)]).flag("wide", wide).render(HEAD)?;
         self.functions += &(head_at.to_string() + &head);
+        Ok(())
+    }
+
+    /// What a gather and a scatter share.
+    fn indexed(&mut self, operands: &[Source], [size, picks, inner]: [usize; 3]) -> Fields {
+        let mut fields = self.sizes(&[("size", size), ("picks", picks), ("inner", inner)]);
+        fields.set("source", self.source(&operands[0], inner)).set("indices", self.bind(operands[1].buffer) + "_1");
+        fields
     }
 
     /// A function from an operand's flat index to its words.

@@ -1,6 +1,7 @@
 //! The parts of a gemm shader that both backends share: how its operands are read, and its sizes.
 
 use super::{Fields, Writer};
+use crate::error::Result;
 use crate::program::{Gemm, Kernel, Matrix, Walk};
 
 const MATRIX: &str = include_str!("../../../shaders/common/matrix.wgsl");
@@ -14,13 +15,13 @@ fn has_vectors(matrix: &Matrix, walks: &[Walk], others: &[Walk]) -> bool {
 
 impl Writer<'_> {
     /// Defines `a_block` and `b_block`, and says along which axis each is read.
-    pub fn matrices(&mut self, kernel: &Kernel, gemm: &Gemm) -> Fields {
+    pub fn matrices(&mut self, kernel: &Kernel, gemm: &Gemm) -> Result<Fields> {
         let mut fields = Fields::default();
         for (at, (name, matrix, extent)) in [("a", &gemm.a, gemm.m), ("b", &gemm.b, gemm.n)].into_iter().enumerate() {
-            self.matrix(name, matrix, kernel.operands[at].buffer, extent);
+            self.matrix(name, matrix, kernel.operands[at].buffer, extent)?;
             fields.flag(&format!("{name}_along_outer"), Walk::run(&matrix.outer) > Walk::run(&matrix.depth));
         }
-        fields
+        Ok(fields)
     }
 
     /// The sizes of a product that is cut into tiles of `tile` rows and columns.
@@ -39,7 +40,7 @@ impl Writer<'_> {
         ])
     }
 
-    fn matrix(&mut self, name: &str, matrix: &Matrix, buffer: usize, extent: usize) {
+    fn matrix(&mut self, name: &str, matrix: &Matrix, buffer: usize, extent: usize) -> Result<()> {
         let along_depth = has_vectors(matrix, &matrix.depth, &matrix.outer);
         let along_outer = has_vectors(matrix, &matrix.outer, &matrix.depth);
         let (bounds, innermost) = (matrix.bounds, matrix.depth[matrix.depth.len() - 1]);
@@ -52,7 +53,8 @@ impl Writer<'_> {
         fields.set("read", self.bind(buffer) + if along_depth || along_outer { "_4" } else { "_1" });
         fields.set("depth_step", self.delta(innermost)).flag("steady", innermost.size % 4 == 0);
         fields.flag("bounded", bounds.is_some()).flag("along_depth", along_depth).flag("along_outer", along_outer);
-        self.functions += &fields.render(MATRIX);
+        self.functions += &fields.render(MATRIX)?;
+        Ok(())
     }
 
     /// Zeros are written out, so that the shader compiler drops their arithmetic.

@@ -16,6 +16,8 @@ pub(super) use expression::Lanes;
 pub(super) use glsl::translate;
 pub(super) use template::Fields;
 
+use crate::error::Result;
+use crate::ir::Encoding;
 use crate::program::Slot;
 
 const SCALAR_FUNCTIONS: &str = include_str!("../../../shaders/common/scalar.wgsl");
@@ -68,32 +70,32 @@ impl<'a> Writer<'a> {
     /// The fields that declare binding number `at`.
     pub fn binding(&self, at: usize) -> Fields {
         let mut fields = Fields::default();
-        fields.set("b", format!("b{at}")).flag("half", self.slots[self.bindings[at]].half);
+        fields.set("b", format!("b{at}")).flag("f16", self.slots[self.bindings[at]].encoding == Encoding::F16);
         fields
     }
 
     /// Defines a function of `i`, and returns its name.
     fn define(&mut self, returns: &str, body: &str) -> String {
         self.names += 1;
-        self.functions += &format!("fn f{}(i: i32) -> {returns} {{ return {body}; }}\n", self.names);
-        format!("f{}", self.names)
+        self.functions += &format!("fn helper{}(i: i32) -> {returns} {{ return {body}; }}\n", self.names);
+        format!("helper{}", self.names)
     }
 
     /// The functions defined so far, after the scalar functions that they and `main` use.
-    pub fn library(&self, main: &str) -> String {
+    pub fn library(&self, main: &str) -> Result<String> {
         let mut text = self.functions.clone();
         for function in SCALAR_FUNCTIONS.rsplit("\n\n") {
             let call =
                 function.split_once("fn ").and_then(|(_, rest)| rest.split_inclusive('(').next()).unwrap_or_default();
             if text.contains(call) || main.contains(call) {
-                text.insert_str(0, &Fields::default().render(function));
+                text.insert_str(0, &Fields::default().render(function)?);
             }
         }
-        text
+        Ok(text)
     }
 
     /// Pads the uniforms to whole vectors, and renders the prelude that declares them.
-    pub fn prelude(&mut self, template: &str) -> String {
+    pub fn prelude(&mut self, template: &str) -> Result<String> {
         self.uniforms.resize(self.uniforms.len().next_multiple_of(4), 0);
         Fields::default().number("uniforms", self.uniforms.len() / 4).render(template)
     }

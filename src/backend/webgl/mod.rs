@@ -19,7 +19,7 @@ use glow::HasContext;
 use super::shader::ShaderCache;
 use super::{Backend, Buffer, Executable, Pending, milliseconds, own_buffers, ready};
 use crate::error::Result;
-use crate::program::{Kind, Program, SplitRule, Target};
+use crate::program::{Kind, SplitRule, Target, Verified};
 use context::Context;
 use draw::{Draw, GlProgram, Surface};
 use shaders::{Generator, Layers, Shader};
@@ -80,7 +80,7 @@ impl Backend for WebGl {
             gemm_tile: [self.targets, 4],
             gemm_tasks: 16384,
             gemm_chunk: 96,
-            wants_quads: true,
+            reads_four_channels: true,
             scatters: false,
             panel: None,
         }
@@ -98,12 +98,12 @@ impl Backend for WebGl {
         self.context.status()
     }
 
-    fn alloc(&self, len: usize, half: bool) -> Result<Rc<dyn Buffer>> {
+    fn alloc(&self, words: usize) -> Result<Rc<dyn Buffer>> {
         self.status()?;
-        Ok(Rc::new(TextureBuffer::new(&self.context, len, half)?))
+        Ok(Rc::new(TextureBuffer::new(&self.context, words)?))
     }
 
-    fn link(&self, program: &Program, buffers: &[Rc<dyn Buffer>]) -> Result<Box<dyn Executable>> {
+    fn link(&self, program: &Verified, buffers: &[Rc<dyn Buffer>]) -> Result<Box<dyn Executable>> {
         self.status()?;
         let buffers = own_buffers::<TextureBuffer>(buffers);
         let generator = Generator {
@@ -128,12 +128,12 @@ impl Backend for WebGl {
                 let texels = gemm.splits() * gemm.batch * gemm.m.div_ceil(count) * gemm.n.div_ceil(4);
                 let texture = self.layers(texels, count)?;
                 let layers = Layers { count, shift: texture.shift };
-                let shader = generator.product(kernel, gemm, layers);
+                let shader = generator.product(kernel, gemm, layers)?;
                 draws.push(draw(shader, None, Surface::Layers(texture.clone()), texels, std::mem::take(&mut work)));
                 sums = Some((layers, texture));
             }
             let (layers, texture) = sums.unzip();
-            let (shader, slot) = (generator.result(kernel, layers), kernel.stores[0].buffer);
+            let (shader, slot) = (generator.result(kernel, layers)?, kernel.stores[0].buffer);
             let output = buffers[slot].clone();
             let surface = if shader.bindings.contains(&slot) {
                 output.make_twin().map(|()| Surface::Twin(output))?
@@ -145,7 +145,7 @@ impl Backend for WebGl {
         }
         kernels.iter().flatten().try_for_each(|draw| draw.program.finish(draw.inputs.len()))?;
         self.context.unchecked.set(true);
-        Ok(Box::new(GlExecutable { context: self.context.clone(), kernels, probe: self.alloc(1, false)? }))
+        Ok(Box::new(GlExecutable { context: self.context.clone(), kernels, probe: self.alloc(1)? }))
     }
 
     fn finish(&self) -> Pending<()> {

@@ -108,8 +108,8 @@ pub(super) struct TextureBuffer {
 }
 
 impl TextureBuffer {
-    pub fn new(context: &Rc<Context>, len: usize, half: bool) -> Result<Self> {
-        let texels = len.div_ceil(if half { 8 } else { 4 });
+    pub fn new(context: &Rc<Context>, words: usize) -> Result<Self> {
+        let texels = words.div_ceil(4);
         Ok(Self {
             first: Texture::new(context, texels, None)?,
             twin: OnceCell::new(),

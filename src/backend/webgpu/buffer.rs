@@ -123,9 +123,9 @@ pub(super) struct Storage {
 }
 
 impl Storage {
-    pub fn new(gpu: &Rc<Downloader>, len: usize, half: bool) -> Result<Self> {
+    pub fn new(gpu: &Rc<Downloader>, words: usize) -> Result<Self> {
         // Shaders move four words at a time, and a binding may not be empty.
-        let size = (len as u64 * if half { 2 } else { 4 }).max(1).next_multiple_of(16);
+        let size = (words as u64 * 4).max(1).next_multiple_of(16);
         let limit = gpu.context.limits.max_storage_buffer_binding_size.min(gpu.context.limits.max_buffer_size);
         ensure!(
             size <= limit,

@@ -4,7 +4,7 @@
 mod browser;
 mod buffer;
 mod device;
-mod shaders;
+pub(crate) mod shaders;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -16,7 +16,7 @@ use super::Pending;
 use super::shader::ShaderCache;
 use super::{Backend, Buffer, Executable, own_buffers};
 use crate::error::Result;
-use crate::program::{Program, SplitRule, Target};
+use crate::program::{SplitRule, Target, Verified};
 use buffer::{Downloader, Owned, Storage};
 
 /// Workgroups along x. Larger launches continue along y, since a dimension is limited to 65,535.
@@ -74,7 +74,7 @@ impl Backend for WebGpu {
             gemm_tile: [64, 64],
             gemm_tasks: 512,
             gemm_chunk: 64,
-            wants_quads: true,
+            reads_four_channels: true,
             scatters: false,
             panel: None,
         }
@@ -89,16 +89,16 @@ impl Backend for WebGpu {
         self.gpu.context.status()
     }
 
-    fn alloc(&self, len: usize, half: bool) -> Result<Rc<dyn Buffer>> {
+    fn alloc(&self, words: usize) -> Result<Rc<dyn Buffer>> {
         self.status()?;
-        Ok(Rc::new(Storage::new(&self.gpu, len, half)?))
+        Ok(Rc::new(Storage::new(&self.gpu, words)?))
     }
 
-    fn link(&self, program: &Program, buffers: &[Rc<dyn Buffer>]) -> Result<Box<dyn Executable>> {
+    fn link(&self, program: &Verified, buffers: &[Rc<dyn Buffer>]) -> Result<Box<dyn Executable>> {
         self.status()?;
         let (context, buffers) = (&self.gpu.context, own_buffers::<Storage>(buffers));
         let shader = |kernel| shaders::shader(kernel, &program.buffers, context.software);
-        let shaders: Vec<_> = program.kernels.iter().map(shader).collect();
+        let shaders = program.kernels.iter().map(shader).collect::<Result<Vec<_>>>()?;
         #[cfg(target_arch = "wasm32")]
         if !context.software {
             self.precompile(&shaders);

@@ -1,6 +1,7 @@
 //! Chooses each kernel's WGSL template and launch size.
 
 use crate::backend::shader::{Fields, Lanes, Writer};
+use crate::error::Result;
 use crate::program::{Gemm, Kernel, Kind, Slot};
 
 const PRELUDE: &str = include_str!("../../../shaders/wgsl/prelude.wgsl");
@@ -27,7 +28,7 @@ pub(super) struct Shader {
 /// A workgroup's rows and columns, a thread's, and the depth of a step. Each fits the default limits, and has a
 /// thread for every 4 x 4 block of a step's operands.
 #[derive(Clone, Copy)]
-struct Tile {
+pub(crate) struct Tile {
     size: [usize; 2],
     thread: [usize; 2],
     depth: usize,
@@ -35,7 +36,7 @@ struct Tile {
     cost: f64,
 }
 
-const TILES: [Tile; 6] = [
+pub(crate) const TILES: [Tile; 6] = [
     Tile { size: [128, 128], thread: [8, 8], depth: 16, cost: 1.0 },
     Tile { size: [128, 64], thread: [8, 4], depth: 16, cost: 1.2 },
     Tile { size: [64, 64], thread: [4, 4], depth: 32, cost: 1.5 },
@@ -44,6 +45,12 @@ const TILES: [Tile; 6] = [
     Tile { size: [128, 16], thread: [4, 4], depth: 8, cost: 2.4 },
 ];
 
+#[cfg(test)]
+thread_local! {
+    /// Lets a test try each tile on products too small to choose it.
+    pub(crate) static FORCED_TILE: std::cell::Cell<Option<Tile>> = const { std::cell::Cell::new(None) };
+}
+
 impl Tile {
     fn groups(&self, gemm: &Gemm) -> usize {
         gemm.splits() * gemm.batch * gemm.m.div_ceil(self.size[0]) * gemm.n.div_ceil(self.size[1])
@@ -51,13 +58,17 @@ impl Tile {
 
     /// The cheapest, counting the padding, and counting fewer than 128 workgroups as a device left partly idle.
     fn choose(gemm: &Gemm) -> Self {
+        #[cfg(test)]
+        if let Some(forced) = FORCED_TILE.get() {
+            return forced;
+        }
         let time = |tile: &Self| tile.groups(gemm).max(128) as f64 * (tile.size[0] * tile.size[1]) as f64 * tile.cost;
         TILES.into_iter().reduce(|best, tile| if time(&tile) < time(&best) { tile } else { best }).unwrap_or(TILES[0])
     }
 }
 
 /// A browser's `software` adapter takes half a millisecond to compile each word of workgroup memory, so it gets few.
-pub(super) fn shader(kernel: &Kernel, slots: &[Slot], software: bool) -> Shader {
+pub(super) fn shader(kernel: &Kernel, slots: &[Slot], software: bool) -> Result<Shader> {
     let mut writer = Writer::new(slots, false);
     let lanes = match &kernel.kind {
         Kind::Columns { .. } => Lanes::Across,
@@ -66,29 +77,31 @@ pub(super) fn shader(kernel: &Kernel, slots: &[Slot], software: bool) -> Shader 
         _ => Lanes::Along,
     };
     let (main, workgroups) = match &kernel.kind {
-        Kind::Rows { .. } | Kind::Columns { .. } => reduce(&mut writer, kernel, lanes, if software { 16 } else { 256 }),
-        Kind::Gemm(gemm) => product(&mut writer, kernel, gemm, lanes, software),
+        Kind::Rows { .. } | Kind::Columns { .. } => {
+            reduce(&mut writer, kernel, lanes, if software { 16 } else { 256 })?
+        }
+        Kind::Gemm(gemm) => product(&mut writer, kernel, gemm, lanes, software)?,
         _ => {
-            let (has_head, expression) = (writer.head(kernel), writer.expression(kernel, lanes));
+            let (has_head, expression) = (writer.head(kernel)?, writer.expression(kernel, lanes));
             let mut fields = writer.sizes(&[("count", kernel.count)]);
             fields.set("body", writer.stores(&expression, false, "i")).flag("has_head", has_head);
-            (fields.number("threads", MAP_THREADS).render(MAP), kernel.count.div_ceil(4 * MAP_THREADS))
+            (fields.number("threads", MAP_THREADS).render(MAP)?, kernel.count.div_ceil(4 * MAP_THREADS))
         }
     };
 
-    let mut text = writer.prelude(PRELUDE);
+    let mut text = writer.prelude(PRELUDE)?;
     for (at, &buffer) in writer.bindings.iter().enumerate() {
         let store = kernel.stores.iter().find(|store| store.buffer == buffer);
         let scalar = store.is_some_and(|store| lanes == Lanes::One || (store.per_row && lanes == Lanes::Along));
         let mut fields = writer.binding(at);
         fields.number("binding", at + 1).flag("stores", store.is_some()).flag("scalar_stores", scalar);
-        text += &fields.set("access", if store.is_some() { "read_write" } else { "read" }.into()).render(BUFFER);
+        text += &fields.set("access", if store.is_some() { "read_write" } else { "read" }.into()).render(BUFFER)?;
     }
-    text += &(writer.library(&main) + &main);
-    Shader { text, uniforms: writer.uniforms, bindings: writer.bindings, workgroups }
+    text += &(writer.library(&main)? + &main);
+    Ok(Shader { text, uniforms: writer.uniforms, bindings: writer.bindings, workgroups })
 }
 
-fn reduce(writer: &mut Writer, kernel: &Kernel, lanes: Lanes, threads: usize) -> (String, usize) {
+fn reduce(writer: &mut Writer, kernel: &Kernel, lanes: Lanes, threads: usize) -> Result<(String, usize)> {
     let (len, columns) = (kernel.row_len(), lanes == Lanes::Across);
     let (rows, step) = (kernel.count / len, if lanes == Lanes::Along { 4 } else { 1 });
     // A thread takes about four steps. Columns keep eight teams side by side, so that their reads coalesce.
@@ -97,25 +110,27 @@ fn reduce(writer: &mut Writer, kernel: &Kernel, lanes: Lanes, threads: usize) ->
     let mut fields = writer.sizes(&[("len", len), ("rows", rows), ("team", team)]);
     fields.extend(writer.stages(&expression)).number("threads", threads).number("lanes", step);
     fields.flag("columns", columns).flag("fold_lanes", lanes == Lanes::Along);
-    fields.set("element_stores", writer.stores(&expression, false, "index"));
-    fields.set("row_stores", writer.stores(&expression, true, "row"));
-    (fields.render(REDUCE), rows.div_ceil(if columns { 4 } else { 1 } * (threads / team)))
+    let element_stores = writer.stores(&expression, false, "index");
+    fields.flag("stores_elements", !element_stores.is_empty()).set("element_stores", element_stores);
+    let row_stores = writer.stores(&expression, true, "row");
+    fields.flag("stores_rows", !row_stores.is_empty()).set("row_stores", row_stores);
+    Ok((fields.render(REDUCE)?, rows.div_ceil(if columns { 4 } else { 1 } * (threads / team))))
 }
 
-fn product(writer: &mut Writer, kernel: &Kernel, gemm: &Gemm, lanes: Lanes, software: bool) -> (String, usize) {
+fn product(writer: &mut Writer, kernel: &Kernel, gemm: &Gemm, lanes: Lanes, software: bool) -> Result<(String, usize)> {
     let direct = software || gemm.chunk <= DIRECT_DEPTH;
     let tile = if direct { Tile { size: [4, 4], ..TILES[0] } } else { Tile::choose(gemm) };
-    let mut fields: Fields = writer.matrices(kernel, gemm);
+    let mut fields: Fields = writer.matrices(kernel, gemm)?;
     let expression = writer.expression(kernel, lanes);
     fields.extend(writer.tiling(gemm, tile.size)).set("groups", writer.size(tile.groups(gemm)));
     fields.set("body", writer.stores(&expression, false, "i")).flag("wide", lanes == Lanes::Along);
     // A uniform, or the driver would unroll the loop over a block's rows.
-    let emit = fields.set("four", writer.size(4)).render(EMIT);
+    let emit = fields.set("block_rows", writer.size(4)).render(EMIT)?;
     if direct {
-        let main = fields.number("threads", DIRECT_THREADS).render(DIRECT);
-        return (emit + &main, tile.groups(gemm).div_ceil(DIRECT_THREADS));
+        let main = fields.number("threads", DIRECT_THREADS).render(DIRECT)?;
+        return Ok((emit + &main, tile.groups(gemm).div_ceil(DIRECT_THREADS)));
     }
-    fields.number("row_quads", tile.size[0] / 4).number("column_quads", tile.size[1] / 4).number("depth", tile.depth);
+    fields.number("row_blocks", tile.size[0] / 4).number("column_blocks", tile.size[1] / 4).number("depth", tile.depth);
     fields.number("thread_rows", tile.thread[0] / 4).number("thread_columns", tile.thread[1] / 4);
-    (emit + &fields.render(GEMM), tile.groups(gemm))
+    Ok((emit + &fields.render(GEMM)?, tile.groups(gemm)))
 }

@@ -1,7 +1,7 @@
 // Layers, optimizers and `fit`.
 import { assert, assertDiffers, assertEqual, assertFails, assertNear, failureOf } from "../support/assert.js";
 import { assertAllMatch, assertMatches, fetchBytes, loadExpected } from "../support/expected.js";
-import { f32, filled, i32, parseExplanation, using } from "../support/graphs.js";
+import { f32, filled, i32, parseExplanation, rows, using } from "../support/graphs.js";
 import { convNet, convNetBatch, everyLayer, trainSteps } from "../support/networks.js";
 import { floats, integers } from "../support/seeded.js";
 
@@ -12,31 +12,29 @@ function logCosh(output, target) {
   return error.exp().add(error.neg().exp()).div(2).log().mean();
 }
 
-function rows({ x, y }, start, end) {
-  const cut = ({ data, shape: [count, ...rest] }) => ({
-    data: data.subarray((start * data.length) / count, (end * data.length) / count),
-    shape: [end - start, ...rest],
-  });
-  return { x: cut(x), y: cut(y) };
-}
-
 export default async function (test, { rlx, backend }) {
   const { "every layer": layers, ...runs } = await loadExpected("training");
   const withNet = (name, body) => test(name, () => using(convNet(rlx, { backend }), body));
 
   for (const [name, { info, tensors }] of Object.entries(runs)) {
     withNet(`twenty steps follow PyTorch: ${name}`, async (model) => {
-      const { frozen = [], decay = 1, loss, ...options } = info.options;
+      const { frozen = [], decay, schedule, ignore, loss, ...options } = info.options;
+      if (schedule) options.lr = (updates) => info.options.lr * (1 + updates) * 0.7 ** updates;
+      const batch = (step) => {
+        const { x, y } = convNetBatch(step, loss);
+        if (ignore) y.data[step % 6] = -100;
+        return { x, y };
+      };
       const trainable = (weight) => !frozen.includes(weight.split(".")[0]);
       const trainer = model.trainer({ ...options, loss: loss === "logCosh" ? logCosh : loss, trainable });
       const losses = [];
       for (let step = 0; step < 20; step++) {
-        const { x, y } = convNetBatch(step, loss);
+        const { x, y } = batch(step);
         await trainer.step(x, y);
         losses.push(await trainer.loss());
-        trainer.lr *= decay;
+        if (decay) trainer.lr *= decay;
       }
-      const test = convNetBatch(20, loss);
+      const test = batch(20);
       const evaluation = f32([(await trainer.evaluate(test)).loss], []);
       const results = { losses: f32(losses), logits: await model.predict(test.x), evaluation };
       assertAllMatch({ ...(await model.weights()), ...results }, tensors, { tolerance: 1e-3 });

@@ -7,12 +7,33 @@ export const f32 = (values, shape = [values.length]) => ({ data: Float32Array.fr
 export const i32 = (values, shape = [values.length]) => ({ data: Int32Array.from(values), shape });
 export const filled = (shape, value) => ({ data: new Float32Array(sizeOf(shape)).fill(value), shape });
 
+/** The examples from `start` up to `end`, of a tensor or of a record of them. */
+export function rows(examples, start, end) {
+  if (!examples.shape) return mapValues(examples, (part) => rows(part, start, end));
+  const [count, ...rest] = examples.shape;
+  const width = examples.data.length / count;
+  return { data: examples.data.subarray(start * width, end * width), shape: [end - start, ...rest] };
+}
+
+export function mapValues(record, change) {
+  return Object.fromEntries(Object.entries(record).map(([name, value]) => [name, change(value, name)]));
+}
+
 /** Runs `body(resource)`, and disposes the resource whatever happens. */
 export async function using(resource, body) {
   try {
     return await body(resource);
   } finally {
     resource.dispose();
+  }
+}
+
+/** Runs `body(...resources)`, and disposes them whatever happens. */
+export async function usingAll(resources, body) {
+  try {
+    return await body(...resources);
+  } finally {
+    for (const resource of resources) resource.dispose();
   }
 }
 

@@ -47,6 +47,25 @@ export function everyLayer(rlx, options) {
   );
 }
 
+/** Batch norm and a linear layer, from [2] to [1]: the least that has both weights and statistics. */
+export function smallNet(rlx, options) {
+  return rlx.model((x, nn) => nn.linear("fc", nn.batchNorm("norm", x), 1), { input: [2], seed: 1, ...options });
+}
+
+export const smallNetData = (key, count) => ({ x: floats(`${key}/x`, [count, 2]), y: floats(`${key}/y`, [count, 1]) });
+
+/** Each weight's gradient, under "gradient of NAME": what one step of SGD at a rate of 1 takes from it. */
+export async function gradientsOfStep(model, loss, x, y) {
+  const before = await model.weights();
+  const trainer = model.trainer({ loss, optimizer: "sgd", lr: 1 });
+  await trainer.step(x, y);
+  const gradients = Object.entries(await model.weights()).map(([name, { data, shape }]) => [
+    `gradient of ${name}`,
+    { data: data.map((after, i) => before[name].data[i] - after), shape },
+  ]);
+  return { loss: await trainer.loss(), gradients: Object.fromEntries(gradients) };
+}
+
 /** Steps `from` up to `to` of the ConvNet batches; gives each step's loss. */
 export async function trainSteps(trainer, from, to) {
   const losses = [];

@@ -9,7 +9,7 @@ type OnDevice = (values: Value[], call: Call) => Value;
 type OnHost = (...numbers: number[]) => number | boolean;
 
 function quotient({ tracing: { trace } }: Call, a: Value, b: Value): Value {
-  return trace.value(trace.handle.quotient(trace.node(a, "the dividend"), trace.node(b, "the divisor")));
+  return trace.add("quotient", [a, b], {});
 }
 
 /** With the sign of `a` if `truncated`, as in C, and otherwise with that of `b`, as in Python. */

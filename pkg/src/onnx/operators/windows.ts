@@ -65,10 +65,12 @@ function windowOf(call: Call, kernel: number[], same: (size: number, stride: num
 const keepingSize = (size: number, stride: number, reach: number) =>
   Math.max(0, (Math.ceil(size / stride) - 1) * stride + reach - size);
 
-/** As src/web/imported.rs reads them: pairs, in which a window over one axis is the second. */
-const pair = (sizes: number[], neutral: number) => [2, ...[neutral, ...sizes].slice(-2)];
-const encode = ({ strides, dilations, before, after }: Window) =>
-  [pair(strides, 1), pair(dilations, 1), pair(before, 0), pair(after, 0)].flat();
+/** The core takes pairs, in which a window over one axis is the second. */
+const pair = (sizes: number[], neutral: number) => [neutral, ...sizes].slice(-2);
+
+function geometryOf({ strides, dilations, before, after }: Window) {
+  return { stride: pair(strides, 1), dilation: pair(dilations, 1), before: pair(before, 0), after: pair(after, 0) };
+}
 
 function kernelOf(call: Call): number[] {
   const [{ shape }, stated] = [call.inputs[1]!, call.list("kernel_shape")];
@@ -78,10 +80,8 @@ function kernelOf(call: Call): number[] {
 }
 
 function convolve(call: Call, window: Window, transposed: boolean, bias?: Value): Value {
-  const { trace } = call.tracing;
-  const operands = trace.nodes([call.value(0), call.value(1), ...(bias ? [bias] : [])], "the operands");
-  const attributes = Float64Array.of(...encode(window), call.number("group", 1));
-  return trace.value(trace.handle.convolve(operands, window.strides.length, transposed, attributes));
+  const attributes = { axes: window.strides.length, geometry: geometryOf(window), groups: call.number("group", 1) };
+  return call.tracing.trace.add("convolve", [call.value(0), call.value(1), bias], { ...attributes, transposed });
 }
 
 function convTranspose(call: Call): Value {
@@ -111,14 +111,12 @@ function convTranspose(call: Call): Value {
 }
 
 function pool(call: Call, countIncludePad?: boolean): Value {
-  const [{ trace }, kernel] = [call.tracing, call.list("kernel_shape")!];
+  const kernel = call.list("kernel_shape")!;
   const window = windowOf(call, kernel, keepingSize);
   // With auto_pad, the specification gives the same size whichever way it rounds.
-  const ceil = call.text("auto_pad", "NOTSET") === "NOTSET" ? call.number("ceil_mode", 0) : 0;
-  const attributes = Float64Array.of(...encode(window), ...pair(kernel, 1), ceil);
-  return trace.value(
-    trace.handle.pool(trace.node(call.value(0), "the input"), kernel.length, countIncludePad, attributes),
-  );
+  const ceilMode = call.text("auto_pad", "NOTSET") === "NOTSET" && call.number("ceil_mode", 0) === 1;
+  const attributes = { axes: kernel.length, geometry: geometryOf(window), kernel: pair(kernel, 1) };
+  return call.tracing.trace.add("pool", [call.value(0)], { ...attributes, ceilMode, countIncludePad });
 }
 
 export const WINDOWS: Record<string, Operator> = {

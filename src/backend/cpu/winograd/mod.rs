@@ -67,11 +67,11 @@ impl Winograd {
         let pays = channels.min(gemm.n).min(tiles) >= LEAST && positions[0].min(positions[1]) > 1;
         let possible = if gradient {
             let dense = Walk::run(&gemm.b.outer) == gemm.n && gemm.b.depth.len() == 1;
-            dense && !memory[1].half && tiles >= LEAST_GRADIENT_TILES
+            dense && memory[1].is_plain() && tiles >= LEAST_GRADIENT_TILES
         } else {
             gemm.splits() == 1
         };
-        if !plain || !pays || !possible || memory[0].half {
+        if !plain || !pays || !possible || !memory[0].is_plain() {
             return None;
         }
         // Each task transforms the weights anew, so it wants many tiles. With deep weights it must hold all their sums.
@@ -162,7 +162,7 @@ impl Winograd {
         let weights = Operand { matrix: &self.gemm.b, memory: self.memory[1], batch: 0 };
         for depth in pieces(0..channels, even(channels, DEPTH, 4)) {
             let pitch = depth.len() * NR + SLACK;
-            let (taps, taps_pitch) = match panel_pitch(&self.gemm.b).filter(|_| !self.memory[1].half) {
+            let (taps, taps_pitch) = match panel_pitch(&self.gemm.b).filter(|_| self.memory[1].is_plain()) {
                 Some(stored) => {
                     let taps =
                         Planes { start: self.memory[1].start.offset(self.gemm.b.batch.offset), pitch: channels * NR };

@@ -5,13 +5,13 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::rc::Rc;
 
-use super::Tensor;
+use crate::api::Tensor;
 use crate::backend::Device;
 use crate::error::{Error, Result, ensure, error};
 use crate::formats::safetensors;
-use crate::ir::{DType, count};
+use crate::ir::{DType, Encoding, count};
 use crate::models::{Architecture, bert::BertConfig};
-use crate::runtime::{Model, Plan, Session, Survey, Trace};
+use crate::runtime::{Declarations, Plan, Scope, Session, Storage, Store};
 
 /// How a weight is stored. Sums are always f32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,7 +90,7 @@ impl<'a> BertInputs<'a> {
 /// ```
 pub struct Bert {
     config: BertConfig,
-    model: Rc<Model>,
+    weights: Rc<Store>,
     plan: Plan,
 }
 
@@ -103,7 +103,7 @@ fn io_error(cause: io::Error) -> Error {
 }
 
 /// Reads one tensor at a time.
-fn stream_weights(path: &Path, config: &BertConfig, model: &Model) -> Result<()> {
+fn stream_weights(path: &Path, config: &BertConfig, weights: &Store) -> Result<()> {
     let (mut file, mut length) = (File::open(path).map_err(io_error)?, [0; 8]);
     file.read_exact(&mut length).map_err(io_error)?;
     let (length, size) = (u64::from_le_bytes(length), file.metadata().map_err(io_error)?.len());
@@ -114,32 +114,38 @@ fn stream_weights(path: &Path, config: &BertConfig, model: &Model) -> Result<()>
     let needed = entries.last().map_or(0, |entry| entry.end).saturating_add(8 + length);
     ensure!(needed == size, Format, "the header describes a file of {needed} bytes, but it has {size}");
     for entry in entries {
-        model.load(&config.weight_name(&entry.name), &entry.dtype, &entry.shape, &mut |offset, bytes| {
+        weights.load(&config.weight_name(&entry.name), &entry.dtype, &entry.shape, &mut |offset, bytes| {
             file.seek(SeekFrom::Start(8 + length + entry.begin + offset as u64))
                 .and_then(|_| file.read_exact(bytes))
                 .map_err(io_error)
         })?;
     }
-    model.finish_loading()
+    weights.finish_loading()
 }
 
-fn compile(config: &BertConfig, model: &Rc<Model>, size: [usize; 2]) -> Result<Plan> {
-    let trace = Trace::of_model(model, false, Vec::new());
-    let inputs = (0..4).map(|_| trace.input(&size, DType::I32)).collect::<Result<Vec<_>>>()?;
-    trace.compile(&[config.forward(trace.layers(), &inputs)?.id])
+fn compile(config: &BertConfig, weights: &Rc<Store>, size: [usize; 2]) -> Result<Plan> {
+    let scope = Scope::evaluating(weights);
+    let inputs = (0..4).map(|_| scope.trace.input(&size, DType::I32)).collect::<Result<Vec<_>>>()?;
+    scope.trace.compile(&[config.forward(scope.layers(), &inputs)?.id], true)
 }
 
 impl Bert {
     /// Loads a `config.json` and a `model.safetensors`.
     pub fn load(config: impl AsRef<Path>, weights: impl AsRef<Path>, options: BertOptions) -> Result<Self> {
-        let (config, weights) = (config.as_ref(), weights.as_ref());
+        let (config, file) = (config.as_ref(), weights.as_ref());
         let parsed = fs::read_to_string(config).map_err(io_error).and_then(|text| BertConfig::parse(&text));
         let config = parsed.map_err(|cause| cause.within(&config.display().to_string()))?;
-        let specs = Survey::of(&config)?.specs;
-        let is_half = |at: usize| (options.policy)(&specs[at].name).unwrap_or(options.precision) == Precision::F16;
-        let model = Model::new(Session::new(options.device, 0)?, &specs, &is_half, &|_| true)?;
-        stream_weights(weights, &config, &model).map_err(|cause| cause.within(&weights.display().to_string()))?;
-        Ok(Self { plan: compile(&config, &model, options.size)?, config, model })
+        let specs = Declarations::of(&config)?;
+        let storage = |at: usize| {
+            let encoding = match (options.policy)(&specs[at].name).unwrap_or(options.precision) {
+                Precision::F32 => Encoding::Plain,
+                Precision::F16 => Encoding::F16,
+            };
+            Storage { encoding, is_loaded: true }
+        };
+        let weights = Store::new(&Session::new(options.device, 0)?, &specs, &storage)?;
+        stream_weights(file, &config, &weights).map_err(|cause| cause.within(&file.display().to_string()))?;
+        Ok(Self { plan: compile(&config, &weights, options.size)?, config, weights })
     }
 
     /// The width of a token's vector.
@@ -149,24 +155,29 @@ impl Bert {
 
     /// Changes the size. The weights are neither reloaded nor copied.
     pub fn recompile(&mut self, batch: usize, length: usize) -> Result<()> {
-        self.plan = compile(&self.config, &self.model, [batch, length])?;
+        self.plan = compile(&self.config, &self.weights, [batch, length])?;
         Ok(())
     }
 
     /// The last hidden state, `[batch, length, hidden_size]`.
     pub fn forward(&mut self, inputs: BertInputs) -> Result<Tensor> {
         let shape = &self.plan.inputs[0].shape;
-        let given = [Some(inputs.input_ids), inputs.attention_mask, inputs.token_type_ids, inputs.position_ids];
-        for (at, name) in ["input_ids", "attention_mask", "token_type_ids", "position_ids"].into_iter().enumerate() {
-            let default = |token: usize| [0, 1, 0, (token % shape[1]) as i32][at];
-            let values = given[at].map_or_else(|| (0..count(shape)).map(default).collect(), <[i32]>::to_vec);
+        let (zeros, ones) = (vec![0; count(shape)], vec![1; count(shape)]);
+        let positions: Vec<i32> = (0..shape[1] as i32).cycle().take(count(shape)).collect();
+        let filled_in = [
+            ("input_ids", inputs.input_ids),
+            ("attention_mask", inputs.attention_mask.unwrap_or(&ones)),
+            ("token_type_ids", inputs.token_type_ids.unwrap_or(&zeros)),
+            ("position_ids", inputs.position_ids.unwrap_or(&positions)),
+        ];
+        for (at, (name, values)) in filled_in.into_iter().enumerate() {
             ensure!(
                 values.len() == count(shape),
                 Shape,
                 "{name} has {} values, but the model is compiled for {shape:?}",
                 values.len()
             );
-            self.plan.write(at, 0, bytemuck::cast_slice(&values))?;
+            self.plan.write(at, 0, bytemuck::cast_slice(values))?;
         }
         self.plan.run()?;
         Tensor::read(&self.plan.outputs[0], self.plan.read(0, true))

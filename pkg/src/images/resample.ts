@@ -68,3 +68,8 @@ function resizeRows({ data, width, height }: Pixels, filter: Filter, span: Span)
 export function resample(pixels: Pixels, filter: Filter, across: Span, down: Span): Pixels {
   return resizeRows(resizeRows(pixels, filter, across), filter, down);
 }
+
+/** Python's `round`, which takes a half to the even side. */
+export function roundToEven(x: number): number {
+  return x % 1 === 0.5 ? 2 * Math.round(x / 2) : Math.round(x);
+}

@@ -1,45 +1,29 @@
-// Named tensors on a device: a model's weights, or an optimizer's state.
+// Reads and writes the tensors of a store by name: a model's weights, or an optimizer's state.
 import * as check from "../check.js";
 import type { Lifetime } from "../core/lifetime.js";
 import { RlxError } from "../errors.js";
+import type { StoreHandle } from "../generated/relaxed.js";
 import { bytesOf, fromWords, sameShape, toTensor } from "../tensor.js";
 import type { Tensor, TensorLike } from "../types.js";
-
-/** In the order of the core's `ParamKind`. */
-const KINDS = ["weight", "statistic", "counter"] as const;
 
 export interface Weight {
   name: string;
   shape: number[];
-  kind: (typeof KINDS)[number];
-}
-
-interface Store {
-  read(index: number): Promise<Uint32Array>;
-  write(index: number, bytes: Uint8Array): void;
-  check?(index: number, bytes: Uint8Array): void;
+  /** Only a "weight" has a gradient. A counter is i32. */
+  kind: "weight" | "statistic" | "counter";
 }
 
 export class Weights {
   readonly list: Weight[];
   readonly #life: Lifetime;
-  readonly #store: Store;
+  readonly #store: StoreHandle;
   readonly #positions: Map<string, number>;
 
-  constructor(life: Lifetime, store: Store, described: [string, number[], number][]) {
+  constructor(life: Lifetime, store: StoreHandle) {
     this.#life = life;
     this.#store = store;
-    this.list = described.map(([name, shape, kind]) => ({ name, shape, kind: KINDS[kind] }));
+    this.list = store.weights().map(([name, shape, kind]) => ({ name, shape, kind }));
     this.#positions = new Map(this.list.map(({ name }, at) => [name, at]));
-  }
-
-  /** The same tensors, for as long as `life` lasts. */
-  within(life: Lifetime): Weights {
-    return new Weights(
-      life,
-      this.#store,
-      this.list.map(({ name, shape, kind }) => [name, shape, KINDS.indexOf(kind)]),
-    );
   }
 
   find(name: string): Weight | undefined {
@@ -47,10 +31,10 @@ export class Weights {
   }
 
   /** As they are at the call. */
-  async read(): Promise<Record<string, Tensor>> {
+  async read(wanted = this.list): Promise<Record<string, Tensor>> {
     this.#life.check();
-    const words = await Promise.all(this.list.map((_, at) => this.#store.read(at)));
-    const named = this.list.map(({ name, shape, kind }, at) => [name, fromWords(words[at], shape, kind === "counter")]);
+    const words = await Promise.all(wanted.map(({ name }) => this.#store.read(this.#positions.get(name)!)));
+    const named = wanted.map(({ name, shape, kind }, at) => [name, fromWords(words[at], shape, kind === "counter")]);
     return Object.fromEntries(named);
   }
 
@@ -65,7 +49,7 @@ export class Weights {
         const shapes = `${check.show(tensor.shape)}, but the model needs ${check.show(weight.shape)}`;
         throw new RlxError("shape", `the weight "${name}" has shape ${shapes}`);
       }
-      this.#store.check?.(at, bytesOf(tensor));
+      this.#store.check(at, bytesOf(tensor));
       return [at, bytesOf(tensor)] as const;
     });
     return () => staged.forEach(([at, bytes]) => this.#store.write(at, bytes));

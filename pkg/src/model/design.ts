@@ -1,0 +1,67 @@
+// A model without its weights: the inputs that it takes, and its forward function. Tracing it with no device, which is
+// called a survey, finds the weights that it needs and what it costs.
+import { RlxError } from "../errors.js";
+import type { DeclarationsHandle } from "../generated/relaxed.js";
+import { type Store, withDeclarations } from "../graph/store.js";
+import { Trace } from "../graph/trace.js";
+import type { Value } from "../graph/value.js";
+import { isNamed, itemsOf, mapSome } from "../some.js";
+import type { Named, Some } from "../types.js";
+import type { Signature } from "./signature.js";
+
+export interface Design {
+  signature: Signature;
+  /** Gets every input, in the signature's order and type. */
+  forward(trace: Trace, inputs: Named<Value>, training: boolean): Some<Value>;
+}
+
+/** The design's outputs, checked, for inputs of either type. */
+export function forward(design: Design, trace: Trace, given: Named<Value>, training: boolean): Some<Value> {
+  const typed = design.signature.ports.map(({ name, dtype }) => {
+    const input = given[name];
+    return [name, input.dtype === dtype ? input : input.cast(dtype)];
+  });
+  const outputs = design.forward(trace, Object.fromEntries(typed), training);
+  if (isNamed(outputs) && itemsOf(outputs).length === 0) {
+    throw new RlxError("argument", "the model's result must be a Value, or Values by name, and must not be a promise");
+  }
+  mapSome(outputs, (output: Value, name) =>
+    trace.node(output, name === undefined ? "the model's result" : `the model's output "${name}"`),
+  );
+  return outputs;
+}
+
+export interface Survey {
+  /** Arithmetic operations for each example. */
+  work: number;
+  /** Elements in the largest tensor, for each example. */
+  largest: number;
+  /** The shape of each output. */
+  outputs: number[][];
+  /** The models that it calls. */
+  called: Store[];
+}
+
+export interface Trial {
+  /** The shape of one example of each input. */
+  examples: number[][];
+  batch: number;
+  training?: boolean;
+}
+
+/** Adds the weights that the design asks for to `declarations`, if there are any. */
+export function survey(design: Design, trial: Trial, declarations?: DeclarationsHandle): Survey {
+  if (!declarations) return withDeclarations((unused) => survey(design, trial, unused));
+  const { examples, batch, training = false } = trial;
+  return Trace.run(declarations.trace(training), undefined, (trace) => {
+    const { ports } = design.signature;
+    const inputs = ports.map(({ name, dtype }, at) => [name, trace.input([batch, ...examples[at]], dtype)]);
+    const outputs = itemsOf(forward(design, trace, Object.fromEntries(inputs), training)).map(({ shape }) => shape);
+    const [work, largest] = trace.handle.cost().map((total) => total / batch);
+    return { work, largest: Math.max(largest, 1), outputs, called: [...trace.called] };
+  });
+}
+
+/** Whether other sizes might not give this error. */
+export const isMisfit = (error: unknown): error is RlxError =>
+  error instanceof RlxError && ["shape", "argument", "limit"].includes(error.code);

@@ -1,0 +1,115 @@
+// Makes the network of a user's function, or of an architecture that is written in Rust.
+import * as check from "../check.js";
+import { chooseBackend } from "../core/backends.js";
+import type { ArchitectureHandle, DeclarationsHandle } from "../generated/relaxed.js";
+import { type StorageOf, Store, withDeclarations } from "../graph/store.js";
+import type { Value } from "../graph/value.js";
+import type { LoadOptions, Options, Some } from "../types.js";
+import { type Design, type Survey, isMisfit, survey } from "./design.js";
+import { type Layers, layersOf } from "./layers.js";
+import { Network } from "./network.js";
+import { type InputOptions, Signature } from "./signature.js";
+
+/** A forward function as the user writes it. */
+export type Written = (inputs: Some<Value>, nn: Layers) => Some<Value>;
+
+/** A function must be traced to find its weights. Its named axes get the first of these sizes that it takes. */
+const TRIAL_SIZES = [32, 16, 8, 4, 2, 1, 64, 128, 224, 256, 512];
+
+function placed(
+  design: Design,
+  options: Options,
+  found: Survey,
+  declarations: DeclarationsHandle,
+  storage?: StorageOf,
+) {
+  const isAuto = (options.backend ?? "auto") === "auto";
+  const backend = isAuto && found.called.length > 0 ? found.called[0].backend : chooseBackend(options, found.work);
+  const store = new Store("model", { backend, seed: options.seed }, declarations, storage);
+  return store.life.setUp(() => {
+    for (const called of found.called) store.checkBackend(called, "the model that is called");
+    return new Network(store, design, found.work);
+  });
+}
+
+export function networkOfFunction(written: Written, options: Options & InputOptions): Network {
+  const signature = Signature.of(check.record(options, "the options"));
+  const design: Design = {
+    signature,
+    forward: (trace, inputs, training) => written(signature.isBare ? inputs.x : inputs, layersOf(trace, training)),
+  };
+  const hasNamedAxes = signature.ports.some(({ shape }) => shape!.some((axis) => typeof axis === "string"));
+  const refusals: unknown[] = [];
+  for (const size of hasNamedAxes ? TRIAL_SIZES : [0]) {
+    const network = withDeclarations((declarations) => {
+      const trial = { examples: signature.examples(size), batch: 2 };
+      let surveys: Survey[];
+      try {
+        // A function may use some weights in one mode only.
+        surveys = [true, false].map((training) => survey(design, { ...trial, training }, declarations));
+      } catch (error) {
+        if (!isMisfit(error)) throw error;
+        refusals.push(error);
+        return undefined;
+      }
+      return placed(design, options, { ...surveys[1], called: surveys.flatMap(({ called }) => called) }, declarations);
+    });
+    if (network) return network;
+  }
+  throw refusals[0];
+}
+
+/** How weights that will come from a file are stored. A fresh one is there to be trained. */
+export function loadedStorage(
+  { precision = "f32", policy }: LoadOptions,
+  isFresh = (_name: string) => false,
+): StorageOf {
+  const usual = check.oneOf(precision, "precision", ["f32", "f16"]);
+  if (policy !== undefined) check.callback(policy, "policy");
+  return (name) => {
+    const isLoaded = !isFresh(name);
+    const chosen = policy?.(name);
+    if (chosen === undefined) return { encoding: isLoaded ? usual : "f32", isLoaded };
+    return { encoding: check.oneOf(chosen, `the policy for "${name}"`, ["f32", "f16"]), isLoaded };
+  };
+}
+
+function designOf(architecture: ArchitectureHandle, signature: Signature): Design {
+  return {
+    signature,
+    forward: (trace, inputs) =>
+      trace.value(architecture.forward(trace.handle, trace.nodes(Object.values(inputs), "the inputs"))),
+  };
+}
+
+/** Every input of an architecture has the shape of its example. */
+export function surveyArchitecture(
+  architecture: ArchitectureHandle,
+  signature: Signature,
+  declarations: DeclarationsHandle,
+): Survey {
+  const examples = signature.ports.map(() => [...architecture.example()]);
+  return survey(designOf(architecture, signature), { examples, batch: 1 }, declarations);
+}
+
+/** The network takes the architecture over. With `pretrained`, its weights wait for a file. */
+export function networkOfArchitecture(
+  architecture: ArchitectureHandle,
+  signature: Signature,
+  options: LoadOptions,
+  pretrained = false,
+): Network {
+  try {
+    check.record(options, "the options");
+    const storage = pretrained ? loadedStorage(options, (name) => architecture.is_fresh(name)) : undefined;
+    const network = withDeclarations((declarations) => {
+      const found = surveyArchitecture(architecture, signature, declarations);
+      return placed(designOf(architecture, signature), options, found, declarations, storage);
+    });
+    network.life.own(architecture);
+    return network;
+  } catch (error) {
+    architecture.free();
+    throw error;
+  }
+}

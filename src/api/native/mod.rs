@@ -1,0 +1,13 @@
+//! Models, training and files.
+
+mod bert;
+mod layers;
+mod model;
+mod safetensors;
+mod trainer;
+
+pub use bert::{Bert, BertInputs, BertOptions, Precision};
+pub use layers::Layers;
+pub use model::Model;
+pub use safetensors::{read_safetensors, write_safetensors};
+pub use trainer::{Optimizer, Trainer};

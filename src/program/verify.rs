@@ -1,0 +1,229 @@
+//! Checks what the CPU's unsafe kernels take on trust: that every address stays inside its buffer, and that no kernel
+//! overwrites what it has yet to read. A failure is a fault of the compiler, and becomes an error and not a stray write.
+//!
+//! Addresses that come from data, such as a gather's indices, are clamped by the kernels themselves.
+
+use std::ops::Deref;
+
+use super::{Gemm, Instr, Kernel, Kind, Matrix, Program, Role, Slot, Source, Stencil, Walk};
+use crate::error::{Result, error};
+use crate::ir::{View, count};
+
+/// A program that has passed the checks. Backends link no other.
+pub(crate) struct Verified(Program);
+
+impl Deref for Verified {
+    type Target = Program;
+
+    fn deref(&self) -> &Program {
+        &self.0
+    }
+}
+
+/// The error names the rule that is broken.
+type Check = std::result::Result<(), &'static str>;
+
+fn require(holds: bool, rule: &'static str) -> Check {
+    if holds { Ok(()) } else { Err(rule) }
+}
+
+impl Program {
+    pub fn verify(self) -> Result<Verified> {
+        for (at, kernel) in self.kernels.iter().enumerate() {
+            Verifier { kernel, slots: &self.buffers }
+                .check()
+                .map_err(|rule| error!(Unsupported, "a fault in Rlx's compiler: in kernel {at}, {rule}"))?;
+        }
+        Ok(Verified(self))
+    }
+}
+
+/// The lowest and the highest address that something reaches.
+#[derive(Clone, Copy)]
+struct Reach(i64, i64);
+
+impl Reach {
+    fn of(view: &View) -> Self {
+        let start = Self(view.offset as i64, view.offset as i64);
+        view.dims.iter().fold(start, |reach, dim| reach.then(dim.size, dim.stride))
+    }
+
+    /// With one more dimension.
+    fn then(self, size: usize, stride: isize) -> Self {
+        let distance = (size as i64 - 1).saturating_mul(stride as i64);
+        Self(self.0.saturating_add(distance.min(0)), self.1.saturating_add(distance.max(0)))
+    }
+}
+
+fn view_count(view: &View) -> usize {
+    view.dims.iter().fold(1, |count, dim| count.saturating_mul(dim.size))
+}
+
+fn walk_count(walks: &[Walk]) -> usize {
+    walks.iter().fold(1, |count, walk| count.saturating_mul(walk.size))
+}
+
+struct Verifier<'a> {
+    kernel: &'a Kernel,
+    slots: &'a [Slot],
+}
+
+impl Verifier<'_> {
+    fn check(&self) -> Check {
+        let Kernel { count, stores, .. } = self.kernel;
+        let len = self.kernel.row_len();
+        require(*count > 0 && len > 0 && count.is_multiple_of(len) && !stores.is_empty(), "the space is unsound")?;
+        self.expression()?;
+        self.head()?;
+        self.stores()
+    }
+
+    fn slot(&self, buffer: usize) -> std::result::Result<&Slot, &'static str> {
+        self.slots.get(buffer).ok_or("a buffer does not exist")
+    }
+
+    fn within(&self, buffer: usize, Reach(low, high): Reach) -> Check {
+        require(low >= 0 && high < self.slot(buffer)?.len as i64, "an address is outside its buffer")
+    }
+
+    /// A source that is read at flat indices up to `elements`.
+    fn viewed(&self, source: &Source, elements: usize) -> Check {
+        require(view_count(&source.view) == elements, "a view has the wrong size")?;
+        self.within(source.buffer, Reach::of(&source.view))
+    }
+
+    /// A source that is read from its buffer's start, with no regard to its view or an encoding.
+    fn raw(&self, source: &Source, elements: usize) -> Check {
+        let is_raw = source.view.is_dense() && self.slot(source.buffer)?.encoding.is_plain();
+        require(is_raw, "an operand is not dense and plain")?;
+        self.viewed(source, elements)
+    }
+
+    fn expression(&self) -> Check {
+        let kernel = self.kernel;
+        let has_rows = matches!(kernel.kind, Kind::Rows { .. } | Kind::Columns { .. });
+        let splits = |view: &View| require(!has_rows || view.split(kernel.row_len()).is_some(), "a view crosses rows");
+        for (at, step) in kernel.steps.iter().enumerate() {
+            require(step.instr.operands().iter().all(|&operand| operand < at), "a step uses a later one")?;
+            match &step.instr {
+                Instr::Load(source) => self.viewed(source, kernel.count).and_then(|()| splits(&source.view))?,
+                Instr::Index(view) => splits(view)?,
+                Instr::Head => require(!kernel.operands.is_empty(), "there is no head")?,
+                Instr::Reduce(..) => require(has_rows, "a reduction has no rows")?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn stores(&self) -> Check {
+        let kernel = self.kernel;
+        for (at, store) in kernel.stores.iter().enumerate() {
+            let slot = self.slot(store.buffer)?;
+            let is_writable = matches!(slot.role, Role::Scratch | Role::Variable(_)) && slot.encoding.is_plain();
+            require(is_writable && store.step < kernel.steps.len(), "a store is unsound")?;
+            require(
+                kernel.count / if store.per_row { kernel.row_len() } else { 1 } <= slot.len,
+                "a store is too long",
+            )?;
+            let is_alone = kernel.stores[..at].iter().all(|earlier| earlier.buffer != store.buffer);
+            require(is_alone && kernel.can_overwrite(store.buffer, store), "a store overwrites what is in use")?;
+        }
+        Ok(())
+    }
+
+    /// How many slabs of `slab` elements make up the space.
+    fn slabs(&self, slab: usize) -> std::result::Result<usize, &'static str> {
+        require(slab > 0 && self.kernel.count.is_multiple_of(slab), "the head does not fill the space")?;
+        Ok(self.kernel.count / slab)
+    }
+
+    fn head(&self) -> Check {
+        match (&self.kernel.kind, &self.kernel.operands[..]) {
+            (Kind::Map | Kind::Rows { .. } | Kind::Columns { .. }, []) => Ok(()),
+            (Kind::Gemm(gemm), [a, b]) => self.gemm(gemm, a.buffer, b.buffer),
+            (Kind::Depthwise(stencil) | Kind::Pool(stencil) | Kind::Unpool(stencil), [image, other]) => {
+                self.windows(stencil, image, other)
+            }
+            (&Kind::Gather { size, picks, inner }, [values, indices]) => {
+                self.viewed(values, count(&[self.slabs(count(&[picks, inner]))?, size, inner]))?;
+                self.raw(indices, picks)
+            }
+            (Kind::Scatter(scatter), [values, indices @ ..]) if !indices.is_empty() => {
+                let outer = self.slabs(count(&[scatter.size, scatter.inner]))?;
+                self.viewed(values, count(&[outer, scatter.picks, scatter.inner]))?;
+                indices.iter().try_for_each(|indices| self.raw(indices, scatter.picks))
+            }
+            (Kind::Merge(merge), [keys, order]) => {
+                let pair = 2 * merge.run;
+                require((1..=pair).contains(&merge.kept), "a merge keeps more than it has")?;
+                let merged_length = merge.length / pair * merge.kept + merge.kept.min(merge.length % pair);
+                require(merged_length == merge.merged_length, "a merge has the wrong length")?;
+                let rows = self.slabs(merged_length)?;
+                self.raw(keys, count(&[rows, merge.keys]))?;
+                self.raw(order, count(&[rows, merge.length]))
+            }
+            (&Kind::Place { size, inner, ref pieces, .. }, operands) if operands.len() == pieces.len() => {
+                let outer = self.slabs(count(&[size, inner]))?;
+                pieces.iter().zip(operands).try_for_each(|(&(span, length), operand)| {
+                    let last = span.start.saturating_add(length.saturating_sub(1).saturating_mul(span.step));
+                    require(span.step > 0 && last < size, "a piece is outside its axis")?;
+                    self.viewed(operand, count(&[outer, length, inner]))
+                })
+            }
+            _ => Err("the head has the wrong operands"),
+        }
+    }
+
+    /// The kernels skip the taps that fall outside the image, so only the sizes have to agree.
+    fn windows(&self, stencil: &Stencil, image: &Source, other: &Source) -> Check {
+        let Stencil { window, image: shape @ [batch, .., channels], positions } = *stencil;
+        let (pixels, windows) = (count(&shape), count(&[batch, positions[0], positions[1], channels]));
+        let (results, others) = match self.kernel.kind {
+            Kind::Depthwise(_) => (windows, count(&[window.kernel[0], window.kernel[1], channels])),
+            Kind::Pool(_) => (windows, pixels),
+            _ => (pixels, windows),
+        };
+        require(results == self.kernel.count, "the head does not fill the space")?;
+        self.raw(image, pixels)?;
+        self.raw(other, others)
+    }
+
+    fn gemm(&self, gemm: &Gemm, a: usize, b: usize) -> Check {
+        require(gemm.chunk > 0, "a product has no depth")?;
+        // The batches follow one another, or lie side by side in each row, as a convolution's groups do.
+        let pitches = [gemm.batch_pitch, gemm.row_pitch];
+        let is_tiled = pitches == [gemm.m * gemm.n, gemm.n] || pitches == [gemm.n, gemm.batch * gemm.n];
+        let results = count(&[gemm.splits(), gemm.batch, gemm.m, gemm.n]);
+        require(is_tiled && results == self.kernel.count, "the head does not fill the space")?;
+
+        let image = gemm.patches.map(|patches| patches.stencil.image);
+        if let Some(shape) = image {
+            self.within(a, Reach::of(&View::dense(count(&shape))))?;
+        }
+        self.matrix(&gemm.a, a, [gemm.batch, gemm.m, gemm.k], image)?;
+        self.matrix(&gemm.b, b, [gemm.batch, gemm.n, gemm.k], None)
+    }
+
+    /// `image` is the shape of what a matrix with bounds is the patches of.
+    fn matrix(&self, matrix: &Matrix, buffer: usize, sizes: [usize; 3], image: Option<[usize; 4]>) -> Check {
+        let found = [view_count(&matrix.batch), walk_count(&matrix.outer), walk_count(&matrix.depth)];
+        require(found == sizes && !matrix.outer.is_empty() && !matrix.depth.is_empty(), "a matrix has the wrong size")?;
+        let walks = matrix.outer.iter().chain(&matrix.depth);
+        let Some(bounds) = matrix.bounds else {
+            let reach = walks.fold(Reach::of(&matrix.batch), |reach, walk| reach.then(walk.size, walk.delta[0]));
+            return self.within(buffer, reach);
+        };
+        // Only pixels inside the bounds are read. So the part of each step that moves over the image is taken out, and
+        // the whole image is put in its place.
+        let [_, _, width, channels] = image.ok_or("a matrix has bounds but no image")?;
+        let (line, pixel) = ((width * channels) as isize, channels as isize);
+        let beyond_pixel = |[address, y, x]: [isize; 3]| {
+            address.wrapping_sub(y.wrapping_mul(line)).wrapping_sub(x.wrapping_mul(pixel))
+        };
+        let offset = beyond_pixel([matrix.batch.offset, bounds.origin[0], bounds.origin[1]]);
+        let start = Reach::of(&View { offset, dims: matrix.batch.dims.clone() });
+        let reach = walks.fold(start, |reach, walk| reach.then(walk.size, beyond_pixel(walk.delta)));
+        self.within(buffer, reach.then(bounds.size[0], line).then(bounds.size[1], pixel))
+    }
+}

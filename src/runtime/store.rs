@@ -1,0 +1,81 @@
+//! Named tensors on a device: a model's weights, wherever they came from, or an optimizer's state.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::{Param, Session};
+use crate::error::{Result, ensure};
+use crate::formats::{Bytes, safetensors};
+use crate::ir::Encoding;
+use crate::nn::{Layout, ParamKind, ParamSpec};
+
+/// How one weight is kept, and where its first values come from.
+#[derive(Clone, Copy)]
+pub(crate) struct Storage {
+    pub encoding: Encoding,
+    /// Whether it waits for `Store::load`, and is laid out for inference. Otherwise its initialiser fills it.
+    pub is_loaded: bool,
+}
+
+pub(crate) struct Store {
+    pub session: Rc<Session>,
+    pub params: Vec<Param>,
+    positions: FxHashMap<String, usize>,
+    /// For each weight, whether a file has yet to supply it.
+    awaited: RefCell<Vec<bool>>,
+}
+
+impl Store {
+    pub fn new(session: &Rc<Session>, specs: &[ParamSpec], storage_of: &dyn Fn(usize) -> Storage) -> Result<Rc<Self>> {
+        let (mut params, mut awaited) = (Vec::new(), Vec::new());
+        for (at, spec) in specs.iter().enumerate() {
+            let Storage { encoding, is_loaded } = storage_of(at);
+            let layout = Layout::new(&spec.shape, spec.usage, session.backend.target().panel.filter(|_| is_loaded));
+            // A statistic is written by kernels, which write no other encoding.
+            let encoding = if spec.kind == ParamKind::Weight { encoding } else { Encoding::Plain };
+            let param = Param::new(session, spec.clone(), layout, encoding)?;
+            if !is_loaded {
+                param.initialise(session.seed)?;
+            }
+            params.push(param);
+            awaited.push(is_loaded);
+        }
+        let store = Self::of(session, params);
+        store.awaited.replace(awaited);
+        Ok(store)
+    }
+
+    /// A store of tensors that are ready as they are.
+    pub fn of(session: &Rc<Session>, params: Vec<Param>) -> Rc<Self> {
+        let positions = params.iter().enumerate().map(|(at, param)| (param.spec.name.clone(), at)).collect();
+        let awaited = RefCell::new(vec![false; params.len()]);
+        Rc::new(Self { session: session.clone(), params, positions, awaited })
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.positions.get(name).copied()
+    }
+
+    /// Takes one tensor of a file. One that is not awaited is ignored.
+    pub fn load(&self, name: &str, dtype: &str, shape: &[usize], bytes: Bytes) -> Result<()> {
+        let Some(at) = self.position(name).filter(|&at| self.awaited.borrow()[at]) else { return Ok(()) };
+        let ParamSpec { shape: needed, kind, .. } = &self.params[at].spec;
+        let fits = shape == needed || (*kind == ParamKind::Counter && shape == [1]);
+        ensure!(fits, Format, "the tensor \"{name}\" has shape {shape:?}, but the config needs {needed:?}");
+        self.params[at].write(safetensors::element(name, dtype)?, bytes)?;
+        self.awaited.borrow_mut()[at] = false;
+        Ok(())
+    }
+
+    pub fn finish_loading(&self) -> Result<()> {
+        let awaited = self.awaited.borrow();
+        let specs = self.params.iter().zip(&*awaited).filter(|&(_, &awaited)| awaited).map(|(param, _)| &param.spec);
+        let missing: Vec<&str> =
+            specs.filter(|spec| spec.kind != ParamKind::Counter).map(|spec| &spec.name[..]).collect();
+        let others = if missing.len() > 1 { format!(", and {} others", missing.len() - 1) } else { String::new() };
+        ensure!(missing.is_empty(), Format, "the checkpoint is missing the tensor \"{}\"{others}", missing[0]);
+        Ok(())
+    }
+}
