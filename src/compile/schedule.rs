@@ -20,7 +20,7 @@ struct Turn {
     waits: usize,
     /// The kernels that wait for this one.
     followers: Vec<usize>,
-    /// Whether it updates a variable, and so goes as early as it can.
+    /// Whether it goes as early as it can, because it frees its inputs: an update of a variable, or a join.
     is_urgent: bool,
 }
 
@@ -47,6 +47,9 @@ pub(super) fn schedule(function: &Function, kernels: Vec<Kernel>) -> Schedule {
                 follow(&mut turns, first, at);
             }
         }
+        // The steps of a sequence are joined through a tree, whose levels would otherwise all be in memory at once.
+        let is_join = matches!(kernel.kind, Kind::Place { .. }) && kernel.operands.len() > 1;
+        turns[at].is_urgent = is_join && kernel.reads().iter().all(|&node| producer[node].is_some());
         kernel.stores.iter().for_each(|store| producer[store.buffer] = Some(at));
     }
 

@@ -79,3 +79,14 @@ test("the reference names every operation", async () => {
     [],
   );
 });
+
+test("the annotated listing is what explain gives", async () => {
+  const rlx = await (await import("rlx")).default.init();
+  const model = rlx.model((x, nn) => nn.linear("fc", x, 4).relu(), { input: [3], backend: "cpu" });
+  const zeros = (width) => ({ data: new Float32Array(8 * width), shape: [8, width] });
+  const listing = model.trainer({ loss: "mse", optimizer: "sgd", lr: 0.1 }).explain(zeros(3), zeros(4));
+  const [block] = new Map(PAGES).get("docs/architecture.md").match(/^ {4}\d+ kernels.*?\n\n/ms);
+  const lines = block.trim().split(/\n +/);
+  const shown = lines.filter((line) => !line.startsWith("#"));
+  assert.deepEqual(listing.split("\n").slice(0, shown.length), shown);
+});

@@ -53,6 +53,28 @@ struct Words {
     layout: Layout,
 }
 
+/// Each growth of wasm memory is slow and may start a garbage collection, and a long sequence has thousands
+/// of small buffers. So when one of those makes the memory grow, it grows by enough for many more.
+#[cfg(target_arch = "wasm32")]
+fn growing_ahead<T>(bytes: usize, allocate: impl FnOnce() -> T) -> T {
+    const PAGE_BYTES: usize = 1 << 16;
+    const MOST_BYTES_AHEAD: usize = 8 << 20;
+    let pages = std::arch::wasm32::memory_size::<0>();
+    let allocated = allocate();
+    let ahead = (pages / 8 * PAGE_BYTES).min(MOST_BYTES_AHEAD);
+    if bytes < ahead && std::arch::wasm32::memory_size::<0>() > pages {
+        // Freed at once, for the allocator to keep. A failure does no harm.
+        let mut room = Vec::<u8>::new();
+        std::hint::black_box((room.try_reserve_exact(ahead).is_ok(), room));
+    }
+    allocated
+}
+
+#[cfg(not(target_arch = "wasm32"))]
+fn growing_ahead<T>(_bytes: usize, allocate: impl FnOnce() -> T) -> T {
+    allocate()
+}
+
 impl Words {
     fn new(len: usize) -> Result<Self> {
         let refusal = || error!(Limit, "cpu: out of memory for {} more bytes", len as u64 * 4);
@@ -60,7 +82,7 @@ impl Words {
             .and_then(|layout| layout.align_to(64))
             .map_err(|_| refusal())?;
         // SAFETY: the layout is not empty.
-        let start = unsafe { alloc_zeroed(layout) }.cast::<f32>();
+        let start = growing_ahead(layout.size(), || unsafe { alloc_zeroed(layout) }).cast::<f32>();
         if start.is_null() { Err(refusal()) } else { Ok(Self { start, layout }) }
     }
 
