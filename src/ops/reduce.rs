@@ -58,7 +58,10 @@ pub(crate) fn variance<'g>(x: Value<'g>, axes: &[isize], keep_dims: bool, correc
     over(x, axes, keep_dims, &|axes| {
         let samples: f64 = axes.iter().map(|&axis| x.size(axis) as f64).product();
         let deviations = norm::centred(x.float(), axes);
-        Ok((deviations * deviations).sum(axes) / (samples - correction).max(0.0))
+        let squares = (deviations * deviations).sum(axes);
+        let quotient = squares / (samples - correction).max(0.0);
+        // A GPU need not make NaN of 0 / 0.
+        Ok(if samples > correction { quotient } else { squares.gt(0.0).select(quotient, f64::NAN) })
     })
 }
 

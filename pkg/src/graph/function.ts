@@ -1,7 +1,7 @@
 // The one kind of traced function. A program, a prediction, an ONNX run and a training step are each one of these.
 import type { Lifetime } from "../core/lifetime.js";
 import type { PlanHandle, TraceHandle, VariableHandle } from "../generated/relaxed.js";
-import { itemsOf, mapSome } from "../some.js";
+import { isNamed, itemsOf, mapSome } from "../some.js";
 import { fromWords, wordsOf } from "../tensor.js";
 import type { KernelTime, Some, Tensor } from "../types.js";
 import { type Feed, dtypeOf, isStored } from "./feed.js";
@@ -37,9 +37,20 @@ export class TracedFunction<Setting = void> {
   /** A call with these inputs, compiled but not yet run. */
   bind(inputs: Some<Feed>[], setting: Setting): Invocation {
     this.life.check();
-    const types = inputs.map((some) => mapSome(some, (feed) => dtypeOf(feed) + feed.shape.join()));
-    const plan = this.#plans.get(JSON.stringify([types, setting]), () => this.#compile(inputs, setting));
-    return new Invocation(plan, inputs.flatMap(itemsOf));
+    const feeds: Feed[] = [];
+    let key = `${JSON.stringify(setting)}`;
+    const note = (feed: Feed, title: string) => {
+      feeds.push(feed);
+      key += `${title} ${dtypeOf(feed)} ${feed.shape.join()} `;
+    };
+    for (const some of inputs) {
+      key += ";";
+      if (!isNamed(some)) note(some, "");
+      // With its length, no name can pass for a part of the key.
+      else for (const name of Object.keys(some)) note(some[name], `${name.length}:${name}`);
+    }
+    const plan = this.#plans.get(key, () => this.#compile(inputs, setting));
+    return new Invocation(plan, feeds);
   }
 
   #compile(inputs: Some<Feed>[], setting: Setting): Plan {

@@ -27,13 +27,17 @@ export function dropStalePlans(): void {
 /** Drops the plan that has gone longest without a use. */
 export class PlanCache {
   readonly #plans = new Map<string, Plan>();
+  #latestKey: string | undefined;
 
   constructor() {
     caches.add(this);
   }
 
   get(key: string, compile: () => Plan): Plan {
-    const plan = this.#plans.get(key) ?? compile();
+    const known = this.#plans.get(key);
+    if (known && key === this.#latestKey) return known;
+    const plan = known ?? compile();
+    this.#latestKey = key;
     this.#plans.delete(key);
     this.#plans.set(key, plan);
     if (this.#plans.size > MOST_PLANS) this.drop(() => this.#plans.size > MOST_PLANS);

@@ -118,18 +118,18 @@ export class Stepper {
     return this.#backlog?.add();
   }
 
-  async #read(variable: VariableHandle): Promise<number[]> {
+  async #read(variable: VariableHandle): Promise<Float32Array> {
     this.life.check();
     const words = await variable.read();
-    return [...new Float32Array(words.buffer, words.byteOffset, words.length)];
+    return new Float32Array(words.buffer, words.byteOffset, words.length);
   }
 
   async readLoss(): Promise<number> {
     return (await this.#read(this.#loss))[0];
   }
 
-  readTotals(): Promise<Totals> {
-    return this.#read(this.#totals) as Promise<Totals>;
+  async readTotals(): Promise<Totals> {
+    return [...(await this.#read(this.#totals))] as Totals;
   }
 
   clearTotals(): void {
