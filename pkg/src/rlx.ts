@@ -58,6 +58,14 @@ export type { StepResult } from "./vision.js";
 export type { Bert, ImageModel, Layers, OnnxModel, OnnxPort, VisionInfo, VisionSlug };
 export { Model, Rlx, RlxError, Session, VisionModel };
 
+/** One Value, or several by name. */
+type Outputs<Output> = Value | (object & { [Name in keyof Output]: Value });
+
+interface ModelOptions extends Options {
+  /** For named axes, sizes that the forward function takes. It is traced at them once, to find the weights. */
+  sizes?: Named<number>;
+}
+
 /** Code that most pages do not need comes when it is first used. */
 function fetched<T>(importing: Promise<T>): Promise<T> {
   return importing.catch((cause: Error) => {
@@ -129,14 +137,14 @@ export default class Rlx {
   }
 
   /** `input` is one example's shape, without the batch axis. A string names an axis whose size may vary. */
-  model<Output extends Some<Value> = Value>(
+  model<Output extends Outputs<Output> = Value>(
     forward: (x: Value, nn: Layers) => Output,
-    options: Options & { input: InputSpec["shape"]; dtype?: DType },
+    options: ModelOptions & { input: InputSpec["shape"]; dtype?: DType },
   ): Model<Value, Output>;
-  model<Output extends Some<Value> = Value>(
-    forward: (inputs: Named<Value>, nn: Layers) => Output,
-    options: Options & { inputs: Named<InputSpec> },
-  ): Model<Named<Value>, Output>;
+  model<Name extends string, Output extends Outputs<Output> = Value>(
+    forward: (inputs: Record<Name, Value>, nn: Layers) => Output,
+    options: ModelOptions & { inputs: Record<Name, InputSpec> },
+  ): Model<Record<Name, Value>, Output>;
   model(slug: VisionSlug, options?: Options): Model;
   model(design: VisionSlug | ((inputs: never, nn: Layers) => Some<Value>), options: Options = {}): unknown {
     if (typeof design === "function") return new Model(networkOfFunction(design as Written, options));

@@ -2,6 +2,7 @@
 
 mod build;
 mod encoding;
+mod examples;
 mod graph;
 mod prim;
 mod scalar;

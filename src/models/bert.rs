@@ -17,6 +17,8 @@ pub(crate) struct BertConfig {
     heads: usize,
     intermediate: usize,
     eps: f64,
+    hidden_dropout: f64,
+    attention_dropout: f64,
     activation: fn(Value) -> Value,
 }
 
@@ -60,6 +62,8 @@ impl BertConfig {
             layers: size("num_hidden_layers", None, 256)?,
             intermediate: size("intermediate_size", None, 1 << 24)?,
             eps: config.get("layer_norm_eps").and_then(json::number).unwrap_or(1e-12),
+            hidden_dropout: config.get("hidden_dropout_prob").and_then(json::number).unwrap_or(0.1),
+            attention_dropout: config.get("attention_probs_dropout_prob").and_then(json::number).unwrap_or(0.1),
         })
     }
 
@@ -70,12 +74,20 @@ impl BertConfig {
         let heads = |part: &str| {
             linear(&format!("attention.self.{part}"), x, self.hidden).map(|y| y.reshape(&split).transpose(1, 2))
         };
-        let attended = linalg::attention([heads("query")?, heads("key")?, heads("value")?], Some(mask), false, None)?;
+        let output = |part: &str, x| dropout(nn, linear(part, x, self.hidden)?, self.hidden_dropout);
+        let operands = [heads("query")?, heads("key")?, heads("value")?];
+        let drop_some = |probabilities| dropout(nn, probabilities, self.attention_dropout);
+        let attended = linalg::attention_with(operands, Some(mask), false, None, &drop_some)?;
         let merged = attended.transpose(1, 2).reshape(&x.shape());
-        let x = norm("attention.output", linear("attention.output.dense", merged, self.hidden)? + x)?;
+        let x = norm("attention.output", output("attention.output.dense", merged)? + x)?;
         let wide = (self.activation)(linear("intermediate.dense", x, self.intermediate)?);
-        norm("output", linear("output.dense", wide, self.hidden)? + x)
+        norm("output", output("output.dense", wide)? + x)
     }
+}
+
+/// A config's bad rate matters only to training.
+fn dropout<'g>(nn: Layers<'g>, x: Value<'g>, rate: f64) -> Result<Value<'g>> {
+    if nn.training { nn.dropout(x, rate).map_err(|cause| cause.within("the config's dropout")) } else { Ok(x) }
 }
 
 impl Architecture for BertConfig {
@@ -108,6 +120,7 @@ impl Architecture for BertConfig {
         let sum = embed("word", ids, self.vocabulary)? + embed("token_type", types, self.token_types)?;
         let mut x =
             nn.layer_norm("embeddings.LayerNorm", sum + embed("position", positions, self.positions)?, self.eps)?;
+        x = dropout(nn, x, self.hidden_dropout)?;
         // Added, as the transformers library does, which fuses into the product of queries and keys.
         let mask =
             mask.select(mask.float().filled(0.0), f64::from(f32::MIN) / 2.0).reshape(&[shape[0], 1, 1, shape[1]]);

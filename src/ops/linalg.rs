@@ -46,10 +46,21 @@ fn for_each_head<'g>(x: Value<'g>, query: &[usize]) -> Result<Value<'g>> {
 
 /// Scaled dot-product attention. A query whose keys are all masked gives zeros.
 pub(crate) fn attention<'g>(
+    operands: [Value<'g>; 3],
+    mask: Option<Value<'g>>,
+    causal: bool,
+    scale: Option<f64>,
+) -> Result<Value<'g>> {
+    attention_with(operands, mask, causal, scale, &Ok)
+}
+
+/// `attention`, whose probabilities pass through `dropout`.
+pub(crate) fn attention_with<'g>(
     [query, key, value]: [Value<'g>; 3],
     mask: Option<Value<'g>>,
     causal: bool,
     scale: Option<f64>,
+    dropout: &dyn Fn(Value<'g>) -> Result<Value<'g>>,
 ) -> Result<Value<'g>> {
     let (q, k, v) = (query.shape(), key.shape(), value.shape());
     let agree = q.len().min(k.len()).min(v.len()) >= 2 && q.last() == k.last() && k[k.len() - 2] == v[v.len() - 2];
@@ -74,5 +85,5 @@ pub(crate) fn attention<'g>(
     let weights = (scores - top).exp();
     let weights = keep.map_or(weights, |keep| keep.select(weights, 0.0));
     let total = weights.sum(&keys);
-    matmul(weights * (1.0 / total.eq(0.0).select(total.filled(1.0), total)), value)
+    matmul(dropout(weights * (1.0 / total.eq(0.0).select(total.filled(1.0), total)))?, value)
 }

@@ -317,10 +317,10 @@ impl Op {
     /// Adds the operation to its inputs' graph. `None` stands for an optional input that is left out.
     pub(crate) fn apply<'g>(self, inputs: &[Option<Value<'g>>]) -> Result<Value<'g>> {
         let (name, (needed, most)) = (title(self.name()), self.arity());
+        let is_whole = inputs.iter().take(if needed == 0 { most } else { needed }).all(Option::is_some);
+        ensure!(is_whole, Argument, "{name}: an operand must be a Value, not undefined");
         let given: Vec<Value> = inputs.iter().map_while(|&input| input).collect();
-        // Every place of a list must be filled.
-        let needed = if needed == 0 { inputs.len() } else { needed };
-        let got = if inputs.len() > most { inputs.len() } else { given.len() };
+        let got = inputs.len();
         ensure!((needed..=most).contains(&got), Argument, "{name} needs {needed} inputs, but got {got}");
         let earlier = given.first().map_or(0, |input| input.graph.len());
         let result = self.define(&given, inputs).map_err(|error| error.within(name))?;

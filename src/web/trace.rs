@@ -84,6 +84,11 @@ impl TraceHandle {
         self.0.trace.cost().to_vec()
     }
 
+    pub fn keeps_examples_apart(&self, outputs: &[usize], batch: usize) -> Result<bool> {
+        self.values(outputs)?;
+        Ok(batch < 2 || self.0.trace.graph.keeps_examples_apart(outputs, batch))
+    }
+
     /// With `hoist`, work on variables alone is done once and not on every run.
     pub fn compile(&self, outputs: &[usize], hoist: bool) -> Result<PlanHandle> {
         self.values(outputs)?;

@@ -13,6 +13,8 @@ export interface Design {
   signature: Signature;
   /** Gets every input, in the signature's order and type. */
   forward(trace: Trace, inputs: Named<Value>, training: boolean): Some<Value>;
+  /** Whether it is known to treat each example apart from the others. Otherwise its graph is examined. */
+  keepsExamplesApart?: boolean;
 }
 
 /** The design's outputs, checked, for inputs of either type. */
@@ -38,6 +40,8 @@ export interface Survey {
   largest: number;
   /** The shape of each output. */
   outputs: number[][];
+  /** Whether each output is the examples' own results, one example after another. */
+  keepsExamplesApart: boolean;
   /** The models that it calls. */
   called: Store[];
 }
@@ -56,9 +60,16 @@ export function survey(design: Design, trial: Trial, declarations?: Declarations
   return Trace.run(declarations.trace(training), undefined, (trace) => {
     const { ports } = design.signature;
     const inputs = ports.map(({ name, dtype }, at) => [name, trace.input([batch, ...examples[at]], dtype)]);
-    const outputs = itemsOf(forward(design, trace, Object.fromEntries(inputs), training)).map(({ shape }) => shape);
+    const outputs = itemsOf(forward(design, trace, Object.fromEntries(inputs), training));
     const [work, largest] = trace.handle.cost().map((total) => total / batch);
-    return { work, largest: Math.max(largest, 1), outputs, called: [...trace.called] };
+    return {
+      work,
+      largest: Math.max(largest, 1),
+      outputs: outputs.map(({ shape }) => shape),
+      keepsExamplesApart:
+        design.keepsExamplesApart ?? trace.handle.keeps_examples_apart(trace.nodes(outputs, "the outputs"), batch),
+      called: [...trace.called],
+    };
   });
 }
 

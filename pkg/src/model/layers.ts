@@ -86,8 +86,12 @@ export function layersOf(trace: Trace, training: boolean): Layers {
     },
     linear: (name, x, features, options = {}) =>
       trace.add("nn_linear", [x], { name: named(name), features, bias: biasOf(options) }),
-    conv1d: (name, x, channels, kernel, options) =>
-      trace.add("nn_conv1d", [x], convolving(name, channels, kernel, options)),
+    conv1d(name, x, channels, kernel, options = {}) {
+      for (const [option, value] of Object.entries(check.only(options, "bias stride padding dilation groups"))) {
+        check.expect(!Array.isArray(value), `conv1d: ${option}`, "one number (to pad one side only, use pad)", value);
+      }
+      return trace.add("nn_conv1d", [x], convolving(name, channels, kernel, options));
+    },
     conv2d: (name, x, channels, kernel, options) =>
       trace.add("nn_conv2d", [x], convolving(name, channels, kernel, options)),
     convTranspose2d: (name, x, channels, kernel, options) =>

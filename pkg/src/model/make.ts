@@ -1,6 +1,7 @@
 // Makes the network of a user's function, or of an architecture that is written in Rust.
 import * as check from "../check.js";
 import { chooseBackend } from "../core/backends.js";
+import { RlxError } from "../errors.js";
 import type { ArchitectureHandle, DeclarationsHandle } from "../generated/relaxed.js";
 import { type StorageOf, Store, withDeclarations } from "../graph/store.js";
 import type { Value } from "../graph/value.js";
@@ -14,7 +15,7 @@ import { type InputOptions, Signature } from "./signature.js";
 export type Written = (inputs: Some<Value>, nn: Layers) => Some<Value>;
 
 /** A function must be traced to find its weights. Its named axes get the first of these sizes that it takes. */
-const TRIAL_SIZES = [32, 16, 8, 4, 2, 1, 64, 128, 224, 256, 512];
+const TRIAL_SIZES = [32, 16, 8, 4, 2, 1, 60, 64, 224, 256, 512, 840, 4096, 16000];
 
 function placed(
   design: Design,
@@ -38,17 +39,24 @@ export function networkOfFunction(written: Written, options: Options & InputOpti
     signature,
     forward: (trace, inputs, training) => written(signature.isBare ? inputs.x : inputs, layersOf(trace, training)),
   };
-  const hasNamedAxes = signature.ports.some(({ shape }) => shape!.some((axis) => typeof axis === "string"));
+  const { sizes = {} } = signature.axes.length > 0 ? options : {};
+  for (const [axis, size] of Object.entries(check.record(sizes, "sizes"))) {
+    check.oneOf(axis, "each axis of sizes", signature.axes);
+    check.whole(size, `the size of "${axis}"`, 1);
+  }
+  const guessed = signature.axes.filter((axis) => !Object.hasOwn(sizes, axis));
   const refusals: unknown[] = [];
-  for (const size of hasNamedAxes ? TRIAL_SIZES : [0]) {
+  for (const guess of guessed.length > 0 ? TRIAL_SIZES : [0]) {
     const network = withDeclarations((declarations) => {
-      const trial = { examples: signature.examples(size), batch: 2 };
+      const trial = {
+        examples: signature.examples((axis) => (guessed.includes(axis) ? guess : sizes[axis])),
+        batch: 2,
+      };
       let surveys: Survey[];
       try {
         // A function may use some weights in one mode only.
         surveys = [true, false].map((training) => survey(design, { ...trial, training }, declarations));
       } catch (error) {
-        if (!isMisfit(error)) throw error;
         refusals.push(error);
         return undefined;
       }
@@ -56,7 +64,10 @@ export function networkOfFunction(written: Written, options: Options & InputOpti
     });
     if (network) return network;
   }
-  throw refusals[0];
+  const [cause] = refusals;
+  if (guessed.length === 0 || !isMisfit(cause)) throw cause;
+  const advice = `"${guessed[0]}" was tried at ${TRIAL_SIZES[0]} and other sizes; the option sizes can name one that works`;
+  throw new RlxError(cause.code, `${cause.message} (${advice})`, { cause });
 }
 
 /** How weights that will come from a file are stored. A fresh one is there to be trained. */

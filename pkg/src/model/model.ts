@@ -12,15 +12,19 @@ import type { TrainOptions } from "../training/options.js";
 import { Trainer } from "../training/trainer.js";
 import type { Backend, KernelTime, Metadata, Named, Some, Tensor, TensorLike } from "../types.js";
 import { forward } from "./design.js";
-import { renamed, stageCommonWeights, stageWeights } from "./files.js";
+import { isState, renamed, stageCommonWeights, stageWeights } from "./files.js";
 import type { Network } from "./network.js";
 import { countOf, cut, join } from "./pieces.js";
 
 /** A Tensor in place of each Value. */
-export type Tensors<Output> = Output extends Value ? Tensor : { [Name in keyof Output]: Tensor };
+export type Tensors<Output> = [Output] extends [Value]
+  ? Tensor
+  : Output extends Value
+    ? Tensor
+    : { [Name in keyof Output]: Tensor };
 
 /** A forward function and its weights, on one device. The types are what that function takes and gives. */
-export class Model<Input extends Some<Value> = Value, Output extends Some<Value> = Value> extends Resource {
+export class Model<Input = Some<Value>, Output = Value> extends Resource {
   readonly backend: Backend;
   readonly #network: Network;
   readonly #prediction: TracedFunction;
@@ -73,8 +77,10 @@ export class Model<Input extends Some<Value> = Value, Output extends Some<Value>
     return caller.calling(store, training, (trace) => forward(design, trace, inputs, training)) as Output;
   }
 
-  trainer<Target extends Some<Value> | undefined = Value>(options: TrainOptions<Input, Output, Target>): Trainer {
-    return new Trainer(this.#network, options as unknown as TrainOptions);
+  trainer<Target = Value>(options: TrainOptions<Input, Output, Target>): Trainer;
+  trainer(options: TrainOptions): Trainer;
+  trainer(options: unknown): Trainer {
+    return new Trainer(this.#network, options as TrainOptions);
   }
 
   /** Running statistics included, under torch.nn's names. */
@@ -107,7 +113,9 @@ export class Model<Input extends Some<Value> = Value, Output extends Some<Value>
     const { strict = true, rename = (name: string) => name } = check.only(options, "strict rename");
     const stage = check.flag(strict, "strict") ? stageWeights : stageCommonWeights;
     const { tensors, metadata } = readSafetensors(bytes);
-    const ours = renamed(tensors, check.callback(rename, "rename"));
+    check.callback(rename, "rename");
+    const isCheckpoint = "rlx.checkpoint" in metadata;
+    const ours = renamed(tensors, (name) => (isCheckpoint && isState(name) ? name : rename(name)));
     this.#network.life.check();
     stage(this.#network.store.weights, ours)();
     return metadata;

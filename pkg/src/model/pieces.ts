@@ -4,7 +4,7 @@ import { type Checked, isStored } from "../graph/feed.js";
 import { itemsOf, mapSome } from "../some.js";
 import { type Given, rowsOf, sameShape } from "../tensor.js";
 import type { Backend, Named, Some, Tensor } from "../types.js";
-import { type Design, type Survey, isMisfit, survey } from "./design.js";
+import { type Design, type Survey, survey } from "./design.js";
 
 /** Elements in the largest tensor of one piece. */
 const PIECE_ELEMENTS: Record<Backend, number> = { cpu: 1 << 21, webgpu: 1 << 24, webgl: 1 << 22 };
@@ -31,9 +31,11 @@ export function join(pieces: Some<Tensor>[]): Some<Tensor> {
   });
 }
 
+type Failure = "too large" | "refused";
+
 /** Decides how one model's batches are cut, from surveys at the shapes that they have. */
 export class Pieces {
-  readonly #surveys = new Map<string, Survey | RlxError>();
+  readonly #surveys = new Map<string, Survey | Failure>();
 
   constructor(
     private readonly design: Design,
@@ -41,7 +43,7 @@ export class Pieces {
   ) {}
 
   /** Of a batch of `rows` examples that are shaped as these. */
-  #survey(batch: Named<Checked>, rows: number): Survey | RlxError {
+  #survey(batch: Named<Checked>, rows: number): Survey | Failure {
     const examples = Object.values(batch).map(({ shape }) => shape.slice(1));
     const key = JSON.stringify([rows, examples]);
     if (!this.#surveys.has(key)) {
@@ -49,8 +51,8 @@ export class Pieces {
       try {
         this.#surveys.set(key, survey(this.design, { examples, batch: rows }));
       } catch (error) {
-        if (!isMisfit(error)) throw error;
-        this.#surveys.set(key, error);
+        // The real run reports it, with the real shapes.
+        this.#surveys.set(key, error instanceof RlxError && error.code === "limit" ? "too large" : "refused");
       }
     }
     return this.#surveys.get(key)!;
@@ -59,9 +61,8 @@ export class Pieces {
   /** The elements of the largest tensor, for each example. */
   largest(batch: Named<Checked>): number {
     const found = this.#survey(batch, 2);
-    if (!(found instanceof RlxError)) return found.largest;
-    // Any other fault is best reported by the real run, with the real shapes.
-    return found.code === "limit" ? Infinity : 1;
+    if (typeof found === "object") return found.largest;
+    return found === "too large" ? Infinity : 1;
   }
 
   /** How many examples to run at once. `others` are cut with them. */
@@ -72,12 +73,13 @@ export class Pieces {
     return Math.max(1, Math.min(fitting, MOST_PIECE_ROWS));
   }
 
-  /** Whether the outputs of pieces of `rows` can be joined: they can if each first axis grows with the batch. */
+  /** Whether pieces of `rows` give the outputs of the whole: no example affects another, and each first axis grows. */
   canJoin(batch: Named<Checked>, rows: number): boolean {
     const single = this.#survey(batch, rows);
     const double = this.#survey(batch, 2 * rows);
-    if (single instanceof RlxError) return false;
-    if (double instanceof RlxError) return single.outputs.every((shape) => shape[0] % rows === 0);
-    return single.outputs.every(([first, ...rest], at) => sameShape([2 * first, ...rest], double.outputs[at]));
+    if (typeof single !== "object" || !single.keepsExamplesApart) return false;
+    if (typeof double !== "object") return single.outputs.every((shape) => shape[0] % rows === 0);
+    const grows = ([first, ...rest]: number[], at: number) => sameShape([2 * first, ...rest], double.outputs[at]);
+    return double.keepsExamplesApart && single.outputs.every(grows);
   }
 }

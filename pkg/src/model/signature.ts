@@ -18,6 +18,7 @@ export interface InputOptions {
   input?: InputSpec["shape"];
   dtype?: DType;
   inputs?: Named<InputSpec>;
+  sizes?: Named<number>;
 }
 
 function portOf(name: string, { shape: given, dtype = "f32" }: InputSpec, title: string): Port {
@@ -63,13 +64,23 @@ export class Signature {
     return this.isBare ? "x" : `the input "${name}"`;
   }
 
-  /** The shape of one example of each input, with every named axis at one size. */
-  examples(size: number): number[][] {
-    return this.ports.map(({ shape = [] }) => shape.map((axis) => (typeof axis === "string" ? size : axis)));
+  /** The names of the axes whose size may vary. */
+  get axes(): string[] {
+    return [...new Set(this.ports.flatMap(({ shape = [] }) => shape.filter((axis) => typeof axis === "string")))];
+  }
+
+  /** The shape of one example of each input. */
+  examples(sizeOfAxis: (axis: string) => number): number[][] {
+    return this.ports.map(({ shape = [] }) =>
+      shape.map((axis) => (typeof axis === "string" ? sizeOfAxis(axis) : axis)),
+    );
   }
 
   #byName(given: unknown): Named<unknown> {
     const needed = this.ports.filter(({ usual }) => !usual);
+    if (this.isBare && isNamed(given) && !("shape" in Object(given))) {
+      throw new RlxError("argument", "x must be a tensor, { data, shape }: this model's one input has no name");
+    }
     if (this.isBare || (needed.length === 1 && !isNamed(given))) return { [needed[0].name]: given };
     const takes = `the model's inputs are ${this.ports.map(({ name }) => `"${name}"`).join(", ")}`;
     if (!isNamed<unknown>(given)) throw new RlxError("argument", `the inputs must be given by name: ${takes}`);

@@ -144,6 +144,8 @@ export class OnnxModel extends Resource {
     const forward = forwardOf(program, input, output);
     const design: Design = {
       signature: Signature.bare(isFixed ? example : undefined, dtypeOf(input.type)),
+      // A graph with a fixed batch size is repeated for each group of examples.
+      keepsExamplesApart: typeof input.shape?.[0] === "number" || undefined,
       forward(_, { x }) {
         checkInputShape(input, x.shape, 1);
         return forward(input.type === BOOL ? x.ne(0) : x);

@@ -19,7 +19,9 @@ function withRandomState<T>({ network, life }: Stepper, use: (state: VariableHan
 }
 
 export async function saveCheckpoint(stepper: Stepper): Promise<Uint8Array> {
-  const { network, optimizer, updates, pending, accumulate, rate, seed } = stepper;
+  const { network, optimizer, updates, pending, accumulate, seed } = stepper;
+  // A schedule need have no rate for an update that never comes.
+  const lr = stepper.rateOf(Math.max(updates - 1, 0));
   const [[random], weights, state, sums] = await Promise.all([
     withRandomState(stepper, (state) => state.read()),
     network.store.weights.read(),
@@ -27,7 +29,7 @@ export async function saveCheckpoint(stepper: Stepper): Promise<Uint8Array> {
     pending > 0 ? stepper.gradientSums.read() : {},
   ]);
   const version = pending > 0 ? { checkpoint: 2, pending, accumulate } : { checkpoint: 1 };
-  const notes = Object.entries({ ...version, optimizer, steps: updates, lr: rate, seed, random });
+  const notes = Object.entries({ ...version, optimizer, steps: updates, lr, seed, random });
   const metadata = Object.fromEntries(notes.map(([key, value]) => [`rlx.${key}`, String(value)]));
   return writeSafetensors({ ...weights, ...state, ...sums }, metadata, true);
 }

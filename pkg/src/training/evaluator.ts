@@ -5,14 +5,10 @@ import { type Invocation, TracedFunction } from "../graph/function.js";
 import type { Network } from "../model/network.js";
 import type { Tensor } from "../types.js";
 import type { Examples } from "./examples.js";
-import type { Mode, Objective, Totals } from "./objective.js";
+import { type Mode, type Objective, type Totals, sumTotals } from "./objective.js";
 import type { Metrics } from "./options.js";
 
 const WHOLE_ELEMENTS = 1 << 24;
-
-function sum(parts: Totals[]): Totals {
-  return [0, 1, 2, 3].map((at) => parts.reduce((total, part) => total + part[at], 0)) as Totals;
-}
 
 export class Evaluator {
   readonly #tally: TracedFunction<Mode>;
@@ -52,7 +48,7 @@ export class Evaluator {
       return [loss * weight, weight, rightAnswers, answers];
     };
     const length = Math.ceil(examples.count / rows);
-    return sum(await Promise.all(Array.from({ length }, (_, at) => measure(at))));
+    return sumTotals(await Promise.all(Array.from({ length }, (_, at) => measure(at))));
   }
 
   /** With the weights as they are at the call. */
@@ -70,9 +66,9 @@ export class Evaluator {
       const earlier = running;
       running = this.#totals(batch);
       running.catch(() => {});
-      totals = sum([totals, await earlier]);
+      totals = sumTotals([totals, await earlier]);
       await pacer.pause();
     }
-    return this.objective.metrics(sum([totals, await running]));
+    return this.objective.metrics(sumTotals([totals, await running]));
   }
 }

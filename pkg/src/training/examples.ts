@@ -40,7 +40,12 @@ export class Examples {
   /** A data set is cut and shuffled on the host. */
   static ofDataset(network: Network, data: Batch, name: string): Examples {
     network.life.check();
-    if (typeof data === "object" && data && (Symbol.iterator in data || Symbol.asyncIterator in data)) {
+    if (
+      typeof data === "object" &&
+      data &&
+      !("x" in (data as object)) &&
+      (Symbol.iterator in data || Symbol.asyncIterator in data)
+    ) {
       throw new RlxError("argument", `${name} must be { x, y }, or a function that gives each epoch's batches`);
     }
     const examples = Examples.ofBatch(network, data, name);
@@ -77,15 +82,14 @@ export class Examples {
   rehearse(size: number, bind: (batch: Examples) => Invocation, name: string): void {
     const { isChecked } = bind(this.slice(0, size));
     const mayBeFractions = this.network.design.signature.ports.some(({ dtype }) => dtype === "i32");
-    if (!isChecked && !mayBeFractions) return;
-    for (let start = 0; start < this.count; start += size) {
-      // The last batch overlaps the one before, so that it needs no plan of its own.
-      const from = Math.max(0, Math.min(start, this.count - size));
+    // Where no value can be at fault, only the last batch can, by its size.
+    const lastStart = (Math.ceil(this.count / size) - 1) * size;
+    for (let start = isChecked || mayBeFractions ? 0 : lastStart; start < this.count; start += size) {
       try {
-        bind(this.slice(from, size)).check();
+        bind(this.slice(start, size)).check();
       } catch (cause) {
         if (!(cause instanceof RlxError)) throw cause;
-        const place = `${name}, among examples ${from} to ${Math.min(from + size, this.count) - 1}`;
+        const place = `${name}, among examples ${start} to ${Math.min(start + size, this.count) - 1}`;
         throw new RlxError(cause.code, `${place}: ${cause.message}`, { cause });
       }
     }

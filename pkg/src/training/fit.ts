@@ -11,6 +11,9 @@ import { EarlyStopping, Validator } from "./validation.js";
 
 const OPTIONS = "epochs batchSize shuffle validation validationSplit patience signal onProgress onEpoch";
 
+/** The device adds up its totals in f32, so they are moved to the host before rounding shows. */
+const STEPS_IN_TOTALS = 256;
+
 interface Source {
   batches(epoch: number): Iterable<Examples> | AsyncIterable<Examples>;
   /** Infinity if it is not known. */
@@ -101,13 +104,14 @@ async function train(
       at.step += 1;
       at.steps = Math.max(at.steps, at.step);
       at.samples += batch.count;
-      if (reporter.isIdle && (pacer.due || at.step === 1)) reporter.take(at);
+      if ((at.step - stepsBefore) % STEPS_IN_TOTALS === 0) reporter.take(at, "part");
+      else if (reporter.isIdle && (pacer.due || at.step === 1)) reporter.take(at, "progress");
       await stepper.room();
       await pacer.pause();
       await reporter.reportReady();
     }
     at.steps = at.step + (epochs - at.epoch) * (at.step - stepsBefore);
-    reporter.take(at, true, validator?.measure(at.epoch, signal));
+    reporter.take(at, "epoch", validator?.measure(at.epoch, signal));
     if (!onEpoch && !stopping && validator?.isImmediate !== false) continue;
 
     await reporter.reportAll();
@@ -132,7 +136,7 @@ export async function fit(stepper: Stepper, data: Batch | Batches, options: FitO
   if (options.epochs === 0) return [];
   try {
     await validator?.rehearse();
-    return await train(stepper, source, validator, { ...options });
+    return await train(stepper, source, validator, options);
   } finally {
     await validator?.close();
   }

@@ -17,6 +17,10 @@ const LOSSES = ["crossEntropy", "binaryCrossEntropy", "mse", "l1", "huber"] as c
 /** Sums over batches, in the order of `Tally` in src/nn/tally.rs. */
 export type Totals = [weightedLoss: number, weight: number, rightAnswers: number, answers: number];
 
+export function sumTotals(parts: Totals[]): Totals {
+  return [0, 1, 2, 3].map((at) => parts.reduce((total, part) => total + part[at], 0)) as Totals;
+}
+
 /** The label that a cross-entropy leaves out. */
 const IGNORED = -100;
 
@@ -72,7 +76,9 @@ export class Objective {
     const output = forward(this.design, trace, inputs, training);
     const kind = this.#loss;
     if (typeof kind === "function") {
-      const loss = kind(output, target, new Graph(trace), this.design.signature.isBare ? inputs.x : inputs);
+      // A loss for one input may have a fourth parameter of its own, with a default, which `length` leaves out.
+      const bare = kind.length === 3 ? undefined! : inputs.x;
+      const loss = kind(output, target, new Graph(trace), this.design.signature.isBare ? bare : inputs);
       trace.node(loss, "the loss");
       if (sizeOf(loss.shape) !== 1) {
         throw new RlxError("shape", `the loss must be a scalar, not ${check.show(loss.shape)}`);

@@ -5,7 +5,7 @@ import type { Variable } from "../graph/variable.js";
 import type { Some, TensorLike } from "../types.js";
 
 /** The types are those of a custom loss's arguments. */
-export interface TrainOptions<Input = Value, Output = Value, Target = Value> {
+export interface TrainOptions<Input = Some<Value>, Output = Value, Target = Value> {
   /** "binaryCrossEntropy" takes logits, as "crossEntropy" does. A function gives a scalar. */
   loss:
     | "crossEntropy"

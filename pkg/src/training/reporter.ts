@@ -1,6 +1,6 @@
 // Follows a run of `fit` without holding it up: readings are asked for about once a frame, and used when they come.
 import { RlxError } from "../errors.js";
-import type { Totals } from "./objective.js";
+import { type Totals, sumTotals } from "./objective.js";
 import type { FitOptions, Metrics } from "./options.js";
 import type { Stepper } from "./stepper.js";
 
@@ -14,8 +14,11 @@ export interface Position {
   samples: number;
 }
 
+/** What a reading is for. One of a "part" of an epoch takes the totals off the device. */
+type Purpose = "progress" | "part" | "epoch";
+
 interface Reading extends Position {
-  endsEpoch: boolean;
+  purpose: Purpose;
   values: Promise<[loss: number, totals: Totals, validation: Metrics | undefined]>;
   isSettled: boolean;
 }
@@ -27,6 +30,8 @@ export class Reporter {
   readonly #readings: Reading[] = [];
   readonly #started = performance.now();
   #reportedStep = 0;
+  /** Of the epoch so far. */
+  readonly #parts: Totals[] = [];
 
   constructor(
     private readonly stepper: Stepper,
@@ -38,9 +43,10 @@ export class Reporter {
   }
 
   /** Asks for the loss and the totals as they are now. */
-  take(position: Position, endsEpoch = false, validation?: Promise<Metrics>): void {
+  take(position: Position, purpose: Purpose, validation?: Promise<Metrics>): void {
     const values = Promise.all([this.stepper.readLoss(), this.stepper.readTotals(), validation]);
-    const reading = { ...position, endsEpoch, values, isSettled: false };
+    if (purpose === "part") this.stepper.clearTotals();
+    const reading = { ...position, purpose, values, isSettled: false };
     const settle = () => (reading.isSettled = true);
     values.then(settle, settle);
     this.#readings.push(reading);
@@ -56,7 +62,7 @@ export class Reporter {
     while (!this.isIdle) await this.#report(this.#readings.shift()!);
   }
 
-  async #report({ epoch, step, steps, samples, endsEpoch, values }: Reading): Promise<void> {
+  async #report({ epoch, step, steps, samples, purpose, values }: Reading): Promise<void> {
     const [loss, totals, validation] = await values;
     const [weightedLoss] = totals;
     if (!Number.isFinite(weightedLoss)) {
@@ -64,7 +70,11 @@ export class Reporter {
       const advice = "try a lower lr or clipNorm, and check the data for NaN";
       throw new RlxError("diverged", `the loss had become ${weightedLoss} by ${place}: ${advice}`);
     }
-    if (endsEpoch) this.history.push({ ...this.stepper.objective.metrics(totals), ...(validation && { validation }) });
+    if (purpose !== "progress") this.#parts.push(totals);
+    if (purpose === "epoch") {
+      const metrics = this.stepper.objective.metrics(sumTotals(this.#parts.splice(0)));
+      this.history.push(validation ? { ...metrics, validation } : metrics);
+    }
     if (step > this.#reportedStep) {
       this.#reportedStep = step;
       const seconds = Math.max(performance.now() - this.#started, 0.001) / 1000;

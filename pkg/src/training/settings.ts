@@ -13,12 +13,12 @@ export function checkRate(lr: TrainOptions["lr"]): TrainOptions["lr"] {
 }
 
 /** Refuses a setting of one optimizer that was given to another. */
-function checkOwners({ optimizer, momentum, nesterov, betas, alpha, centered }: TrainOptions): void {
+function checkOwners({ optimizer, momentum, nesterov, betas, centered }: TrainOptions): void {
   const isRmsProp = optimizer === "rmsprop";
   if (optimizer.startsWith("adam") && momentum !== undefined && momentum !== 0) {
     throw new RlxError("argument", `${optimizer} has no momentum; it has betas`);
   }
-  const foreign = isRmsProp ? { nesterov, betas } : { alpha, centered };
+  const foreign = isRmsProp ? { nesterov, betas } : { centered };
   for (const [name, value] of Object.entries(foreign)) {
     if (value !== undefined && value !== false) throw new RlxError("argument", `${optimizer} has no ${name}`);
   }
@@ -26,7 +26,9 @@ function checkOwners({ optimizer, momentum, nesterov, betas, alpha, centered }: 
 
 export function settingsOf(options: TrainOptions): TrainerSettings {
   const { optimizer, lr, trainable, clipNorm, accumulate = 1 } = check.options(options, OPTIONS);
-  const { momentum = 0, nesterov = false, betas = [0.9, 0.999], alpha = 0.99, centered = false } = options;
+  const { momentum = 0, nesterov = false, betas = [0.9, 0.999], centered = false } = options;
+  // Beside another optimizer, a field of this name is the caller's own.
+  const { alpha = 0.99 } = optimizer === "rmsprop" ? options : {};
   const { eps = 1e-8, weightDecay = optimizer === "adamw" ? 0.01 : 0 } = options;
   check.oneOf(optimizer, "optimizer", ["sgd", "adam", "adamw", "rmsprop"]);
   checkRate(lr);

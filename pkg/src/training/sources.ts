@@ -61,7 +61,7 @@ export async function* generated(
   epoch: number,
   name: string,
 ): AsyncGenerator<Examples> {
-  const items = batches(epoch);
+  const items = await batches(epoch);
   const isIterable =
     typeof items === "object" && !!items && (Symbol.iterator in items || Symbol.asyncIterator in items);
   check.expect(isIterable, `what the function for ${name} gives`, "an iterable of batches", items);

@@ -87,9 +87,9 @@ export class Stepper {
     return this.updates * this.accumulate + this.pending;
   }
 
-  /** The learning rate of the next update. */
-  get rate(): number {
-    const { lr, updates } = this;
+  /** The learning rate of the update that follows this many. */
+  rateOf(updates: number): number {
+    const { lr } = this;
     return typeof lr === "function" ? check.amount(lr(updates), `what lr gives for step ${updates}`) : lr;
   }
 
@@ -100,7 +100,7 @@ export class Stepper {
 
   /** Takes a step, which `launch` runs. One that is refused changes nothing. */
   step<T>(batch: Examples, isTallied: boolean, launch: (step: Invocation) => T): T {
-    const { rate } = this;
+    const rate = this.rateOf(this.updates);
     const step = this.bind(batch, isTallied);
     this.#handle.set_rate(rate, this.updates + 1);
     const result = launch(step);

@@ -24,7 +24,7 @@ export class Trainer extends Resource {
 
   /** The rate of the next update. It may be set between steps, to a number or a schedule, without a recompile. */
   get lr(): number {
-    return this.#stepper.rate;
+    return this.#stepper.rateOf(this.#stepper.updates);
   }
 
   set lr(lr: TrainOptions["lr"]) {

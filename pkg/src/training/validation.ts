@@ -1,5 +1,6 @@
 // What `fit` does with its validation data: checks it first, measures it each epoch, and keeps the best weights.
-import { isStored } from "../graph/feed.js";
+import { type Checked, isStored } from "../graph/feed.js";
+import { type Given, fromWords } from "../tensor.js";
 import type { Named, Tensor } from "../types.js";
 import type { Examples } from "./examples.js";
 import type { Batches, Metrics } from "./options.js";
@@ -7,6 +8,11 @@ import { checkIntact, generated } from "./sources.js";
 import type { Stepper } from "./stepper.js";
 
 const NAME = "validation";
+
+async function copyOf(tensor: Checked): Promise<Given> {
+  if (!isStored(tensor)) return { data: tensor.data.slice(), shape: tensor.shape };
+  return fromWords(await tensor.handle.read(), tensor.shape, tensor.dtype === "i32");
+}
 
 async function* startingWith(first: Examples, rest: AsyncGenerator<Examples>): AsyncGenerator<Examples> {
   yield first;
@@ -35,8 +41,11 @@ export class Validator {
     this.#opened = { rest };
     const first = (await rest.next()).value as Examples;
     stepper.evaluator.rehearse(first, NAME);
-    // A copy, since the training batches may be made in the same arrays.
-    this.#opened.first = first.map((tensor) => (isStored(tensor) ? tensor : { ...tensor, data: tensor.data.slice() }));
+    // A copy, since the training batches may be made in the same arrays or Variables.
+    const copies = new Map(
+      await Promise.all(first.tensors.map(async (tensor) => [tensor, await copyOf(tensor)] as const)),
+    );
+    this.#opened.first = first.map((tensor) => copies.get(tensor)!);
   }
 
   async measure(epoch: number, signal?: AbortSignal): Promise<Metrics> {

@@ -185,11 +185,11 @@ pub(super) unsafe fn unary(f: Unary, dtype: DType, x: Lanes, to: *mut f32, len: 
             map_long(x, to, len, move |x| x.abs().lt(near).select(x * polynomial(x, &series), exp(x) - series[5]));
         }
         (Unary::Log1p, _) => {
-            let (log, [one]) = (log(), constants([1.0]));
-            // The quotient cancels the rounding of 1 + x. It is NaN only where x is its own answer.
+            let (log, [one, infinity]) = (log(), constants([1.0, f32::INFINITY]));
+            // The quotient cancels the rounding of 1 + x. A tiny x and infinity are their own answers.
             map_long(x, to, len, move |x| {
                 let correction = x / (one + x - one);
-                ((one + x).eq(one) | correction.is_nan()).select(x, log(one + x) * correction)
+                ((one + x).eq(one) | x.eq(infinity)).select(x, log(one + x) * correction)
             });
         }
         (Unary::Sigmoid, _) => {

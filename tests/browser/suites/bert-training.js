@@ -40,6 +40,18 @@ export default async function (test, { rlx, backend }) {
     assertAllMatch({ loss: f32([step.loss], []), ...step.gradients }, trained.tensors);
   });
 
+  for (const rate of ["hidden_dropout_prob", "attention_probs_dropout_prob"]) {
+    test(`${rate} acts in training only`, async () => {
+      const dropping = tinyBert({ ...tiny.info, config: { ...trained.info.config, [rate]: 0.5 } }).files;
+      await using(await rlx.loadBert(dropping, { backend, cache: false }), async (bert) => {
+        assertMatches(await bert.predict({ inputIds }), tiny.tensors.plain, "in evaluation");
+        const trainer = bert.trainer({ loss, optimizer: "sgd", lr: 0 });
+        const [first, second] = await trainer.fit({ x, y }, { epochs: 2, shuffle: false });
+        assert(Math.abs(first.loss - second.loss) > 1e-4, `both steps had a loss of ${first.loss}`);
+      });
+    });
+  }
+
   withTiny("fit lowers the loss, and embed and a saved file follow the new weights", async (bert) => {
     const before = await bert.embed("the cat sat");
     const trainer = bert.trainer({ loss, optimizer: "adamw", lr: 0.01 });

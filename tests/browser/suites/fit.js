@@ -151,6 +151,41 @@ export default function (test, { rlx, backend }) {
     assertEqual(open, 0, "generators left open by divergence");
   });
 
+  withTwins("options may be inherited", async ({ trainer }) => {
+    assertEqual((await trainer.fit(data, Object.create({ epochs: 3 }))).length, 3, "epochs");
+  });
+
+  withTwins("a loss keeps the default of a fourth parameter of its own", async ({ model, trainer }) => {
+    const loss = (output, target, _g, scale = 2) => output.mse(target).mul(scale);
+    const scaled = await model.trainer({ ...MSE, loss }).evaluate(data);
+    assertNear(scaled.loss, 2 * (await trainer.evaluate(data)).loss, 1e-6);
+  });
+
+  withTwins("a last batch that is too short for the loss is refused first", async ({ model, twin }) => {
+    const trainer = model.trainer({ ...MSE, loss: (output) => output.topk(4, 0).values.mean() });
+    await assertFails(() => trainer.fit(data, { batchSize: 4 }), ["argument", "shape"], "topk", "8 to 10");
+    assertEqual(await model.weights(), await twin.weights());
+  });
+
+  withTwins("training and validation may refill one Variable", ({ trainer }) =>
+    usingAll([rlx.session({ backend })], async (session) => {
+      const x = session.variable(data.x);
+      const filling = (value) =>
+        function* () {
+          x.write(filled([11, 2], value));
+          yield { x, y: data.y };
+        };
+      const [{ validation }] = await trainer.fit(filling(1), { validation: filling(5) });
+      assertEqual(validation, await trainer.evaluate(filling(5)));
+    }),
+  );
+
+  withTwins("a long epoch's loss is not lost to rounding", async ({ model }) => {
+    const trainer = model.trainer({ ...MSE, loss: (output) => output.mul(0).mean().add(0.1) });
+    const [{ loss }] = await trainer.fit(smallNetData("long", 30000), { batchSize: 1 });
+    assertNear(loss, 0.1, 1e-6);
+  });
+
   withTwins("options that do not go together are refused, and change nothing", async ({ model, twin, trainer }) => {
     const refuses = (source, options, ...words) =>
       assertFails(() => trainer.fit(source, options), "argument", ...words);

@@ -100,6 +100,7 @@ export default function (test, { rlx, backend }) {
     const wrongSize = ["shape", "argument"];
     await refuses((x, nn) => nn.conv1d("conv", x.flatten(1), 2, 3), "shape", "conv1d");
     await refuses((x, nn) => nn.conv1d("conv", x, 2, 3, { padding: "same", stride: 2 }), "argument", "same");
+    await refuses((x, nn) => nn.conv1d("conv", x, 2, 3, { padding: [2, 0] }), "argument", "padding");
     await refuses((x, nn) => nn.groupNorm("norm", x, 4), wrongSize, "groupNorm", "6", "4");
     await refuses((x, nn) => nn.groupNorm("norm", x, 0), wrongSize, "group");
     await refuses((x, nn) => nn.rmsNorm("norm", x, { eps: -1 }), "argument", "eps");

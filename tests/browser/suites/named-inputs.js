@@ -1,7 +1,7 @@
 // Models with several inputs, outputs and targets, and with axes whose size varies.
-import { assertEqual, assertNear } from "../support/assert.js";
+import { assertEqual, assertFails, assertNear } from "../support/assert.js";
 import { assertAllMatch } from "../support/expected.js";
-import { f32, filled, i32, rows, using } from "../support/graphs.js";
+import { f32, filled, i32, rows, using, usingAll } from "../support/graphs.js";
 import { gradientsOfStep } from "../support/networks.js";
 import { floats } from "../support/seeded.js";
 
@@ -111,6 +111,55 @@ export default function (test, { rlx, backend }) {
       }),
       async (model) => assertEqual(await model.predict({ data: f32([5, 6]), shape: f32([1, 4]) }), f32([4, 2])),
     ));
+
+  const ACROSS_EXAMPLES = [
+    (x) => x.cumsum(0),
+    (x) => x.softmax(0),
+    (x) => x.flip(0),
+    (x) => x.roll(1, 0),
+    (x) => x.sort(0).values,
+    (x) => x.sub(x.mean(0)),
+    (x) => x.matmul(x.transpose(0, 1).matmul(x)),
+    (x) => x.take(x.argmax(1), 0),
+    (x) => x.transpose(0, 1).reshape(x.shape),
+    (x, g) => g.concat([x, x.neg()]),
+  ];
+  for (const forward of ACROSS_EXAMPLES) {
+    test(`a large batch is not cut where its examples meet: ${forward}`, () =>
+      usingAll(
+        [rlx.model((x, nn) => forward(x, nn.g), { input: [2], backend }), rlx.session({ backend })],
+        async (model, session) => {
+          const x = floats("x", [1100, 2]);
+          const { y } = await session.compile(({ x }, g) => ({ y: forward(x, g) })).run({ x });
+          assertEqual(await model.predict(x), y);
+        },
+      ));
+  }
+
+  test("a large batch is cut where they do not", async () => {
+    const batches = new Set();
+    const forward = (ids, nn) => {
+      batches.add(ids.shape[0]);
+      let x = nn.gru("gru", nn.embedding("embed", ids, 3, 2), 2, { bidirectional: true }).output;
+      x = nn.multiheadAttention("attention", x, 2, { causal: true }).unsqueeze(1);
+      x = nn.batchNorm("norm", nn.convTranspose2d("up", nn.conv2d("conv", x, 2, 1).maxPool2d(2), 2, 2));
+      return { scores: nn.linear("fc", x.flatten(1), 2).softmax(), best: x.flatten(1).argmax(1) };
+    };
+    await using(rlx.model(forward, { input: [2], dtype: "i32", backend }), async (model) => {
+      await model.predict(i32(Array(2 * 1100).fill(1), [1100, 2]));
+      assertEqual([batches.has(1100), batches.has(1100 - 1024)], [false, true]);
+    });
+  });
+
+  test("named axes may need sizes of their own", async () => {
+    const patches = (size) => (x, nn) => nn.linear("fc", x.reshape([x.shape[0], -1, size]), 1);
+    const make = (size, sizes) => rlx.model(patches(size), { input: ["time"], sizes, backend });
+    await assertFails(() => make(11), "shape", "time", "sizes");
+    await assertFails(() => make(11, { length: 11 }), "argument", "length");
+    const shapeOf = async (made) => (await using(made, (model) => model.predict(filled([1, 33], 1)))).shape;
+    assertEqual(await shapeOf(make(3)), [1, 11, 1]);
+    assertEqual(await shapeOf(make(11, { time: 22 })), [1, 3, 1]);
+  });
 
   test("a large batch is right for outputs whose first axis is not the batch", async () => {
     const forward = (x, nn) => ({ ...nn.lstm("lstm", x, 2, { layers: 2 }), mean: x.mean() });

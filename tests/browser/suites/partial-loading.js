@@ -35,6 +35,15 @@ export default function (test, { rlx, backend }) {
     assertEqual(await model.weights(), { ...sevens, "fc.bias": f32([3]) });
   });
 
+  withNet("rename leaves a checkpoint's optimizer alone", async (model, before) => {
+    const checkpoint = await model.trainer({ loss: "mse", optimizer: "adam", lr: 1 }).save();
+    const forward = (x, nn) => nn.linear("inner.fc", nn.batchNorm("inner.norm", x), 1);
+    await using(rlx.model(forward, { input: [2], backend }), async (outer) => {
+      await outer.load(checkpoint, { rename: (name) => `inner.${name}` });
+      assertEqual((await outer.weights())["inner.fc.weight"], before["fc.weight"]);
+    });
+  });
+
   withNet("what is still refused changes nothing", async (model, before) => {
     const load = (tensors, options) => model.load(file(tensors), { strict: false, ...options });
     await assertFails(() => load({ "fc.bias": bias, "norm.bias": f32([1]) }), ["format", "shape"], "norm.bias", "[2]");

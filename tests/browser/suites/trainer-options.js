@@ -41,6 +41,12 @@ export default function (test, { rlx, backend }) {
     assertEqual([second.lr, await sum()], [16, 1 + 2 + 4 + 8]);
   });
 
+  withSum("a checkpoint can be saved when a schedule has run out", async (trainerWith) => {
+    const trainer = trainerWith({ lr: (updates) => [4, 2][updates] });
+    await trainer.fit({ x }, { epochs: 2 });
+    assertEqual(rlx.readSafetensors(await trainer.save()).metadata["rlx.lr"], "2");
+  });
+
   withSum("a schedule's bad rate is refused before it is used", async (trainerWith, sum) => {
     for (const rate of [NaN, -1, undefined]) {
       const before = await sum();

@@ -71,6 +71,18 @@ await tagging.fit(batches, { validation: batches, patience: 2, onEpoch: async ({
 await tagging.fit({ x: tokens }, { validationSplit: 0.1 });
 await tagger.load(await tagger.save(), { strict: false, rename: (name) => name.toLowerCase() });
 
+tagger.trainer(settings);
+export const asModel: Model = bert;
+interface Pair {
+  low: Value;
+  high: Value;
+}
+const order = ({ a, b }: { a: Value; b: Value }): Pair => ({ low: a.minimum(b), high: a.maximum(b) });
+const ordering = rlx.model(order, { inputs: { a: { shape: ["n"] }, b: { shape: ["n"] } }, sizes: { n: 3 } });
+export const low: Tensor = (await ordering.predict({ a: x, b: x })).low;
+// eslint-disable-next-line @typescript-eslint/no-explicit-any
+export const untyped: Tensor = await rlx.model((x: any): any => x, { input: [1] }).predict(x);
+
 // Models inside other traces, and results that stay on the device.
 const inside = session.compile(({ ids, images }, g) => ({
   tags: tagger.call({ tokens: ids, lengths: ids }, { training: true }).tags.topk(2).indices,
