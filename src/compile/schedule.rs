@@ -107,7 +107,7 @@ fn take_turns(mut turns: Vec<Turn>) -> Vec<usize> {
 
 /// Whether `kernel` can write the node `new` over the node `old`.
 fn can_overwrite(kernel: &Kernel, old: Id, new: Id) -> bool {
-    // These heads build their result in the first store's buffer, which another store's step may still need.
-    let shares_its_stage = matches!(kernel.kind, Kind::Unpool(_) | Kind::Scatter(_)) && kernel.stores.len() > 1;
+    // Another store's step may still need the staged result.
+    let shares_its_stage = kernel.is_staged() && kernel.stores.len() > 1;
     !shares_its_stage && kernel.stores.iter().any(|store| store.buffer == new && kernel.can_overwrite(old, store))
 }

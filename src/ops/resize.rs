@@ -4,7 +4,7 @@
 use super::conv::channels_last;
 use super::movement;
 use crate::error::{MAX_ELEMENTS, Result, ensure};
-use crate::ir::{DType, Value, check_shape};
+use crate::ir::{DType, Value, check_shape, count};
 
 /// How values between pixels are made up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,8 +104,7 @@ fn weighted_taps<'g>(x: Value<'g>, axis: usize, size: usize, taps_of: &dyn Fn(us
         }
     }
     let gathered = x.gather(axis, x.graph.constant(&positions, &[width * size], DType::I32));
-    let inner: usize = x.shape()[axis + 1..].iter().product();
-    let terms = gathered.reshape(&[x.shape()[..axis].iter().product(), width, size, inner]);
+    let terms = gathered.reshape(&[count(&x.shape()[..axis]), width, size, count(&x.shape()[axis + 1..])]);
     let sums = (terms * x.graph.constant(&weights, &[width, size, 1], DType::F32)).sum(&[1]);
     Ok(sums.reshape(&x.shape_with(axis, size)))
 }

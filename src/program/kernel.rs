@@ -199,12 +199,15 @@ impl Kernel {
         (0..needed.len()).filter(|&at| needed[at]).collect()
     }
 
+    /// Whether its head builds its result in the first store's buffer, before the expression runs.
+    pub fn is_staged(&self) -> bool {
+        matches!(self.kind, Kind::Unpool(_) | Kind::Scatter(_))
+    }
+
     /// Whether `store` may share its buffer with the loads of buffer `old`: every element must be read before it is
     /// overwritten, and by the same thread.
     pub fn can_overwrite(&self, old: usize, store: &Store) -> bool {
         let mut loads = self.loads().filter(|source| source.buffer == old).peekable();
-        // These heads build their result in the first store's buffer before the expression runs.
-        let is_staged = matches!(self.kind, Kind::Unpool(_) | Kind::Scatter(_));
         if self.operands.iter().any(|source| source.buffer == old) {
             return false;
         }
@@ -213,7 +216,7 @@ impl Kernel {
         }
         let len = if store.per_row { self.row_len() } else { 1 };
         let own_elements = View::dense(self.count / len).then(len, 0);
-        !is_staged && loads.all(|source| source.view == own_elements)
+        !self.is_staged() && loads.all(|source| source.view == own_elements)
     }
 
     /// A rough count of arithmetic operations.

@@ -157,8 +157,15 @@ macro_rules! choices {
     )*};
 }
 
-/// Structs, which cross as objects.
+/// Structs, which cross as objects. With `struct`, it also defines the type.
 macro_rules! records {
+    ($(#[$doc:meta])* struct $type:ident { $($field:ident: $field_type:ty),* $(,)? }) => {
+        $(#[$doc])*
+        struct $type {
+            $($field: $field_type),*
+        }
+        $crate::web::attributes::records! { $type { $($field: $field_type),* } }
+    };
     ($($type:ident { $($field:ident: $field_type:ty),* $(,)? })*) => {$(
         impl $crate::web::attributes::Attribute for $type {
             fn decode(value: &JsValue, _: &str) -> Result<Self> {

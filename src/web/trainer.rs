@@ -19,26 +19,13 @@ enum OptimizerName {
     RmsProp,
 }
 
-/// The SDK has filled in the defaults and checked the ranges.
-struct TrainerSettings {
-    optimizer: OptimizerName,
-    momentum: f64,
-    nesterov: bool,
-    betas: Pair<f64>,
-    alpha: f64,
-    centered: bool,
-    eps: f64,
-    weight_decay: f64,
-    clip_norm: Option<f64>,
-    accumulate: usize,
-}
-
 choices! {
     OptimizerName { "sgd" => Self::Sgd, "adam" => Self::Adam, "adamw" => Self::AdamW, "rmsprop" => Self::RmsProp }
 }
 
 records! {
-    TrainerSettings {
+    /// The SDK has filled in the defaults and checked the ranges.
+    struct TrainerSettings {
         optimizer: OptimizerName,
         momentum: f64,
         nesterov: bool,

@@ -1,7 +1,7 @@
 // The inputs of a run: tensors on the host, or Variables that are on the device already.
 import type { Lifetime } from "../core/lifetime.js";
 import type { VariableHandle } from "../generated/relaxed.js";
-import { type Given, cast, checkTensor } from "../tensor.js";
+import { type Given, cast, checkTensor, fromWords } from "../tensor.js";
 import type { DType, Tensor, TensorLike } from "../types.js";
 import type { Store } from "./store.js";
 import { origins } from "./trace.js";
@@ -24,6 +24,11 @@ export type Checked = Given | Stored;
 export type Feed = Tensor | Stored;
 
 export const isStored = (input: Checked): input is Stored => "handle" in input;
+
+export async function readStored({ life, handle, shape, dtype }: Stored): Promise<Tensor> {
+  life.check();
+  return fromWords(await handle.read(), shape, dtype === "i32");
+}
 
 export function dtypeOf(feed: Feed): DType {
   if (isStored(feed)) return feed.dtype;

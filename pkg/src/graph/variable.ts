@@ -2,9 +2,9 @@ import * as check from "../check.js";
 import { Lifetime } from "../core/lifetime.js";
 import { RlxError } from "../errors.js";
 import type { VariableHandle } from "../generated/relaxed.js";
-import { fromWords, sameShape, toTensor, wordsOf } from "../tensor.js";
+import { sameShape, toTensor, wordsOf } from "../tensor.js";
 import type { DType, Tensor, TensorLike } from "../types.js";
-import type { Stored } from "./feed.js";
+import { type Stored, readStored } from "./feed.js";
 import { dropStalePlans } from "./plan.js";
 import type { Store } from "./store.js";
 import { origins } from "./trace.js";
@@ -22,10 +22,8 @@ export class Variable extends Value {
     origins.set(this, this.#stored);
   }
 
-  async read(): Promise<Tensor> {
-    const { life, handle, shape, dtype } = this.#stored;
-    life.check();
-    return fromWords(await handle.read(), shape, dtype === "i32");
+  read(): Promise<Tensor> {
+    return readStored(this.#stored);
   }
 
   write(value: TensorLike): void {

@@ -1,6 +1,7 @@
 // Pictures to a model's input.
 import * as check from "../check.js";
 import { RlxError } from "../errors.js";
+import { messageOf } from "../hub/body.js";
 import { checkShape } from "../tensor.js";
 import type { ImageOptions, Tensor } from "../types.js";
 import { type Framing, crop } from "./decode.js";
@@ -20,9 +21,9 @@ export async function batchOf(images: ImageBitmapSource[], recipe: Recipe, opera
   const area = height * width;
   const data = new Float32Array(images.length * 3 * area);
   for (const [index, image] of images.entries()) {
-    const pixels = await crop(image, recipe).catch((cause: Error) => {
+    const pixels = await crop(image, recipe).catch((cause) => {
       const name = (image as File | null)?.name;
-      const message = `${operation}: image ${index}${name ? ` (${name})` : ""} could not be read: ${cause.message}`;
+      const message = `${operation}: image ${index}${name ? ` (${name})` : ""} could not be read: ${messageOf(cause)}`;
       throw new RlxError(cause instanceof TypeError ? "argument" : "format", message, { cause });
     });
     const corner = roundToEven((height - pixels.height) / 2) * width + roundToEven((width - pixels.width) / 2);

@@ -29,6 +29,20 @@ function portOf(name: string, { shape: given, dtype = "f32" }: InputSpec, title:
   return { name, shape, dtype };
 }
 
+export const quoted = (names: string[]): string => names.map((name) => `"${name}"`).join(", ") || "none";
+
+/** Refuses a name that the model does not have, and the lack of one that it needs. The error lists `shown`. */
+export function checkInputNames(given: string[], inputs: { all: string[]; needed: string[]; shown?: string[] }): void {
+  const { all, needed, shown = all } = inputs;
+  const extra = given.find((name) => !all.includes(name));
+  const missing = needed.find((name) => !given.includes(name));
+  const faults: string[] = [];
+  if (extra !== undefined) faults.push(`there is no input "${extra}"`);
+  if (missing !== undefined) faults.push(`the input "${missing}" is missing`);
+  if (faults.length === 0) return;
+  throw new RlxError("argument", `${faults.join(", and ")}: the model's inputs are ${quoted(shown)}`);
+}
+
 export class Signature {
   /** `isBare` for a model whose one input has no name. */
   constructor(
@@ -82,16 +96,12 @@ export class Signature {
       throw new RlxError("argument", "x must be a tensor, { data, shape }: this model's one input has no name");
     }
     if (this.isBare || (needed.length === 1 && !isNamed(given))) return { [needed[0].name]: given };
-    const takes = `the model's inputs are ${this.ports.map(({ name }) => `"${name}"`).join(", ")}`;
-    if (!isNamed<unknown>(given)) throw new RlxError("argument", `the inputs must be given by name: ${takes}`);
+    const all = this.ports.map(({ name }) => name);
+    if (!isNamed<unknown>(given)) {
+      throw new RlxError("argument", `the inputs must be given by name: the model's inputs are ${quoted(all)}`);
+    }
     const names = Object.keys(given).filter((name) => given[name] !== undefined);
-    const missing = needed.find(({ name }) => !names.includes(name));
-    const extra = names.find((name) => !this.ports.some((port) => port.name === name));
-    const faults = [
-      ...(extra === undefined ? [] : [`there is no input "${extra}"`]),
-      ...(missing ? [`the input "${missing.name}" is missing`] : []),
-    ];
-    if (faults.length > 0) throw new RlxError("argument", `${faults.join(", and ")}: ${takes}`);
+    checkInputNames(names, { all, needed: needed.map(({ name }) => name) });
     return given;
   }
 

@@ -7,7 +7,7 @@ import type { Value } from "../graph/value.js";
 import type { Design } from "../model/design.js";
 import { Model } from "../model/model.js";
 import { Network } from "../model/network.js";
-import { Signature } from "../model/signature.js";
+import { Signature, checkInputNames, quoted } from "../model/signature.js";
 import { Resource } from "../resource.js";
 import { toTensor } from "../tensor.js";
 import type { Backend, DType, KernelTime, Named, Tensor, TensorLike } from "../types.js";
@@ -26,7 +26,7 @@ export interface OnnxPort {
 }
 
 const describe = ({ name, shape = [], type }: Port): OnnxPort => ({ name, shape: [...shape], dtype: dtypeOf(type) });
-const quoted = (ports: Port[]) => ports.map(({ name }) => `"${name}"`).join(", ") || "none";
+const namesOf = (ports: Port[]) => ports.map(({ name }) => name);
 
 function checkInputShape({ name, shape: stated }: Input, shape: number[], from = 0): void {
   const fits = (size: number | string, axis: number) => axis < from || typeof size === "string" || size === shape[axis];
@@ -82,12 +82,9 @@ export class OnnxModel extends Resource {
   #bind(given: Record<string, TensorLike>): Invocation {
     const [program, names] = [this.#program, Object.keys(check.record(given, "the inputs"))];
     this.#store.life.check();
-    const takes = () => `the model's inputs are ${quoted(program.inputs.filter(({ optional }) => !optional))}`;
-    const unknown = names.find((name) => !program.inputs.some((input) => input.name === name));
-    if (unknown !== undefined) throw new RlxError("argument", `there is no input "${unknown}": ${takes()}`);
-    const inputs = program.inputs.filter(({ name, optional }) => !optional || names.includes(name));
-    const absent = inputs.find(({ name }) => !names.includes(name));
-    if (absent) throw new RlxError("argument", `the input "${absent.name}" is missing: ${takes()}`);
+    const needed = namesOf(program.inputs.filter(({ optional }) => !optional));
+    checkInputNames(names, { all: namesOf(program.inputs), needed, shown: needed });
+    const inputs = program.inputs.filter(({ name }) => names.includes(name));
 
     const settings: Setting[] = [];
     const sent: [string, Tensor][] = [];
@@ -131,7 +128,10 @@ export class OnnxModel extends Resource {
     const inputs = program.inputs.filter(({ optional }) => !optional);
     const [input] = inputs;
     if (inputs.length !== 1) {
-      throw new RlxError("unsupported", `asModel needs a graph with one input, but its inputs are ${quoted(inputs)}`);
+      throw new RlxError(
+        "unsupported",
+        `asModel needs a graph with one input, but its inputs are ${quoted(namesOf(inputs))}`,
+      );
     }
     if (input.needed || input.shape?.length === 0) {
       throw new RlxError(

@@ -1,6 +1,6 @@
 // What `fit` does with its validation data: checks it first, measures it each epoch, and keeps the best weights.
-import { type Checked, isStored } from "../graph/feed.js";
-import { type Given, fromWords } from "../tensor.js";
+import { type Checked, isStored, readStored } from "../graph/feed.js";
+import type { Given } from "../tensor.js";
 import type { Named, Tensor } from "../types.js";
 import type { Examples } from "./examples.js";
 import type { Batches, Metrics } from "./options.js";
@@ -10,8 +10,7 @@ import type { Stepper } from "./stepper.js";
 const NAME = "validation";
 
 async function copyOf(tensor: Checked): Promise<Given> {
-  if (!isStored(tensor)) return { data: tensor.data.slice(), shape: tensor.shape };
-  return fromWords(await tensor.handle.read(), tensor.shape, tensor.dtype === "i32");
+  return isStored(tensor) ? readStored(tensor) : { data: tensor.data.slice(), shape: tensor.shape };
 }
 
 async function* startingWith(first: Examples, rest: AsyncGenerator<Examples>): AsyncGenerator<Examples> {

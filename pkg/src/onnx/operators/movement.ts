@@ -3,7 +3,7 @@ import { show } from "../../check.js";
 import type { Value } from "../../graph/value.js";
 import { checkShape, sizeOf } from "../../tensor.js";
 import { type Call, type Operand, type Operator, axesOf, expectShape, missing } from "../call.js";
-import { Known, range, stridesOf } from "../known.js";
+import { Known, range } from "../known.js";
 
 export const clamp = (value: number, low: number, high: number): number => Math.min(Math.max(value, low), high);
 
@@ -24,20 +24,9 @@ function gather(call: Call): Operand {
 }
 
 function gatherElements(call: Call): Value {
-  const [{ g, shape }, axis, indices] = [call, call.axis(0), call.value(1)];
-  const fits =
-    indices.shape.length === shape.length && indices.shape.every((size, at) => at === axis || size <= shape[at]);
-  expectShape(fits, `indices ${show(indices.shape)} do not fit data ${show(shape)} outside axis ${axis}`);
+  const axis = call.axis(0);
   // Taking from a range checks the indices, and resolves those that are negative.
-  const position = (at: number) =>
-    at === axis
-      ? g.arange(shape[at]).take(indices)
-      : g.arange(indices.shape[at]).reshape(indices.shape.map((size, other) => (other === at ? size : 1)));
-  const flat = stridesOf(shape).map((stride, at) => position(at).mul(stride));
-  return call
-    .value(0)
-    .flatten()
-    .take(flat.reduce((a, b) => a.add(b)));
+  return call.value(0).gather(axis, call.g.arange(call.shape[axis]).take(call.value(1)));
 }
 
 function transpose(call: Call): Operand {
