@@ -65,7 +65,9 @@ export function useSite(models) {
 export const idle = (page) => page.waitForSelector("body[data-state=idle]");
 export const alerts = (page) => page.locator("#alerts p").allTextContents();
 export const status = (page) => page.textContent("#status");
-export const statusMatches = (page, pattern) => page.locator("#status", { hasText: pattern }).waitFor();
+/** Looks at every frame. A locator looks only twice a second, and a short run's status can come and go in between. */
+export const statusMatches = (page, pattern) =>
+  page.waitForFunction((wanted) => wanted.test(document.querySelector("#status").textContent), pattern);
 
 /** Presses a button and waits for the job that it starts. */
 export async function press(scope, name) {
