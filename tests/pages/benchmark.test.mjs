@@ -1,6 +1,19 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { alerts, idle, loseDevice, press, results, status, statusMatches, tick, useSite } from "./site.mjs";
+import {
+  alerts,
+  idle,
+  loseDevice,
+  press,
+  results,
+  stall,
+  status,
+  statusMatches,
+  stop,
+  stopStuckWorker,
+  tick,
+  useSite,
+} from "./site.mjs";
 
 const open = useSite();
 const losses = (row) => row["Loss, first to last"].split(" → ").map(Number);
@@ -34,6 +47,15 @@ test("mnist-cnn reaches 97% in one epoch on the CPU, and then reads drawn digits
   await page.mouse.up();
   await reads(7);
 
+  // The results and the trained weights outlive a run that is stopped before its first step.
+  const table = await results(page);
+  await page.selectOption("#model", "mnist-mlp");
+  await stopStuckWorker(page, () => page.click("#run"));
+  assert.deepEqual(await results(page), table);
+  assert.equal(
+    await page.textContent("#about"),
+    "mnist-cnn on MNIST: 938 steps with a batch of 64, then 10,000 test digits.",
+  );
   await page.click("#clear");
   await page.focus("#pad");
   for (const key of ["Space", ...Array(7).fill("ArrowUp")]) await page.keyboard.press(key);
@@ -64,15 +86,28 @@ test("Stop ends a run, keeps its figures, and another can follow", async (t) => 
   await press(page, "Stop");
   assert.deepEqual([await status(page), await alerts(page)], ["Stopped.", []]);
   assert.notEqual((await results(page)).CPU["Steps/s"], "–");
+  assert.match(await page.textContent("#results .note"), /^stopped at step \d\d+$/);
 
   await configure(page, ["cpu"], { model: "mnist-mlp", data: "synthetic", steps: 40, batch: 16 });
   await press(page, "Run");
   const [first, last] = losses((await results(page)).CPU);
   assert.ok(last < first / 2, `${first} → ${last}`);
+  assert.match(await page.textContent("#log"), /CPU: 40 steps \(39 timed, in [\d.]+ m?s\)/);
 
+  const table = await results(page);
   await tick(page, []);
   await press(page, "Run");
-  assert.deepEqual(await alerts(page), ["Tick at least one backend."]);
+  assert.deepEqual([await status(page), await alerts(page)], ["Finished.", ["Tick at least one backend."]]);
+  await tick(page, ["cpu"]);
+  assert.deepEqual(await alerts(page), []);
+
+  await page.selectOption("#data", "mnist");
+  await stall(page, "**/t10k-images-idx3.bin", () => page.click("#run"));
+  await statusMatches(page, /^Loading the digits: 9\.8\d? MB of 11\.5 MB$/);
+  await stop(page);
+  assert.deepEqual(await results(page), table);
+  await press(page, "Run");
+  assert.match((await results(page)).CPU["Test accuracy"], /%/);
 });
 
 for (const [backend, name] of [
@@ -92,6 +127,8 @@ for (const [backend, name] of [
     const others = Object.entries(await results(page)).filter(([other]) => other !== name);
     for (const [, row] of others) assert.match(row["Test accuracy"], /%/);
 
+    // The checkpoint outlives the worker that took it.
+    if (backend === "webgl") await stopStuckWorker(page, () => page.click("#run"));
     await press(page, /^Continue from step/);
     assert.deepEqual([await status(page), await alerts(page)], ["Finished.", []]);
     const table = await results(page);

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { alerts, choose, drop, file, loseDevice, press, results, tick, useSite } from "./site.mjs";
+import { alerts, choose, drop, file, loseDevice, press, results, stopStuckWorker, tick, useSite } from "./site.mjs";
 
 const open = useSite();
 const fixture = (name) => file(name, readFileSync(new URL(`fixtures/${name}`, import.meta.url)));
@@ -46,4 +46,23 @@ test("says what is wrong with a file, and keeps the model that it had", async (t
   }
   await press(page, "Run");
   assert.equal((await results(page)).CPU["Largest difference from CPU"], "0");
+});
+
+test("Stop ends a run on one backend, and results outlive what runs nothing", async (t) => {
+  const page = await open(t, "onnx", { viewport: { width: 340, height: 700 } });
+  await choose(page, "Choose files", [{ ...SMALL[0], name: `${"long".repeat(40)}.onnx` }, SMALL[1]]);
+  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 340);
+  await tick(page, ["cpu"]);
+  await stopStuckWorker(page, () => page.click("#run"));
+  await press(page, "Run");
+  const table = await results(page);
+  assert.equal(table.CPU["Largest difference from CPU"], "0");
+
+  await page.getByLabel("batch").fill("1000000000");
+  await press(page, "Run");
+  assert.match((await alerts(page))[0], /image would be over the limit/);
+  await tick(page, []);
+  await press(page, "Run");
+  assert.deepEqual([await results(page), await alerts(page)], [table, ["Tick at least one backend."]]);
+  assert.ok(await page.getByText("With image [1, 3, 8, 8].").isVisible());
 });

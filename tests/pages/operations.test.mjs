@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { alerts, loseDevice, press, status, tick, useSite } from "./site.mjs";
+import { alerts, loseDevice, press, status, stopStuckWorker, tick, useSite } from "./site.mjs";
 
 const open = useSite();
 
@@ -20,6 +20,17 @@ test("every operation runs, and is right, on every backend, across a lost device
   bars.forEach((text, i) => assert.match(text, i < 3 ? /\d GFLOP\/s/ : /\d GB\/s/));
   await page.locator(".operation summary").first().click();
   assert.match(await page.locator(".operation .kernels").first().innerText(), /gemm/);
+
+  await page.selectOption("#size", "1");
+  await tick(page, []);
+  await press(page, "Run");
+  assert.deepEqual(await page.locator(".operation > .stack > .bars .bar").allTextContents(), bars);
+  assert.equal(await page.textContent("#about"), "Small size, on CPU, WebGPU, and WebGL2: 30 of 30 timings.");
+
+  await page.selectOption("#size", "32");
+  await tick(page, ["cpu"]);
+  await stopStuckWorker(page, () => page.click("#run"), 2);
+  assert.equal(await page.textContent("#about"), "Small size, on CPU: stopped after 1 of 10 timings.");
 });
 
 test("the profiler lists a training step's kernels on every backend", async (t) => {
@@ -37,4 +48,12 @@ test("the profiler lists a training step's kernels on every backend", async (t) 
       backend,
     );
   }
+
+  const total = await page.textContent("#total");
+  assert.match(total, /for mnist-cnn with a batch of 4, on WebGL2\.$/);
+  await page.selectOption("#backend", "cpu");
+  await stopStuckWorker(page, () => page.click("#profile"));
+  assert.equal(await page.textContent("#total"), total);
+  await press(page, "Profile");
+  assert.match(await page.textContent("#total"), /on CPU\.$/);
 });

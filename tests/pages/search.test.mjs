@@ -1,6 +1,20 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { MINILM, alerts, choose, drop, file, idle, loseDevice, press, status, useSite } from "./site.mjs";
+import {
+  MINILM,
+  alerts,
+  choose,
+  drop,
+  file,
+  idle,
+  loseDevice,
+  press,
+  stall,
+  status,
+  stop,
+  stopStuckWorker,
+  useSite,
+} from "./site.mjs";
 
 const open = useSite(MINILM);
 
@@ -11,6 +25,11 @@ async function assertBest(page, query, text) {
 
 test("ranks pasted text and files by meaning", async (t) => {
   const page = await open(t, "search");
+  await stall(page, "**/model.safetensors", () => page.click("#sample"));
+  await drop(page.locator("#drop"), [file("early.txt", "Too early.")], { wait: false });
+  await page.getByText("Wait for the running work").waitFor();
+  await stop(page);
+  assert.deepEqual(await alerts(page), ["Not every passage was read."]);
   await press(page, "Try a sample");
   assert.deepEqual([await status(page), await alerts(page)], ["10 passages ready, on CPU.", []]);
   assert.match(await page.textContent("#hits li:first-child"), /^Yeast/);
@@ -42,6 +61,14 @@ test("ranks pasted text and files by meaning", async (t) => {
 
   await press(page, "Remove utf16.txt");
   assert.doesNotMatch(await page.textContent("#hits"), /violin/);
+
+  await page.fill("#text", "Owls hunt at night.");
+  await stopStuckWorker(page, () => page.click("#add"));
+  await assertBest(page, "fix a leaking faucet", "A dripping tap");
+  await idle(page);
+  assert.equal(await status(page), "12 of 13 passages ready, on CPU.");
+  await press(page, "Continue");
+  await assertBest(page, "nocturnal birds", "Owls hunt at night.");
 });
 
 test("goes on after a lost device, with the passages that it had read", async (t) => {

@@ -43,7 +43,7 @@ export function useSite(models) {
   let site;
   before(async () => (site = await startSite(models)));
   after(() => site.close());
-  return async (t, name, { query = "hub=/hub", ...options } = {}) => {
+  return async (t, name, { query = "hub=/hub", beforeLoad, ...options } = {}) => {
     const context = await site.browser.newContext(options);
     const faults = [];
     context.on("weberror", (error) => faults.push(error.error().message));
@@ -56,6 +56,7 @@ export function useSite(models) {
     });
     const page = await context.newPage();
     page.setDefaultTimeout(PATIENCE_MS);
+    await beforeLoad?.(page);
     await page.goto(`${site.url}${name}.html?${query}`);
     if (name !== "index") await idle(page);
     return page;
@@ -87,19 +88,20 @@ export async function choose(scope, name, files) {
 
 export const file = (name, contents) => ({ name, mimeType: "application/octet-stream", buffer: Buffer.from(contents) });
 
-export async function drop(target, files) {
+/** Drops files, and by default waits for the job. */
+export async function drop(target, files, { wait = true } = {}) {
   const page = target.page();
   const dataTransfer = await page.evaluateHandle(
     (items) => {
       const transfer = new DataTransfer();
       for (const [name, bytes] of items) transfer.items.add(new File([new Uint8Array(bytes)], name));
-      delete document.body.dataset.state;
       return transfer;
     },
     files.map(({ name, buffer }) => [name, [...buffer]]),
   );
+  if (wait) await page.evaluate(() => delete document.body.dataset.state);
   await target.dispatchEvent("drop", { dataTransfer });
-  await idle(page);
+  if (wait) await idle(page);
 }
 
 export async function tick(page, backends) {
@@ -115,42 +117,71 @@ export function results(page) {
     .evaluateAll((rows) =>
       Object.fromEntries(
         rows.map(({ cells: [head, ...cells] }) => [
-          head.textContent,
+          head.querySelector(".series").textContent,
           Object.fromEntries(cells.map((cell) => [cell.dataset.label ?? "problem", cell.textContent])),
         ]),
       ),
     );
 }
 
+const workerOf = (page) => page.workers().findLast((worker) => !worker.url().includes("rlx-worker"));
+
+/** Presses Stop, and checks that the job ends as stopped. */
+export async function stop(page) {
+  await page.click("#stop");
+  await idle(page);
+  assert.equal(await status(page), "Stopped.");
+}
+
+/** Calls `begin`, lets the page's worker get stuck for good at a later call, and presses Stop. */
+export async function stopStuckWorker(page, begin, calls = 1) {
+  const worker = workerOf(page);
+  await worker.evaluate((calls) => {
+    addEventListener("message", () => {
+      if (--calls > 0) return;
+      console.log("stuck");
+      for (;;);
+    });
+  }, calls);
+  await Promise.all([page.waitForEvent("console", (message) => message.text() === "stuck"), begin()]);
+  await Promise.all([worker.waitForEvent("close"), stop(page)]);
+}
+
+/** Leaves the next request for `url` unanswered. Calls `begin`, and waits for that request. */
+export async function stall(page, url, begin) {
+  let onRequest;
+  const requested = new Promise((resolve) => (onRequest = resolve));
+  await page.context().route(url, () => onRequest(), { times: 1 });
+  await begin();
+  await requested;
+}
+
 /** Makes the page's worker lose its GPU device at a later compute pass (WebGPU) or draw (WebGL2). */
 export function loseDevice(page, backend, calls = 1) {
-  return page
-    .workers()
-    .find((worker) => !worker.url().includes("rlx-worker"))
-    .evaluate(
-      ([backend, calls]) => {
-        // Not at any submit: `Rlx.init` tries the device with an empty one, and would quietly replace it.
-        const devices = new WeakMap();
-        const { createCommandEncoder } = GPUDevice.prototype;
-        GPUDevice.prototype.createCommandEncoder = function (...args) {
-          const encoder = createCommandEncoder.apply(this, args);
-          devices.set(encoder, this);
-          return encoder;
-        };
-        const [prototype, name, lose] = {
-          webgpu: [GPUCommandEncoder.prototype, "beginComputePass", (encoder) => devices.get(encoder).destroy()],
-          webgl: [
-            WebGL2RenderingContext.prototype,
-            "drawArrays",
-            (gl) => gl.getExtension("WEBGL_lose_context").loseContext(),
-          ],
-        }[backend];
-        const original = prototype[name];
-        prototype[name] = function (...args) {
-          if (--calls === 0) lose(this);
-          return original.apply(this, args);
-        };
-      },
-      [backend, calls],
-    );
+  return workerOf(page).evaluate(
+    ([backend, calls]) => {
+      // Not at any submit: `Rlx.init` tries the device with an empty one, and would quietly replace it.
+      const devices = new WeakMap();
+      const { createCommandEncoder } = GPUDevice.prototype;
+      GPUDevice.prototype.createCommandEncoder = function (...args) {
+        const encoder = createCommandEncoder.apply(this, args);
+        devices.set(encoder, this);
+        return encoder;
+      };
+      const [prototype, name, lose] = {
+        webgpu: [GPUCommandEncoder.prototype, "beginComputePass", (encoder) => devices.get(encoder).destroy()],
+        webgl: [
+          WebGL2RenderingContext.prototype,
+          "drawArrays",
+          (gl) => gl.getExtension("WEBGL_lose_context").loseContext(),
+        ],
+      }[backend];
+      const original = prototype[name];
+      prototype[name] = function (...args) {
+        if (--calls === 0) lose(this);
+        return original.apply(this, args);
+      };
+    },
+    [backend, calls],
+  );
 }

@@ -15,6 +15,8 @@ import {
   press,
   status,
   statusMatches,
+  stop,
+  stopStuckWorker,
   useSite,
 } from "./site.mjs";
 
@@ -103,6 +105,8 @@ test("learns two classes, survives a reload, and its weights load in another bro
   assert.equal(await other.textContent("#classifier"), "This classifier knows discs and stripes.");
   await choose(other, "Load weights", file("cut.safetensors", weights.subarray(0, 100_000)));
   assert.match((await alerts(other))[0], /^cut.safetensors was not loaded: /);
+  const tried = await pictures(other, "discs", 1);
+  await stopStuckWorker(other, () => drop(other.locator("#try"), tried, { wait: false }));
   await assertTellsApart(other);
 });
 
@@ -172,4 +176,18 @@ test("reads what version 1 stored, and leaves a later version's records alone", 
     assert.match((await alerts(page))[0], /not being saved.*version 2/);
     await card(page, 0).getByLabel("Class name").fill("changed");
   }
+});
+
+test("Stop ends the adding of pictures, and keeps those that were added", async (t) => {
+  const page = await open(t, "teach");
+  await page.evaluate(() => {
+    const decode = createImageBitmap;
+    window.createImageBitmap = (source, options) =>
+      source.name === "discs-2.png" ? new Promise(() => {}) : decode(source, options);
+  });
+  await drop(card(page, 0), await pictures(page, "discs", 4), { wait: false });
+  await statusMatches(page, /2 of 4/);
+  await stop(page);
+  await reload(page);
+  assert.deepEqual((await classes(page))[0], ["Class 1", 2]);
 });

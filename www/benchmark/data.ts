@@ -13,24 +13,6 @@ export interface Digits {
   labels: Uint8Array;
 }
 
-async function fetchIdx(name: string, headerBytes: number): Promise<Uint8Array> {
-  const url = new URL(`mnist/${name}.bin`, import.meta.url);
-  try {
-    const response = await fetch(url);
-    if (!response.ok || !response.body) throw new Error(`status ${response.status}`);
-    // gzip's checksum catches a cut-off or substituted file.
-    const unpacked = await new Response(response.body.pipeThrough(new DecompressionStream("gzip"))).arrayBuffer();
-    return new Uint8Array(unpacked, headerBytes);
-  } catch (cause) {
-    throw new Error(`The digits could not be loaded from ${url.href} (${(cause as Error).message}).`, { cause });
-  }
-}
-
-export async function fetchDigits(part: "train" | "t10k"): Promise<Digits> {
-  const [pixels, labels] = await Promise.all([fetchIdx(`${part}-images-idx3`, 16), fetchIdx(`${part}-labels-idx1`, 8)]);
-  return { pixels, labels };
-}
-
 /** For the 32×32 models, each digit is centred on black and repeated over the three channels. */
 export function images(info: VisionInfo, pixels: Uint8Array, indices: number[]): Tensor {
   const [channels, side] = info.inputDims.length === 3 ? info.inputDims : [1, SIDE];

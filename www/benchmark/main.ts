@@ -1,22 +1,24 @@
 import type { Backend, VisionInfo, VisionSlug } from "rlx";
-import { BACKENDS, NAMES, chosenBackends, seriesLabel, showBackendChoices } from "../shared/backends.js";
-import { Chart } from "../shared/chart.js";
-import { bar, byId, element, resultRow, valueOf } from "../shared/dom.js";
-import { argmax, count, difference, duration, figure, percent } from "../shared/numbers.js";
-import { connect, job, offerRecovery, onSubmit, showError, showStatus } from "../shared/page.js";
-import { isAbort, isDeviceLost, messageOf, proxy } from "../shared/remote.js";
+import { NAMES, chosenBackends, showBackendChoices } from "../shared/backends.js";
+import { connect } from "../shared/connection.js";
+import { bar, byId, element, onSubmit, valueOf } from "../shared/dom.js";
+import { job, showStatus, start } from "../shared/job.js";
+import { offerRecovery, showError } from "../shared/notices.js";
+import { argmax, count, duration, figure, percent } from "../shared/numbers.js";
+import { isAbort, isDeviceLost, messageOf } from "../shared/remote.js";
 import { Pad, digitCanvas } from "./pad.js";
-import type { Api, Figures, Settings } from "./worker.js";
+import { Results } from "./results.js";
+import type { Api, Checkpoint, Figures, Settings, Trained } from "./worker.js";
 
 const TRAINING_DIGITS = 60_000;
 const SHOWN_DIGITS = 24;
 
-const worker = connect<Api>("benchmark");
-const series = BACKENDS.map((backend) => ({ label: NAMES[backend], colour: backend }));
-const [lossChart, speedChart] = ["loss", "speed"].map((id) => new Chart(byId(id), series));
-const table = byId<HTMLTableElement>("results");
-const rows = new Map<Backend, HTMLElement>();
-const pad = new Pad(byId("pad"), (digit) => void readDigit(digit).catch((error) => showError(messageOf(error))));
+/** The weights that read drawn digits. */
+let trained: Trained | undefined;
+const worker = connect<Api>("benchmark", (): unknown => trained && worker.readWith(trained));
+const pad = new Pad(byId("pad"), (digit) => {
+  readDigit(digit).catch((error: unknown) => isAbort(error) || showError(messageOf(error)));
+});
 let models: VisionInfo[] = [];
 
 function log(text: string): void {
@@ -37,22 +39,6 @@ function describe({ slug, data, steps, batch }: Settings): string {
   const padded = inputDims[0] === 3 ? " The digits are padded to 32×32 and repeated over three channels." : "";
   const epochs = Number(((steps * batch) / TRAINING_DIGITS).toPrecision(2));
   return `${model}, for ${count(epochs, "epoch")} of MNIST.${padded}`;
-}
-
-function showRow(backend: Backend, { batch }: Settings, figures?: Figures, problem?: string): void {
-  const shown = (value: number | undefined, format: (x: number) => string) =>
-    value === undefined ? "–" : format(value);
-  const rate = figures?.timedSteps ? (1000 * figures.timedSteps) / figures.trainingMs : undefined;
-  const cells = [
-    shown(figures?.forwardMs, duration),
-    shown(figures?.difference, difference),
-    shown(figures?.loss, (loss) => `${figure(figures!.firstLoss!)} → ${figure(loss)}`),
-    shown(rate, figure),
-    shown(rate, (steps) => figure(steps * batch)),
-    shown(figures?.accuracy, (accuracy) => percent(accuracy, 2)),
-  ];
-  rows.set(backend, resultRow(table, seriesLabel(backend), problem ? [] : cells, problem));
-  table.tBodies[0].replaceChildren(...rows.values());
 }
 
 async function readDigit(digit: Uint8Array | undefined): Promise<void> {
@@ -83,89 +69,100 @@ async function showDigits(backend: Backend): Promise<void> {
   pad.show();
 }
 
+function summarise({ step, timedSteps, trainingMs, loss, accuracy }: Figures, { tests }: Settings): string {
+  const timed = timedSteps ? `${timedSteps.toLocaleString("en")} timed, in ${duration(trainingMs)}` : "none timed";
+  const tested = accuracy === undefined ? "" : `, ${percent(accuracy, 2)} of ${tests} test digits right`;
+  return `${count(step, "step")} (${timed}), loss ${figure(loss!)}${tested}`;
+}
+
 /** `place` maps this backend's progress to the whole run's. */
-async function measure(backend: Backend, settings: Settings, place: (share: number) => number): Promise<void> {
-  const [name, line] = [NAMES[backend], BACKENDS.indexOf(backend)];
+async function measure(
+  backend: Backend,
+  results: Results,
+  from: Checkpoint | undefined,
+  place: (share: number) => number,
+): Promise<void> {
+  const name = NAMES[backend];
+  const { settings } = results;
   const training = settings.data === "mnist" ? 0.9 : 1;
   showStatus(`${name}: compiling…`, place(0));
   const report = (figures: Figures) => {
-    const { step, loss = NaN, samplesPerSec = NaN } = figures;
-    lossChart.add(line, step, loss);
-    speedChart.add(line, step, samplesPerSec);
-    showRow(backend, settings, figures);
-    showStatus(`${name}: step ${step} of ${settings.steps}`, place((training * step) / settings.steps));
+    results.record(backend, figures);
+    showStatus(`${name}: step ${figures.step} of ${settings.steps}`, place((training * figures.step) / settings.steps));
   };
   const testing = (text: string, share: number) =>
     showStatus(`${name}: ${text}…`, place(training + (1 - training) * share));
-  const figures = await worker.measure(backend, proxy(report), proxy(testing));
-  showRow(backend, settings, figures);
-  const tested =
-    figures.accuracy === undefined ? "" : `, ${percent(figures.accuracy, 2)} of ${settings.tests} test digits right`;
-  const trained = `${count(figures.step, "step")} in ${duration(figures.trainingMs)}`;
-  log(`${name}: ${trained}, loss ${figure(figures.loss!)}${tested}`);
-  if (figures.accuracy !== undefined) await showDigits(backend);
+  const outcome = await worker.measure(backend, from, report, testing);
+  results.record(backend, outcome.figures);
+  log(`${name}: ${summarise(outcome.figures, settings)}`);
+  if (!outcome.trained) return;
+  trained = outcome.trained;
+  await worker.readWith(trained);
+  await showDigits(backend);
 }
 
-async function offerToResume(backend: Backend, settings: Settings): Promise<void> {
-  const step = await worker.checkpointStep(backend);
+async function offerToResume(backend: Backend, results: Results): Promise<void> {
+  const checkpoint = await worker.lastCheckpoint();
+  const step = checkpoint?.figures.step ?? 0;
   const kept = step
     ? `${NAMES[backend]}'s last checkpoint is from step ${step}.`
     : `${NAMES[backend]} had not begun to train.`;
+  results.show();
   offerRecovery(kept, step ? `Continue from step ${step}` : "Try again", () =>
     job(async () => {
       log(`${NAMES[backend]}: going on from step ${step} with a new device`);
-      for (const chart of [lossChart, speedChart]) chart.forgetAfter(BACKENDS.indexOf(backend), step);
-      await worker.resume();
-      await measureEach([backend], settings);
+      results.forgetAfter(backend, step);
+      await measureEach([backend], results, checkpoint);
     }),
   );
 }
 
-async function measureEach(backends: Backend[], settings: Settings): Promise<void> {
-  const failed = [];
+async function measureEach(backends: Backend[], results: Results, from?: Checkpoint): Promise<void> {
+  showStatus("Loading the data…");
+  await worker.prepare(results.settings, showStatus);
+  const failed: string[] = [];
+  const problems: string[] = [];
   for (const [i, backend] of backends.entries()) {
     try {
-      await measure(backend, settings, (share) => (i + share) / backends.length);
+      await measure(backend, results, from, (share) => (i + share) / backends.length);
     } catch (error) {
       log(`${NAMES[backend]}: ${isAbort(error) ? "stopped" : messageOf(error)}`);
-      if (isAbort(error)) throw error;
+      if (isAbort(error)) {
+        results.recordStop(backends.slice(i));
+        throw error;
+      }
       failed.push(NAMES[backend]);
-      showRow(backend, settings, undefined, messageOf(error));
-      if (isDeviceLost(error)) await offerToResume(backend, settings);
+      problems.push(`${NAMES[backend]}: ${messageOf(error)}`);
+      results.recordFailure(backend, messageOf(error));
+      if (isDeviceLost(error)) await offerToResume(backend, results);
     }
   }
+  if (!results.isOnShow) throw new Error(problems.join("\n"));
   showStatus(failed.length ? `Finished, but ${failed.join(" and ")} failed.` : "Finished.", 1);
 }
 
 async function run(): Promise<void> {
-  const [settings, backends] = [readSettings(), chosenBackends()];
-  for (const chart of [lossChart, speedChart]) chart.reset(settings.steps);
-  rows.clear();
-  for (const backend of backends) showRow(backend, settings);
-  byId("summary").hidden = false;
-  byId("trained").hidden = true;
+  const backends = chosenBackends();
+  const settings = readSettings();
   log(describe(settings));
-  showStatus("Loading the data…");
-  await worker.prepare(settings);
-  await measureEach(backends, settings);
+  await measureEach(backends, new Results(settings, backends));
 }
 
 const showPlan = () => (byId("plan").textContent = describe(readSettings()));
 
 onSubmit("form", () => job(run));
-byId("form").oninput = showPlan;
-byId("stop").onclick = () => worker.stop();
 byId("clear").onclick = () => pad.show();
 
-await job(async () => {
+await start(async () => {
   const statuses = await worker.listBackends();
+  models = await worker.listModels();
   showBackendChoices(statuses);
   for (const { backend, detail } of statuses) log(`${NAMES[backend]}: ${detail}`);
-  models = await worker.listModels();
   const options = models.map(({ slug, title }) =>
     element("option", { value: slug, selected: slug === "mnist-cnn" }, title),
   );
   byId("model").append(...options);
+  byId("form").oninput = showPlan;
   showPlan();
   showStatus("Ready.");
 });

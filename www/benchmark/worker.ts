@@ -1,19 +1,10 @@
 // Trains and times the models, away from the page's thread.
 import type { Backend, Model, Tensor, Trainer, VisionInfo, VisionSlug } from "rlx";
-import { beginJob, common, engine } from "../shared/engine.js";
+import { common, engine } from "../shared/engine.js";
 import { argmax, largestDifference, medianTime, softmax } from "../shared/numbers.js";
 import { type Progress, expose } from "../shared/remote.js";
-import {
-  type Batches,
-  type Digits,
-  PIXELS,
-  digitBatches,
-  examples,
-  fetchDigits,
-  images,
-  range,
-  syntheticBatches,
-} from "./data.js";
+import { type Batches, PIXELS, digitBatches, examples, images, range, syntheticBatches } from "./data.js";
+import { type Mnist, fetchMnist } from "./mnist.js";
 
 export interface Settings {
   slug: VisionSlug;
@@ -37,6 +28,14 @@ export interface Figures {
   samplesPerSec?: number;
   accuracy?: number;
 }
+export interface Checkpoint {
+  bytes: Uint8Array;
+  figures: Figures;
+}
+export interface Trained {
+  slug: VisionSlug;
+  weights: Record<string, Tensor>;
+}
 type Report = (figures: Figures) => void | Promise<void>;
 
 const TRAINING = { loss: "crossEntropy", optimizer: "adam", lr: 3e-3 } as const;
@@ -51,22 +50,22 @@ interface Run extends Settings {
   batches: Batches;
   weights: Record<string, Tensor>;
   cpuLogits: Tensor;
-  checkpoints: Partial<Record<Backend, { bytes: Uint8Array; figures: Figures }>>;
 }
 
-let mnist: { train: Digits; test: Digits } | undefined;
+let mnist: Mnist | undefined;
 let run: Run;
-let signal: AbortSignal;
+/** Of the backend that was measured last. */
+let checkpoint: Checkpoint | undefined;
 /** The latest trained weights, on the CPU, where a lost device cannot take them. */
-let reader: Model | undefined;
+let reader: (Trained & { model?: Model }) | undefined;
 
-async function batchesFor({ slug, data, batch }: Settings): Promise<Batches> {
+async function batchesFor({ slug, data, batch }: Settings, progress: Progress): Promise<Batches> {
   const rlx = await engine();
   if (data === "synthetic") {
     using vision = rlx.vision(slug);
     return syntheticBatches(vision, batch);
   }
-  mnist ??= { train: await fetchDigits("train"), test: await fetchDigits("t10k") };
+  mnist ??= await fetchMnist(progress);
   return digitBatches(rlx.modelInfo(slug), mnist.train, batch);
 }
 
@@ -82,11 +81,10 @@ async function timeForward(model: Model): Promise<Figures> {
   };
 }
 
-async function train(backend: Backend, trainer: Trainer, figures: Figures, report: Report): Promise<void> {
+async function train(trainer: Trainer, figures: Figures, report: Report): Promise<void> {
   const stride = Math.max(FEWEST_STEPS_PER_REPORT, run.steps / 200);
   let savedAt = -Infinity;
   for (let compiling = true; figures.step < run.steps; compiling = false) {
-    signal.throwIfAborted();
     const [start, from] = [performance.now(), figures.step];
     const due = () => compiling || figures.step - from >= stride || performance.now() - start > REPORT_MS;
     do {
@@ -103,7 +101,7 @@ async function train(backend: Backend, trainer: Trainer, figures: Figures, repor
       figures.samplesPerSec = (1000 * steps * run.batch) / ms;
     }
     if (performance.now() - savedAt > CHECKPOINT_MS || figures.step === run.steps) {
-      run.checkpoints[backend] = { bytes: await trainer.save(), figures: { ...figures } };
+      checkpoint = { bytes: await trainer.save(), figures: { ...figures } };
       savedAt = performance.now();
     }
     await report(figures);
@@ -114,7 +112,6 @@ async function testAccuracy(trainer: Trainer, progress: Progress): Promise<numbe
   let right = 0;
   for (let done = 0; done < run.tests; done += TEST_PIECE) {
     await progress("testing", done / run.tests);
-    signal.throwIfAborted();
     const size = Math.min(TEST_PIECE, run.tests - done);
     right += size * (await trainer.evaluate(examples(run.info, mnist!.test, range(done, size)))).accuracy!;
   }
@@ -122,8 +119,14 @@ async function testAccuracy(trainer: Trainer, progress: Progress): Promise<numbe
 }
 
 async function odds(pixels: Uint8Array): Promise<number[][]> {
+  const rlx = await engine();
+  const { slug, weights } = reader!;
+  if (!reader!.model) {
+    reader!.model = rlx.model(slug, { backend: "cpu" });
+    reader!.model.setWeights(weights);
+  }
   const indices = range(0, pixels.length / PIXELS);
-  const { data } = await reader!.predict(images(run.info, pixels, indices));
+  const { data } = await reader!.model.predict(images(rlx.modelInfo(slug), pixels, indices));
   return indices.map((i) => softmax(data.subarray(10 * i, 10 * i + 10)));
 }
 
@@ -136,40 +139,41 @@ const api = {
   },
 
   /** Loads the data, and fixes the starting weights and the CPU's answer that every backend is held to. */
-  async prepare(settings: Settings): Promise<void> {
-    signal = beginJob();
+  async prepare(settings: Settings, progress: Progress): Promise<void> {
     const rlx = await engine();
-    const batches = await batchesFor(settings);
+    const batches = await batchesFor(settings, progress);
     using model = rlx.model(settings.slug, { backend: "cpu", seed: 1 });
     const [weights, cpuLogits] = [await model.weights(), await model.predict(batches(0).x)];
-    run = { ...settings, info: rlx.modelInfo(settings.slug), batches, weights, cpuLogits, checkpoints: {} };
+    run = { ...settings, info: rlx.modelInfo(settings.slug), batches, weights, cpuLogits };
   },
 
-  resume(): void {
-    signal = beginJob();
-  },
+  lastCheckpoint: () => checkpoint,
 
-  checkpointStep: (backend: Backend) => run.checkpoints[backend]?.figures.step ?? 0,
-
-  /** Goes on from the backend's checkpoint, if it has one. */
-  async measure(backend: Backend, report: Report, progress: Progress): Promise<Figures> {
-    signal.throwIfAborted();
+  /** Trains and tests as prepared, from the beginning or from a checkpoint. */
+  async measure(
+    backend: Backend,
+    from: Checkpoint | undefined,
+    report: Report,
+    progress: Progress,
+  ): Promise<{ figures: Figures; trained?: Trained }> {
+    checkpoint = from;
     const rlx = await engine();
     using model = rlx.model(run.slug, { backend });
     model.setWeights(run.weights);
     const trainer = model.trainer(TRAINING);
-    const checkpoint = run.checkpoints[backend];
-    if (checkpoint) await trainer.load(checkpoint.bytes);
-    const figures = checkpoint ? { ...checkpoint.figures } : await timeForward(model);
-    await train(backend, trainer, figures, report);
-    if (run.data === "synthetic") return figures;
+    if (from) await trainer.load(from.bytes);
+    const figures = from ? { ...from.figures } : await timeForward(model);
+    await train(trainer, figures, report);
+    if (run.data === "synthetic") return { figures };
 
     figures.accuracy = await testAccuracy(trainer, progress);
-    const weights = await model.weights();
-    reader?.dispose();
-    reader = rlx.model(run.slug, { backend: "cpu" });
-    reader.setWeights(weights);
-    return figures;
+    return { figures, trained: { slug: run.slug, weights: await model.weights() } };
+  },
+
+  /** Sets the weights that read digits. */
+  readWith(trained: Trained): void {
+    reader?.model?.dispose();
+    reader = trained;
   },
 
   async testDigits(count: number): Promise<{ pixels: Uint8Array; label: number; guess: number }[]> {

@@ -1,18 +1,26 @@
 import type { Backend } from "rlx";
 import { NAMES, chosenBackends, seriesLabel, showBackendChoices } from "../shared/backends.js";
-import { byId, element, resultRow } from "../shared/dom.js";
+import { connect } from "../shared/connection.js";
+import { byId, element, onSubmit, resultRow } from "../shared/dom.js";
 import { type Picked, acceptDrops, pickFiles } from "../shared/files.js";
+import { job, showStatus, start } from "../shared/job.js";
+import { offerRecovery, withdraw } from "../shared/notices.js";
 import { count, difference, duration, figure, megabytes } from "../shared/numbers.js";
-import { clearErrors, connect, job, offerRecovery, onSubmit, showStatus } from "../shared/page.js";
-import { isDeviceLost, messageOf } from "../shared/remote.js";
-import type { Api, Description, Shapes } from "./worker.js";
+import { Refusal, isAbort, isDeviceLost, messageOf } from "../shared/remote.js";
+import type { Api, Description, Shapes, Source } from "./worker.js";
 
-const worker = connect<Api>("onnx");
+interface Run {
+  shapes: Shapes;
+  rows: Map<Backend, HTMLElement>;
+}
+
+let source: Source | undefined;
+const worker = connect<Api>("onnx", (): unknown => source && worker.use(source));
 const table = byId<HTMLTableElement>("results");
-const rows = new Map<Backend, HTMLElement>();
+/** A run takes the place of the last only once it has something to show. */
+let onShow: Run | undefined;
 /** For each input, each axis's fixed size or the field that sets it. Axes with one name share a field. */
 let axes = new Map<string, (number | HTMLInputElement)[]>();
-let stopped = false;
 
 /** A first guess, from the axis's place: batch first, and images as channels, height and width. */
 function usualSize(axis: number, rank: number): number {
@@ -63,62 +71,66 @@ function showModel(title: string, { inputs, outputs, operators }: Description): 
     ...uses.map(([name, times]) => element("li", {}, name, element("span", { className: "muted" }, ` ×${times}`))),
   );
   showSizeFields(inputs);
+  onShow = undefined;
+  withdraw("offer");
   table.hidden = true;
   byId("model").hidden = false;
 }
 
 const open = (picked: Picked[]) =>
   job(async () => {
-    clearErrors();
     const models = picked.length === 1 ? picked : picked.filter(({ file }) => /\.onnx$/i.test(file.name));
-    if (models.length !== 1) throw new Error(`Choose one .onnx file at a time. These files hold ${models.length}.`);
+    if (models.length !== 1) throw new Refusal(`Choose one .onnx file at a time. These files hold ${models.length}.`);
     const path = ({ file, folders }: Picked) => [...folders, file.name].join("/");
     const { name } = models[0].file;
     showStatus(`Reading ${name}…`);
-    const description = await worker.open(
-      Object.fromEntries(picked.map((item) => [path(item), item.file])),
-      path(models[0]),
-    );
+    const next = { files: Object.fromEntries(picked.map((item) => [path(item), item.file])), file: path(models[0]) };
+    const description = await worker.open(next);
+    source = next;
     showModel(`${name}, ${megabytes(picked.reduce((sum, { file }) => sum + file.size, 0))}`, description);
     showStatus(`Loaded ${name}.`);
   });
 
-async function measure(backend: Backend, shapes: Shapes): Promise<HTMLElement> {
-  try {
-    const timing = await worker.time(backend, shapes);
-    const times = [timing.loadMs, timing.firstMs, timing.ms].map(duration);
-    return resultRow(table, seriesLabel(backend), [...times, figure(timing.largest), difference(timing.difference)]);
-  } catch (error) {
-    const again = () => job(() => measureEach([backend], shapes));
-    if (isDeviceLost(error)) offerRecovery("The other results are kept.", `Run on ${NAMES[backend]} again`, again);
-    return resultRow(table, seriesLabel(backend), [], messageOf(error));
-  }
+function showRun(run: Run): void {
+  if (onShow !== run) withdraw("offer");
+  onShow = run;
+  const inputs = Object.entries(run.shapes).map(([name, shape]) => `${name} [${shape.join(", ")}]`);
+  byId("about").textContent = inputs.length ? `With ${inputs.join(", ")}.` : "";
+  table.tBodies[0].replaceChildren(...run.rows.values());
+  table.hidden = false;
 }
 
-async function measureEach(backends: Backend[], shapes: Shapes): Promise<void> {
-  stopped = false;
+async function measure(backend: Backend, shapes: Shapes): Promise<HTMLElement> {
+  const timing = await worker.time(backend, shapes);
+  const times = [timing.loadMs, timing.firstMs, timing.ms].map(duration);
+  return resultRow(table, seriesLabel(backend), [...times, figure(timing.largest), difference(timing.difference)]);
+}
+
+async function measureEach(backends: Backend[], run: Run): Promise<void> {
+  const problems: string[] = [];
   for (const [done, backend] of backends.entries()) {
-    if (stopped) return showStatus("Stopped.");
     showStatus(`Running on ${NAMES[backend]}…`, done / backends.length);
-    rows.set(backend, await measure(backend, shapes));
-    table.tBodies[0].replaceChildren(...rows.values());
-    table.hidden = false;
+    try {
+      run.rows.set(backend, await measure(backend, run.shapes));
+      showRun(run);
+    } catch (error) {
+      if (isAbort(error)) throw error;
+      problems.push(`${NAMES[backend]}: ${messageOf(error)}`);
+      run.rows.set(backend, resultRow(table, seriesLabel(backend), [], messageOf(error)));
+      if (!onShow || onShow === run || isDeviceLost(error)) showRun(run);
+      const again = () => job(() => measureEach([backend], run));
+      if (isDeviceLost(error)) offerRecovery("The other results are kept.", `Run on ${NAMES[backend]} again`, again);
+    }
   }
+  if (onShow !== run) throw new Error(problems.join("\n"));
   showStatus("Finished.", 1);
 }
 
-onSubmit("form", () =>
-  job(() => {
-    rows.clear();
-    table.hidden = true;
-    return measureEach(chosenBackends(), readShapes());
-  }),
-);
-byId("stop").onclick = () => (stopped = true);
+onSubmit("form", () => job(() => measureEach(chosenBackends(), { shapes: readShapes(), rows: new Map() })));
 byId("choose").onclick = () => pickFiles({}, open);
 acceptDrops(byId("drop"), open);
 
-await job(async () => {
+await start(async () => {
   showBackendChoices(await worker.listBackends());
   showStatus("Choose a model to begin.");
 });

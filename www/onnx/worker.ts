@@ -15,14 +15,19 @@ export interface Timing {
 /** By input name. */
 export type Shapes = Record<string, number[]>;
 
+/** `file` names the model among `files`. */
+export interface Source {
+  files: Record<string, Blob>;
+  file: string;
+}
+
 const BUDGET_MS = 500;
 
-let source: { files: Record<string, Blob>; file: string };
+let source: Source;
 /** The CPU's outputs, and the shapes that gave them. */
 let reference: { key: string; outputs: Record<string, Tensor> } | undefined;
 
-const load = async ({ files, file }: typeof source, backend: Backend) =>
-  (await engine()).loadOnnx(files, { file, backend });
+const load = async ({ files, file }: Source, backend: Backend) => (await engine()).loadOnnx(files, { file, backend });
 
 async function makeInputs(model: OnnxModel, shapes: Shapes): Promise<Record<string, Tensor>> {
   const { tensorBytes } = (await engine()).limits;
@@ -50,10 +55,15 @@ async function cpuOutputs(shapes: Shapes): Promise<Record<string, Tensor>> {
 const api = {
   ...common,
 
-  /** `file` names the model among `files`. One that is refused leaves the earlier model in place. */
-  async open(files: Record<string, Blob>, file: string): Promise<Description> {
-    using model = await load({ files, file }, "cpu");
-    [source, reference] = [{ files, file }, undefined];
+  use(next: Source): void {
+    source = next;
+    reference = undefined;
+  },
+
+  /** One that is refused leaves the earlier model in place. */
+  async open(next: Source): Promise<Description> {
+    using model = await load(next, "cpu");
+    api.use(next);
     return { inputs: model.inputs, outputs: model.outputs, operators: model.operators };
   },
 

@@ -1,17 +1,24 @@
 import type { Backend, VisionSlug } from "rlx";
 import { NAMES, chosenBackends, showBackendChoices, showBackendMenu } from "../shared/backends.js";
-import { bar, byId, element, valueOf } from "../shared/dom.js";
+import { connect } from "../shared/connection.js";
+import { bar, byId, element, onSubmit, valueOf } from "../shared/dom.js";
+import { job, showStatus, start } from "../shared/job.js";
+import { DEVICE_LOST, offerRecovery, showError, withdraw } from "../shared/notices.js";
 import { count, duration, figure } from "../shared/numbers.js";
-import { connect, job, offerRecovery, onSubmit, showStatus } from "../shared/page.js";
-import { isDeviceLost, messageOf } from "../shared/remote.js";
+import { isAbort, isDeviceLost, messageOf } from "../shared/remote.js";
 import { type Operation, operations, rate } from "./operations.js";
 import type { Api, Profile, Timing } from "./worker.js";
 
+interface Run {
+  shrink: number;
+  backends: Backend[];
+  /** For each operation, each backend's timing or the reason that there is none. */
+  outcomes: Map<Backend, Timing | string>[];
+}
+
 const worker = connect<Api>("operations");
-let shrink = 1;
-/** For each operation, each backend's timing or the reason that there is none. */
-let outcomes: Map<Backend, Timing | string>[] = [];
-let stopped = false;
+/** A run takes the place of the last only once it has something to show. */
+let onShow: Run | undefined;
 
 function kernelBars(profile: Profile, backend: Backend): HTMLElement[] {
   const sorted = profile.toSorted((a, b) => b.ms - a.ms);
@@ -53,74 +60,93 @@ function operationView(operation: Operation, results: Map<Backend, Timing | stri
   );
 }
 
-function reset(): void {
-  shrink = Number(valueOf("size"));
-  outcomes = operations(shrink).map(() => new Map());
-  byId("operations").replaceChildren(
-    ...operations(shrink).map((operation, i) => operationView(operation, outcomes[i])),
-  );
+function newRun(backends: Backend[]): Run {
+  const shrink = Number(valueOf("size"));
+  return { shrink, backends, outcomes: operations(shrink).map(() => new Map()) };
 }
 
-/** Measures whatever has no outcome yet, which is how a run goes on after a lost device. */
-function measure(backends: () => Backend[]): Promise<void> {
-  const recover = () => offerRecovery("The timings so far are kept.", "Continue", () => measure(backends));
-  return job(async () => {
-    const chosen = backends();
-    const cases = operations(shrink).flatMap((operation, index) =>
-      chosen.map((backend) => ({ operation, index, backend })),
-    );
-    stopped = false;
-    for (const [done, { operation, index, backend }] of cases.entries()) {
-      if (stopped) return showStatus("Stopped.");
-      if (outcomes[index].has(backend)) continue;
-      showStatus(`${operation.title} on ${NAMES[backend]}…`, done / cases.length);
-      const outcome = await worker.time(index, shrink, backend).catch((error: unknown) => {
-        if (isDeviceLost(error)) throw error;
-        return messageOf(error);
-      });
-      byId("operations").children[index].replaceWith(operationView(operation, outcomes[index].set(backend, outcome)));
-    }
-    showStatus("Finished.", 1);
-  }, recover);
+function showOperations({ shrink, outcomes }: Run): void {
+  const views = operations(shrink).map((operation, i) => operationView(operation, outcomes[i]));
+  byId("operations").replaceChildren(...views);
+}
+
+function showRun(run: Run, stopped = false): void {
+  if (onShow !== run) {
+    onShow = run;
+    withdraw("offer");
+    showOperations(run);
+  }
+  const { shrink, backends, outcomes } = run;
+  const names = new Intl.ListFormat("en").format(backends.map((backend) => NAMES[backend]));
+  const done = outcomes.reduce((sum, { size }) => sum + size, 0);
+  const timings = `${stopped ? "stopped after " : ""}${done} of ${outcomes.length * backends.length} timings`;
+  byId("about").textContent = `${shrink === 1 ? "Full" : "Small"} size, on ${names}: ${timings}.`;
+  byId("about").hidden = false;
+}
+
+async function timeRemaining(run: Run): Promise<void> {
+  const { shrink, backends, outcomes } = run;
+  const cases = operations(shrink).flatMap((operation, index) =>
+    backends.map((backend) => ({ operation, index, backend })),
+  );
+  for (const [done, { operation, index, backend }] of cases.entries()) {
+    if (outcomes[index].has(backend)) continue;
+    showStatus(`${operation.title} on ${NAMES[backend]}…`, done / cases.length);
+    const outcome = await worker.time(index, shrink, backend).catch((error: unknown) => {
+      if (isAbort(error) && onShow === run) showRun(run, true);
+      if (isAbort(error) || isDeviceLost(error)) throw error;
+      return messageOf(error);
+    });
+    outcomes[index].set(backend, outcome);
+    showRun(run);
+    byId("operations").children[index].replaceWith(operationView(operation, outcomes[index]));
+  }
+  showStatus("Finished.", 1);
+}
+
+/** Begins a run, or goes on with one after a lost device. */
+function measure(run?: Run): Promise<void> {
+  const recover = () => {
+    showRun(run!);
+    offerRecovery("The timings so far are kept.", "Continue", () => measure(run));
+  };
+  return job(() => timeRemaining((run ??= newRun(chosenBackends()))), recover);
+}
+
+async function profileStep(): Promise<void> {
+  const slug = valueOf("model") as VisionSlug;
+  const backend = valueOf("backend") as Backend;
+  const batch = Number(valueOf("batch"));
+  const subject = `${slug} with a batch of ${batch}, on ${NAMES[backend]}`;
+  showStatus("Profiling…");
+  byId("profiling").textContent = `Profiling ${subject}…`;
+  try {
+    const kernels = await worker.profileStep(slug, backend, batch);
+    const total = kernels.reduce((sum, { ms }) => sum + ms, 0);
+    byId("total").textContent = `${count(kernels.length, "kernel")}, ${duration(total)} in all, for ${subject}.`;
+    byId("kernels").replaceChildren(...kernelBars(kernels, backend));
+    showStatus("Ready.");
+  } finally {
+    byId("profiling").textContent = "";
+  }
 }
 
 function profile(): Promise<void> {
-  return job(
-    async () => {
-      const backend = valueOf("backend") as Backend;
-      byId("total").textContent = "Profiling…";
-      byId("kernels").replaceChildren();
-      try {
-        const kernels = await worker.profileStep(valueOf("model") as VisionSlug, backend, Number(valueOf("batch")));
-        const total = kernels.reduce((sum, { ms }) => sum + ms, 0);
-        byId("total").textContent =
-          `${count(kernels.length, "kernel")}, ${duration(total)} in all, on ${NAMES[backend]}.`;
-        byId("kernels").replaceChildren(...kernelBars(kernels, backend));
-      } catch (error) {
-        byId("total").textContent = "";
-        throw error;
-      }
-    },
-    () => offerRecovery("Nothing was lost with it.", "Profile again", profile),
-  );
+  const again = { label: "Profile again", run: profile };
+  return job(profileStep, () => showError(`${DEVICE_LOST} Nothing was lost with it.`, again));
 }
 
-onSubmit("form", () => {
-  reset();
-  return measure(chosenBackends);
-});
+onSubmit("form", measure);
 onSubmit("profiler", profile);
-byId("size").onchange = reset;
-byId("stop").onclick = () => (stopped = true);
+byId("size").onchange = () => onShow || showOperations(newRun([]));
 if (matchMedia("(pointer: coarse)").matches) byId<HTMLSelectElement>("size").value = "32";
-reset();
+showOperations(newRun([]));
 
-await job(async () => {
+await start(async () => {
   const statuses = await worker.listBackends();
+  const models = await worker.listModels();
   showBackendChoices(statuses);
   showBackendMenu(statuses);
-  byId("model").append(
-    ...(await worker.listModels()).map(({ slug, title }) => element("option", { value: slug }, title)),
-  );
+  byId("model").append(...models.map(({ slug, title }) => element("option", { value: slug }, title)));
   showStatus("Ready.");
 });

@@ -1,24 +1,20 @@
-import { showBackendMenu } from "../shared/backends.js";
-import { byId, element, smallButton, track, valueOf } from "../shared/dom.js";
+import { NAMES, showBackendMenu } from "../shared/backends.js";
+import { connect } from "../shared/connection.js";
+import { byId, element, onSubmit, smallButton, track, valueOf } from "../shared/dom.js";
 import { type Picked, acceptDrops, pickFiles } from "../shared/files.js";
+import { placement } from "../shared/hub.js";
+import { isBusy, job, showStatus, start } from "../shared/job.js";
+import { offerRecovery, showError, showNotice, withdraw } from "../shared/notices.js";
 import { count, duration, megabytes } from "../shared/numbers.js";
-import {
-  clearErrors,
-  connect,
-  isBusy,
-  job,
-  offerRecovery,
-  onSubmit,
-  placement,
-  progress,
-  showError,
-  showStatus,
-} from "../shared/page.js";
-import { isAbort, isDeviceLost, messageOf } from "../shared/remote.js";
+import { Refusal, isAbort, isDeviceLost, messageOf } from "../shared/remote.js";
+import { unlessStopped } from "../shared/stop.js";
 import { SAMPLE, SAMPLE_QUERY } from "./sample.js";
 import { decodeText, splitPassages } from "./text.js";
+import { keepOnly, rank, vectors } from "./vectors.js";
 import type { Api } from "./worker.js";
 
+/** Passages to a call. Between calls a query can be answered, and a stop or a lost device loses no more than this. */
+const PIECE = 16;
 const SHOWN_HITS = 10;
 const LARGEST_FILE = 50e6;
 
@@ -38,20 +34,39 @@ function showSources(): void {
 
 const recover = () => offerRecovery("The passages read so far are kept.", "Continue", () => update());
 
-/** Changes the sources, then brings the index and the results up to date. */
+/** Loads the model, embeds `texts`, and says how many passages can then be searched. */
+async function read(texts: string[]): Promise<void> {
+  const passages = allPassages();
+  if (!passages.length) return showStatus("Add some text to begin.");
+  const backend = await worker.load(placement(), showStatus);
+  for (let done = 0; done < texts.length; done += PIECE) {
+    showStatus(`Reading passage ${done + 1} of ${texts.length}…`, done / texts.length);
+    const piece = texts.slice(done, done + PIECE);
+    (await worker.embed(piece)).forEach((vector, i) => vectors.set(piece[i], vector));
+  }
+  const ready = passages.filter(({ text }) => vectors.has(text)).length;
+  const part = ready < passages.length ? `${ready} of ` : "";
+  showStatus(`${part}${count(passages.length, "passage")} ready, on ${NAMES[backend]}.`, ready / passages.length);
+}
+
+/** Changes the sources, then brings the vectors and the results up to date. */
 function update(change?: () => unknown): Promise<void> {
   return job(async () => {
-    await change?.();
-    showSources();
     try {
-      await worker.index(allPassages(), placement(), progress);
+      await change?.();
+      showSources();
+      withdraw("offer");
+      await read(keepOnly(allPassages()));
     } catch (error) {
-      if (isDeviceLost(error)) throw error;
-      const [text, label] = isAbort(error)
-        ? ["Not every passage was read.", "Continue"]
-        : [messageOf(error), "Try again"];
-      showStatus(isAbort(error) ? "Stopped." : "That did not finish.");
-      showError(text, { label, run: () => update() });
+      if (error instanceof Refusal || isDeviceLost(error)) throw error;
+      showSources();
+      if (isAbort(error)) {
+        const unread = keepOnly(allPassages()).length;
+        if (unread) showNotice("offer", "Not every passage was read.", { label: "Continue", run: () => update() });
+        throw error;
+      }
+      showStatus("That did not finish.");
+      showNotice("offer", messageOf(error), { label: "Try again", run: () => update() });
     }
     await search();
   }, recover);
@@ -69,14 +84,14 @@ function addSource(name: string, text: string): void {
 
 function addFiles(picked: Picked[]): Promise<void> {
   return update(async () => {
-    clearErrors();
     const skipped = [];
     for (const { file, folders } of picked) {
       const name = [...folders, file.name].join("/");
       try {
         if (file.size > LARGEST_FILE) throw new Error(`it is over ${megabytes(LARGEST_FILE)}`);
-        addSource(name, decodeText(new Uint8Array(await file.arrayBuffer())));
+        addSource(name, decodeText(new Uint8Array(await unlessStopped(() => file.arrayBuffer()))));
       } catch (error) {
+        if (isAbort(error)) throw error;
         skipped.push(`Skipped ${name}: ${messageOf(error)}.`);
       }
     }
@@ -85,17 +100,19 @@ function addFiles(picked: Picked[]): Promise<void> {
 }
 
 async function showHits(query: string): Promise<void> {
-  const start = performance.now();
+  const began = performance.now();
   const total = allPassages().length;
-  const { hits, searched } = query && total ? await worker.search(query, SHOWN_HITS) : { hits: [], searched: 0 };
-  const items = hits.map(({ text, source, score }) => {
+  const canSearch = query && vectors.size > 0 && (await worker.isLoaded());
+  const hits = canSearch ? rank(allPassages(), (await worker.embed([query]))[0]) : [];
+  const searched = hits.length;
+  const items = hits.slice(0, SHOWN_HITS).map(({ text, source, score }) => {
     const about = element("div", { className: "row muted" }, source, track(score), score.toFixed(2));
     return element("li", {}, element("p", {}, text), about);
   });
   byId("hits").replaceChildren(...items);
   const scope = `${searched < total ? `${searched} of ` : ""}${count(total, "passage")}`;
   const idle = total ? "Type to search." : "There is no text to search yet.";
-  byId("found").textContent = query && total ? `Searched ${scope} in ${duration(performance.now() - start)}.` : idle;
+  byId("found").textContent = query && total ? `Searched ${scope} in ${duration(performance.now() - began)}.` : idle;
 }
 
 let searching: Promise<void> | undefined;
@@ -117,13 +134,20 @@ function search(): Promise<void> {
   return searching;
 }
 
+/** The model goes with a stopped worker, so the first query after Stop loads it again, as a job. */
+async function answerQuery(): Promise<void> {
+  const needsModel = vectors.size > 0 && !(await worker.isLoaded());
+  if (needsModel && !isBusy()) await job(() => read([]).then(search), recover);
+  else await search();
+}
+
 onSubmit("form", () =>
   update(() => {
     try {
       addSource("Pasted text", valueOf("text"));
       byId<HTMLTextAreaElement>("text").value = "";
     } catch (error) {
-      showError(`Nothing was added: ${messageOf(error)}.`);
+      throw new Refusal(`Nothing was added: ${messageOf(error)}.`);
     }
   }),
 );
@@ -135,16 +159,15 @@ byId("sample").onclick = () =>
 byId("choose").onclick = () => pickFiles({}, addFiles);
 acceptDrops(byId("form"), addFiles);
 byId("backend").onchange = () => update();
-byId("stop").onclick = () => worker.stop();
 byId("query").oninput = () =>
-  search().catch((error: unknown) => {
+  answerQuery().catch((error: unknown) => {
     // A running job meets the same fault and reports it.
-    if (isBusy()) return;
+    if (isBusy() || isAbort(error)) return;
     if (isDeviceLost(error)) recover();
     else showError(messageOf(error));
   });
 
-await job(async () => {
+await start(async () => {
   showBackendMenu(await worker.listBackends());
   showStatus("Add some text to begin.");
   await search();

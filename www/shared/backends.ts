@@ -1,6 +1,7 @@
 // The three backends as the pages show them.
 import type { Backend } from "rlx";
 import { byId, element } from "./dom.js";
+import { Refusal } from "./remote.js";
 
 export const BACKENDS: Backend[] = ["cpu", "webgpu", "webgl"];
 export const NAMES: Record<Backend, string> = { cpu: "CPU", webgpu: "WebGPU", webgl: "WebGL2" };
@@ -13,8 +14,9 @@ export interface BackendStatus {
   detail: string;
 }
 
-export const seriesLabel = (backend: Backend) =>
-  element("span", { className: "series", "data-backend": backend }, NAMES[backend]);
+/** The name after a dot in the backend's colour, or after an empty ring if it is not available. */
+export const seriesLabel = (backend: Backend, available = true) =>
+  element("span", { className: available ? "series" : "series unavailable", "data-backend": backend }, NAMES[backend]);
 
 /** Fills #backends with a checkbox for each. A software adapter starts unticked, since it can take minutes. */
 export function showBackendChoices(statuses: BackendStatus[]): void {
@@ -31,7 +33,7 @@ export function showBackendChoices(statuses: BackendStatus[]): void {
 
 export function chosenBackends(): Backend[] {
   const ticked = [...byId("backends").querySelectorAll<HTMLInputElement>(":checked")];
-  if (!ticked.length) throw new Error("Tick at least one backend.");
+  if (!ticked.length) throw new Refusal("Tick at least one backend.");
   return ticked.map(({ value }) => value as Backend);
 }
 

@@ -29,6 +29,13 @@ export function byId<E extends HTMLElement = HTMLElement>(id: string): E {
 /** The value of an input, select or textarea. */
 export const valueOf = (id: string) => byId<HTMLInputElement>(id).value;
 
+export function onSubmit(form: string, handler: () => unknown): void {
+  byId(form).onsubmit = (event) => {
+    event.preventDefault();
+    handler();
+  };
+}
+
 export function smallButton(text: string, onclick: () => unknown, label?: string): HTMLButtonElement {
   return element("button", { type: "button", className: "small", onclick, "aria-label": label }, text);
 }

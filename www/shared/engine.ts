@@ -1,4 +1,4 @@
-// What every page's worker has in common: the library, its backends, and stopping.
+// What every page's worker has in common: the library, its backends, and downloads.
 import Rlx, { type Backend, type LoadOptions } from "rlx";
 import { BACKENDS, type BackendStatus } from "./backends.js";
 import { count, megabytes } from "./numbers.js";
@@ -6,14 +6,6 @@ import type { Progress } from "./remote.js";
 
 /** Call it before each piece of work: after a lost device, it is what acquires a new one. */
 export const engine = () => Rlx.init();
-
-let controller = new AbortController();
-
-/** The signal for a new job, which `stop` aborts. */
-export function beginJob(): AbortSignal {
-  controller = new AbortController();
-  return controller.signal;
-}
 
 export async function listBackends(): Promise<BackendStatus[]> {
   const rlx = await engine();
@@ -26,7 +18,7 @@ export async function listBackends(): Promise<BackendStatus[]> {
   });
 }
 
-export const common = { listBackends, stop: () => controller.abort() };
+export const common = { listBackends };
 
 export interface Placement {
   backend: Backend | "auto";

@@ -1,6 +1,6 @@
 // Getting files from the user, by dialog or by drop, folders included, and handing one back.
 import { element } from "./dom.js";
-import { showError } from "./page.js";
+import { showError } from "./notices.js";
 import { messageOf } from "./remote.js";
 
 export interface Picked {

@@ -21,9 +21,12 @@ transferHandlers.set("throw", {
   },
 });
 
+/** Says why a job cannot begin with what the user has set. The page, its status line included, stays as it was. */
+export class Refusal extends Error {}
+
 export const messageOf = (error: unknown) => (error instanceof Error ? error.message : String(error));
 export const isDeviceLost = (error: unknown) => (error as Thrown | undefined)?.code === "device-lost";
 export const isAbort = (error: unknown) => (error as Thrown | undefined)?.name === "AbortError";
 
-/** A worker's way to say how far it is. Awaiting it also lets the worker hear a request to stop. */
+/** A worker's way to say how far it is. */
 export type Progress = (text: string, share: number) => void | Promise<void>;

@@ -1,8 +1,10 @@
 // The class cards: their names and pictures, kept in step with the store.
 import { byId, element, smallButton } from "../shared/dom.js";
 import { type Picked, acceptDrops, pickFiles } from "../shared/files.js";
+import { job, showStatus } from "../shared/job.js";
+import { showError } from "../shared/notices.js";
 import { count } from "../shared/numbers.js";
-import { job, showError, showStatus } from "../shared/page.js";
+import { Refusal } from "../shared/remote.js";
 import { openCamera, readPictures, thumbnail } from "./pictures.js";
 import { type Class, type Picture, forget, newId, saveClass, savePicture } from "./store.js";
 import type { Example } from "./worker.js";
@@ -133,11 +135,11 @@ export function showClasses(classes: Class[], pictures: Picture[]): void {
 export function trainingSet(): { classes: string[]; examples: Example[] } {
   const all = [...cards];
   const classes = all.map(({ item }) => item.name.trim());
-  if (all.length < 2) throw new Error("A classifier needs at least two classes.");
+  if (all.length < 2) throw new Refusal("A classifier needs at least two classes.");
   all.forEach(({ pictures }, i) => {
-    if (!classes[i]) throw new Error("Give every class a name.");
-    if (classes.indexOf(classes[i]) < i) throw new Error(`Two classes are named “${classes[i]}”. Rename one.`);
-    if (!pictures.size) throw new Error(`“${classes[i]}” has no pictures. Add some, or delete the class.`);
+    if (!classes[i]) throw new Refusal("Give every class a name.");
+    if (classes.indexOf(classes[i]) < i) throw new Refusal(`Two classes are named “${classes[i]}”. Rename one.`);
+    if (!pictures.size) throw new Refusal(`“${classes[i]}” has no pictures. Add some, or delete the class.`);
   });
   return {
     classes,

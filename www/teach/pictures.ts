@@ -1,9 +1,10 @@
 // Pictures from files and from the camera, cut down to the size that is kept.
 import { byId, element } from "../shared/dom.js";
 import type { Picked } from "../shared/files.js";
+import { showError } from "../shared/notices.js";
 import { count } from "../shared/numbers.js";
-import { showError } from "../shared/page.js";
 import { messageOf } from "../shared/remote.js";
+import { unlessStopped } from "../shared/stop.js";
 
 /** The shorter side. The model sees 224 pixels, and a phone's originals would fill the browser's storage. */
 const KEPT_SIDE = 320;
@@ -23,7 +24,7 @@ async function shrink(source: ImageBitmapSource): Promise<Blob> {
 export async function* readPictures(picked: Picked[]): AsyncGenerator<Picked & { blob: Blob }> {
   const skipped = [];
   for (const item of picked) {
-    const blob = await shrink(item.file).catch(() => undefined);
+    const blob = await unlessStopped(() => shrink(item.file).catch(() => undefined));
     if (blob) yield { ...item, blob };
     else skipped.push(item.file.name);
   }

@@ -1,6 +1,6 @@
 // What survives a reload, in IndexedDB. A record for each class and picture lets two tabs work side by side.
 import { createStore, delMany, entries, setMany } from "idb-keyval";
-import { showError } from "../shared/page.js";
+import { showNotice } from "../shared/notices.js";
 import { messageOf } from "../shared/remote.js";
 import type { Scope } from "./worker.js";
 
@@ -46,7 +46,7 @@ export function newId(): string {
 }
 
 function warn(reason: string): void {
-  if (!warned) showError(`Your work is not being saved, so a reload will lose it: ${reason}`);
+  if (!warned) showNotice("storage", `Your work is not being saved, so a reload will lose it: ${reason}`);
   warned = true;
 }
 

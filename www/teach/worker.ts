@@ -1,7 +1,7 @@
 // Fine-tunes ResNet-18 and classifies with the result, away from the page's thread.
 import type { ImageModel, Metadata, Model, Tensor, Trainer } from "rlx";
 import { NAMES } from "../shared/backends.js";
-import { type Placement, beginJob, common, downloadOptions, engine } from "../shared/engine.js";
+import { type Placement, common, downloadOptions, engine } from "../shared/engine.js";
 import { product, softmax } from "../shared/numbers.js";
 import { type Progress, expose, isDeviceLost, messageOf } from "../shared/remote.js";
 
@@ -16,6 +16,10 @@ export interface Lesson {
   scope: Scope;
   epochs: number;
 }
+export interface Checkpoint {
+  bytes: Uint8Array;
+  epoch: number;
+}
 type OnLoss = (step: number, steps: number, loss: number) => void | Promise<void>;
 
 const MODEL = "timm/resnet18.a1_in1k";
@@ -29,22 +33,21 @@ const SCOPES: Record<Scope, { lr: number; trainable: (name: string) => boolean }
 };
 
 /** The training under way. It is in ordinary memory, so it outlives a lost device. */
-let work: Lesson & { inputs?: Tensor; checkpoint?: { bytes: Uint8Array; epoch: number } };
+let work: Lesson & { inputs?: Tensor; checkpoint?: Checkpoint };
 /** The classifier in use. `model` is made from `file` when it is needed. */
 let current: { file: Blob; classes: string[]; model?: ImageModel; asked?: Placement["backend"] } | undefined;
 
-async function resnet(classes: number, placement: Placement, progress: Progress, signal: AbortSignal) {
+async function resnet(classes: number, placement: Placement, progress: Progress) {
   await progress("Loading the model…", 0);
-  return (await engine()).loadResNet(MODEL, { ...downloadOptions(placement, progress), classes, signal });
+  return (await engine()).loadResNet(MODEL, { ...downloadOptions(placement, progress), classes });
 }
 
 /** Applies `convert` to the pictures a batch at a time, and joins the results. */
-async function gather(convert: (blobs: Blob[]) => Promise<Tensor>, progress: Progress, signal: AbortSignal) {
+async function gather(convert: (blobs: Blob[]) => Promise<Tensor>, progress: Progress) {
   const { examples } = work;
   let all: Tensor | undefined;
   for (let start = 0; start < examples.length; start += BATCH) {
     await progress(`Looking at picture ${start + 1} of ${examples.length}…`, start / examples.length);
-    signal.throwIfAborted();
     const {
       data,
       shape: [, ...each],
@@ -59,17 +62,17 @@ async function gather(convert: (blobs: Blob[]) => Promise<Tensor>, progress: Pro
  * When only the last layer learns, the rest gives the same features in every epoch, so they are computed once.
  * A last layer that is the identity matrix makes the model put them out.
  */
-async function features(placement: Placement, progress: Progress, signal: AbortSignal): Promise<Tensor> {
-  using body = await resnet(FEATURES, placement, progress, signal);
+async function features(placement: Placement, progress: Progress): Promise<Tensor> {
+  using body = await resnet(FEATURES, placement, progress);
   const identity = Float32Array.from({ length: FEATURES ** 2 }, (_, i) => Number(i % (FEATURES + 1) === 0));
   body.setWeights({
     "fc.weight": { data: identity, shape: [FEATURES, FEATURES] },
     "fc.bias": { data: new Float32Array(FEATURES), shape: [FEATURES] },
   });
-  return await gather(async (blobs) => body.predict(await body.preprocess(blobs)), progress, signal);
+  return await gather(async (blobs) => body.predict(await body.preprocess(blobs)), progress);
 }
 
-async function fit(model: Model, x: Tensor, onLoss: OnLoss, progress: Progress, signal: AbortSignal): Promise<void> {
+async function fit(model: Model, x: Tensor, onLoss: OnLoss, progress: Progress): Promise<void> {
   const { examples, epochs, scope, checkpoint } = work;
   const trainer: Trainer = model.trainer({ loss: "crossEntropy", optimizer: "adam", ...SCOPES[scope] });
   if (checkpoint) await trainer.load(checkpoint.bytes);
@@ -78,7 +81,7 @@ async function fit(model: Model, x: Tensor, onLoss: OnLoss, progress: Progress, 
   for (let epoch = checkpoint?.epoch ?? 0; epoch < epochs; epoch++) {
     await progress(`Epoch ${epoch + 1} of ${epochs}, on ${NAMES[model.backend]}…`, epoch / epochs);
     const report = (step: number, loss: number) => onLoss(epoch * perEpoch + step, epochs * perEpoch, loss);
-    await trainer.fit({ x, y }, { batchSize: BATCH, signal, onProgress: ({ step, loss }) => void report(step, loss) });
+    await trainer.fit({ x, y }, { batchSize: BATCH, onProgress: ({ step, loss }) => void report(step, loss) });
     await report(perEpoch, await trainer.loss());
     work.checkpoint = { bytes: await trainer.save(), epoch: epoch + 1 };
   }
@@ -95,7 +98,7 @@ function classesIn(metadata: Metadata): string[] {
 }
 
 async function restore(bytes: ArrayBuffer, classes: string[], placement: Placement, progress: Progress) {
-  const model = await resnet(classes.length, placement, progress, beginJob());
+  const model = await resnet(classes.length, placement, progress);
   try {
     await model.load(bytes);
     return model;
@@ -113,26 +116,25 @@ function adopt(classifier: typeof current): void {
 const api = {
   ...common,
 
-  begin(lesson: Lesson): void {
-    work = lesson;
+  begin(lesson: Lesson, checkpoint?: Checkpoint): void {
+    work = { ...lesson, checkpoint };
   },
 
-  checkpointEpoch: () => work.checkpoint?.epoch ?? 0,
+  lastCheckpoint: () => work.checkpoint,
 
   /** Goes on from the last finished epoch. Returns the weights' file, which becomes the classifier in use. */
   async train(placement: Placement, onLoss: OnLoss, progress: Progress): Promise<Blob> {
-    const signal = beginJob();
     const { classes, scope } = work;
-    if (scope === "head") work.inputs ??= await features(placement, progress, signal);
-    using model = await resnet(classes.length, placement, progress, signal);
-    work.inputs ??= await gather((blobs) => model.preprocess(blobs), progress, signal);
+    if (scope === "head") work.inputs ??= await features(placement, progress);
+    using model = await resnet(classes.length, placement, progress);
+    work.inputs ??= await gather((blobs) => model.preprocess(blobs), progress);
     if (scope === "head") {
       const rlx = await engine();
       using head = rlx.model((x, nn) => nn.linear("fc", x, classes.length), { input: [FEATURES], backend: "cpu" });
-      await fit(head, work.inputs, onLoss, progress, signal);
+      await fit(head, work.inputs, onLoss, progress);
       model.setWeights(await head.weights());
     } else {
-      await fit(model, work.inputs, onLoss, progress, signal);
+      await fit(model, work.inputs, onLoss, progress);
     }
     const bytes = await model.save({ metadata: { ...FORMAT, classes: JSON.stringify(classes) } });
     const file = new Blob([bytes as Uint8Array<ArrayBuffer>], { type: "application/octet-stream" });
