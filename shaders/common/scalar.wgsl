@@ -1,5 +1,6 @@
 // A GPU may assume that infinities and NaN never occur, and its built-ins overflow or lose accuracy at the edges.
-// So special values are made and tested through their bits, and each edge is guarded.
+// So special values are made and tested through their bits, and each edge is guarded. It may also reorder sums and
+// products, so whatever depends on their exact rounding is done in integers.
 fn is_nan(x: f32) -> bool { return (as_u32(x) & 0x7fffffffu) > 0x7f800000u; }
 
 fn is_finite(x: f32) -> bool { return (as_u32(x) & 0x7fffffffu) < 0x7f800000u; }
@@ -11,6 +12,11 @@ fn not_a_number() -> f32 { return as_f32(0x7fc00000u); }
 fn quotient(a: i32, b: i32) -> i32 { return i32(u32(a) / u32(b)); }
 
 fn modulo(a: i32, b: i32) -> i32 { return i32(u32(a) % u32(b)); }
+
+// A normal number is significand * 2^(exponent - 150), with the exponent from 1 to 254.
+fn exponent_of(x: f32) -> i32 { return i32((as_u32(x) >> 23u) & 255u); }
+
+fn significand_of(x: f32) -> u32 { return (as_u32(x) & 0x7fffffu) | 0x800000u; }
 
 fn isnan_f(x: f32) -> i32 { return i32(is_nan(x)); }
 
@@ -30,7 +36,12 @@ fn round_f(x: f32) -> f32 { return round_even(x); }
 
 fn relu_f(x: f32) -> f32 { return select(max(x, 0.0), x, is_nan(x)); }
 
-fn sqrt_f(x: f32) -> f32 { return select(sqrt(x), not_a_number(), x < 0.0); }
+// The built-in may miss the root of a perfect square by a last place.
+fn sqrt_f(x: f32) -> f32 {
+  let root: f32 = sqrt(x);
+  let whole: f32 = round_even(root);
+  return select(select(root, whole, whole * whole == x), not_a_number(), x < 0.0);
+}
 
 fn cast_i(x: i32) -> f32 { return f32(x); }
 
@@ -66,19 +77,49 @@ fn log1p_f(x: f32) -> f32 {
   return select(log_f(1.0 + x), log_ratio(x / (2.0 + x)), x > -0.29 && x < 0.41);
 }
 
-// sin(x + quarters * π / 2). The built-in is good to only 2^-11, and only within one turn.
+// The upper 32 bits of a product.
+fn high_product(a: u32, b: u32) -> u32 {
+  let first: u32 = (a >> 16u) * (b & 0xffffu) + (((a & 0xffffu) * (b & 0xffffu)) >> 16u);
+  let second: u32 = (a & 0xffffu) * (b >> 16u) + (first & 0xffffu);
+  return (a >> 16u) * (b >> 16u) + (first >> 16u) + (second >> 16u);
+}
+
+// The bits of 1 / 2π, of which the first word is the whole part.
+fn turn_word(at: i32) -> u32 {
+  let first: vec4u = vec4u(0x00000000u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u);
+  let second: vec4u = vec4u(0x7d4d3770u, 0x36d8a566u, 0x4f10e410u, 0x7f9458eau);
+  return first[at & 3] * u32(at < 4) + second[at & 3] * u32(at >= 4);
+}
+
+// 32 of those bits, from any place.
+fn turn_bits(place: i32) -> u32 {
+  let shift: u32 = u32(place & 31);
+  return (turn_word(place >> 5u) << shift) | ((turn_word((place >> 5u) + 1) >> 1u) >> (31u - shift));
+}
+
+// sin(|x| + quarters * π / 2). The built-in is good to only 2^-11, and only within one turn. As in Payne and Hanek's
+// method, the significand times the right bits of 1 / 2π is the fraction of a turn, to 64 bits, for any finite x.
 fn sine(x: f32, quarters: i32) -> f32 {
-  let turns: f32 = round_even(x * 0.63661975);
-  let r: f32 = ((x - turns * 1.5703125) - turns * 4.837513e-4) - turns * 7.54979e-8;
+  let significand: u32 = significand_of(x);
+  let place: i32 = max(exponent_of(x) - 118, 0);
+  let carried: u32 = high_product(significand, turn_bits(place + 64));
+  let low: u32 = significand * turn_bits(place + 32) + carried;
+  let high: u32 = significand * turn_bits(place) + high_product(significand, turn_bits(place + 32)) + u32(low < carried);
+  let nearest: u32 = (high + 0x20000000u) >> 30u;
+  // What is left over is made positive in integers, so that the sum of its two halves cancels nothing.
+  let flip: u32 = u32(i32(high << 2u) >> 31u);
+  let rest: f32 = (f32((high ^ flip) & 0x3fffffffu) + f32(low ^ flip) * 2.3283064e-10) * 1.4629181e-9;
+  let is_small: bool = abs(x) < 0.785;
+  let r: f32 = select(select(rest, -rest, flip != 0u), abs(x), is_small);
+  let quadrant: i32 = select(i32(nearest), 0, is_small) + quarters;
   let s: f32 = r * r;
-  let quadrant: i32 = i32(turns) + quarters;
   let odd: f32 = r + r * s * (-0.16666667 + s * (0.008333334 + s * (-1.984127e-4 + s * 2.7557319e-6)));
   let even: f32 = 1.0 + s * (-0.5 + s * (0.041666668 + s * (-0.0013888889 + s * 2.4801587e-5)));
   let size: f32 = select(odd, even, (quadrant & 1) != 0);
   return select(not_a_number(), clamp(select(size, -size, (quadrant & 2) != 0), -1.0, 1.0), is_finite(x));
 }
 
-fn sin_f(x: f32) -> f32 { return sine(x, 0); }
+fn sin_f(x: f32) -> f32 { return sine(x, select(0, 2, x < 0.0)); }
 
 fn cos_f(x: f32) -> f32 { return sine(x, 1); }
 
@@ -117,6 +158,25 @@ fn tanh_f(x: f32) -> f32 {
 fn sigmoid_f(x: f32) -> f32 {
   let small: f32 = exp_f(-abs(x));
   return select(1.0, small, x < 0.0) / (1.0 + small);
+}
+
+// Correctly rounded, as on a CPU. The built-in may be 2.5 last places off, which makes 407 / 37 less than 11. So it
+// only guesses the significand, and the exact remainder of that guess corrects it. No quotient is ever a tie.
+fn div_f(a: f32, b: f32) -> f32 {
+  let bottom: u32 = significand_of(b);
+  let is_below: u32 = u32(significand_of(a) < bottom);
+  let top: u32 = significand_of(a) << is_below;
+  let reciprocal: f32 = 1.0 / f32(bottom);
+  let guess: u32 = u32(f32(top) * 8388608.0 * reciprocal);
+  let rest: i32 = i32((top << 23u) - guess * bottom);
+  let missed: i32 = i32(floor(f32(rest) * reciprocal));
+  let rounded: i32 = i32(guess) + missed + i32(2 * (rest - missed * i32(bottom)) > i32(bottom));
+  let exponent: i32 = exponent_of(a) - exponent_of(b) + 127 - i32(is_below);
+  let exact: f32 = as_f32(((as_u32(a) ^ as_u32(b)) & 0x80000000u) | (u32(rounded) + (u32(exponent - 1) << 23u)));
+  let is_normal: bool = max(max(u32(exponent_of(a) - 1), u32(exponent_of(b) - 1)), u32(exponent - 1)) < 254u;
+  // Some GPUs give 0 for 0 / 0.
+  let are_zeros: bool = ((as_u32(a) | as_u32(b)) << 1u) == 0u;
+  return select(select(a / b, not_a_number(), are_zeros), exact, is_normal);
 }
 
 fn div_i(a: i32, b: i32) -> i32 {

@@ -29,6 +29,8 @@ fn head_at(i: i32) -> vec4u {
   return words(sum);
 }
 #else
+#if has_winners
+#else
 struct Maximum {
 #if glsl
   vec4f value; vec4i address;
@@ -56,6 +58,7 @@ fn maximum(at: vec4i) -> Maximum {
   }
   return best;
 }
+#end
 
 #if unpool
 // An element collects from every window whose maximum it is.
@@ -70,8 +73,14 @@ fn head_at(i: i32) -> vec4u {
   var sum: vec4f = vec4f(0.0);
   for (var row: i32 = top; row <= bottom; row++) {
     for (var column: i32 = left; column <= right; column++) {
+      let window: i32 = ((at.x * {{rows}} + row) * {{columns}} + column) * {{channels}} + at.w;
+#if has_winners
+      // These count from 1, and each lane has its own. Only the first lane's address is wanted.
+      let winner: vec4i = vec4i({{winners}}(window)) - vec4i(1, 2, 3, 4);
+#else
       let winner: vec4i = maximum(vec4i(at.x, row, column, at.w)).address;
-      let value: vec4f = floats({{other}}(((at.x * {{rows}} + row) * {{columns}} + column) * {{channels}} + at.w));
+#end
+      let value: vec4f = floats({{other}}(window));
 #for l 4
       sum[{{l}}] += select(0.0, value[{{l}}], winner[{{l}}] == i);
 #end

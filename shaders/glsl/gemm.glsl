@@ -1,5 +1,6 @@
 // One fragment computes four columns of several rows, each row to its own render target, so that every fetch serves
-// several products. tiles.glsl then reads those targets back in order.
+// several products. tiles.glsl then reads those targets back in order. Rows are read in aligned blocks of four, so with
+// fewer targets than that a fragment computes a whole block, and keeps its own part.
 layout(location = 0) out uvec4 result[{{targets}}];
 
 void main() {
@@ -7,7 +8,8 @@ void main() {
   int strip = quotient(number, {{tiles_across}});
   int product = quotient(strip, {{tiles_down}});
   int left = (number - strip * {{tiles_across}}) * 4;
-  int top = (strip - product * {{tiles_down}}) * {{targets}};
+  int first_row = (strip - product * {{tiles_down}}) * {{targets}};
+  int top = first_row & ~3;
   int split = quotient(product, {{batch}});
   int batch = product - split * {{batch}};
   int start = split * {{chunk}};
@@ -31,9 +33,16 @@ void main() {
 #end
 #end
   }
+#if whole_blocks
 #for r row_blocks
 #for i 4
   result[{{r}} * 4 + {{i}}] = words(sum{{r}}{{i}});
+#end
+#end
+#else
+  mat4 block = mat4(sum00, sum01, sum02, sum03);
+#for t targets
+  result[{{t}}] = words(block[first_row - top + {{t}}]);
 #end
 #end
 }

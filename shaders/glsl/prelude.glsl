@@ -26,7 +26,8 @@ uniform ivec4 u[{{uniforms}}];
 
 // A buffer is a texture whose width is 1 << shift, holding four words to a texel in row-major order.
 ivec2 texel(int number, int shift) { return ivec2(number & ((1 << shift) - 1), number >> shift); }
-int fragment(int shift) { return (int(gl_FragCoord.y) << shift) + int(gl_FragCoord.x); }
+// The last term is 0. On Metal, ANGLE assumes that NaN and infinity never occur, unless a shader calls isnan or isinf.
+int fragment(int shift) { return (int(gl_FragCoord.y) << shift) + int(gl_FragCoord.x) + int(isnan(gl_FragCoord.x)); }
 // Masks, because a conditional on vectors becomes a branch, and indexing one a function.
 uvec4 one_lane(uvec4 lanes, int i) {
   uvec2 pair = lanes.xy ^ ((lanes.xy ^ lanes.zw) & uint(-((i >> 1) & 1)));

@@ -1,10 +1,12 @@
 //! Rewrites what no backend has a kernel for: empty tensors, transposed convolutions and degenerate products.
 
-use crate::ir::{Dim, Graph, Prim, Span, Value, View, Window};
+use crate::ir::{DType, Dim, Graph, Prim, Span, Value, View, Window, count};
 use crate::program::Target;
 
 /// Where a kernel cannot scatter, each result looks through this many indices sooner than they could be sorted.
 const FEW_INDICES: usize = 128;
+/// Likewise, each element searches windows of this many taps for their maxima sooner than a kernel could find those.
+const FEW_TAPS: usize = 9;
 
 pub(super) fn lower<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], target: &Target) -> Value<'g> {
     let (node, shape) = (old.node(), old.shape());
@@ -43,6 +45,11 @@ pub(super) fn lower<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], targ
         }
         (&Prim::Scatter { axis, .. }, &[values, indices]) if !target.scatters && indices.count() > FEW_INDICES => {
             values.apply(node.prim.clone(), &sorted_indices(indices, shape[axis]), &shape)
+        }
+        (&Prim::PoolSpread(window), &[x, values]) if !target.scatters && count(&window.kernel) > FEW_TAPS => {
+            let places = graph.iota(&shape) + 1.0;
+            let winners = graph.add(Prim::PoolPick(window), &[x, places], &values.shape(), DType::I32);
+            x.apply(node.prim.clone(), &[values, winners], &shape)
         }
         _ => graph.copy(old, inputs),
     }

@@ -94,7 +94,8 @@ pub(crate) enum Prim {
     },
     /// (x, v): from each window, the element of v at which x has its first maximum.
     PoolPick(Window),
-    /// (x, v): adds each element of v to the place of its window's first maximum of x.
+    /// (x, v): adds each element of v to the place of its window's first maximum of x. The compiler may add a
+    /// third input: each window's winner, as its flat index in x plus 1, or 0 if the window is all padding.
     PoolSpread(Window),
     /// (x, indices [n]). A negative index counts from the end, and one out of range is clamped.
     Gather {

@@ -2,7 +2,7 @@
 //! permutations between neighbouring layers.
 
 use crate::error::{MAX_ELEMENTS, Result, bail, ensure};
-use crate::ir::{DType, Prim, Value, Window, check_shape};
+use crate::ir::{DType, Prim, Value, Window, check_shape, count};
 
 /// How a convolution's window moves. Each pair is (height, width); a 1-D convolution uses the second of each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -238,7 +238,7 @@ pub(crate) fn pool(
     channels_last(x, dims, &|x| {
         let shape @ [n, h, w, c] = geometry.slide(&window, &x.shape(), x.size(3), ceil)?;
         let Pool::Average { count_include_pad } = kind else {
-            return Ok(x.apply(Prim::PoolPick(window), &[x], &shape));
+            return Ok(in_passes(x, window, shape, &|x, window, shape| x.apply(Prim::PoolPick(window), &[x], shape)));
         };
         let tiles = window.stride == kernel && window.dilation == [1; 2] && window.pad == [0; 2];
         if tiles && x.size(1) / kernel[0] == h && x.size(2) / kernel[1] == w {
@@ -256,8 +256,28 @@ pub(crate) fn pool(
                 |out| ((0..kernel[axis]).filter(|&tap| counted.contains(&at(out, tap))).count() as f32).to_bits();
             x.graph.constant(&(0..shape[axis + 1]).map(taps_of).collect::<Vec<_>>(), layout, DType::F32)
         };
-        let ones = x.graph.full(&[kernel[0], kernel[1], 1, c], 1.0, DType::F32);
-        Ok(x.apply(Prim::Conv { window, groups: c.max(1), chunk: None }, &[ones], &shape)
-            / (taps(0, &[h, 1, 1]) * taps(1, &[w, 1])))
+        let sums = in_passes(x, window, shape, &|x, window, shape| {
+            let ones = x.graph.full(&[window.kernel[0], window.kernel[1], 1, c], 1.0, DType::F32);
+            x.apply(Prim::Conv { window, groups: c.max(1), chunk: None }, &[ones], shape)
+        });
+        Ok(sums / (taps(0, &[h, 1, 1]) * taps(1, &[w, 1])))
     })
+}
+
+type Pass<'a> = &'a dyn for<'g> Fn(Value<'g>, Window, &[usize]) -> Value<'g>;
+
+/// A large window is pooled along its rows and then down its columns, so that it costs its side and not its area.
+/// In that order, the first maximum is still the one that wins.
+fn in_passes<'g>(x: Value<'g>, window: Window, shape: [usize; 4], pass: Pass) -> Value<'g> {
+    const MOST_TAPS: usize = 25;
+    if count(&window.kernel) <= MOST_TAPS || window.kernel.contains(&1) {
+        return pass(x, window, &shape);
+    }
+    let only = |axis: usize| {
+        let mut line = Window { kernel: [1; 2], stride: [1; 2], dilation: [1; 2], pad: [0; 2] };
+        (line.kernel[axis], line.stride[axis]) = (window.kernel[axis], window.stride[axis]);
+        (line.dilation[axis], line.pad[axis]) = (window.dilation[axis], window.pad[axis]);
+        line
+    };
+    pass(pass(x, only(1), &x.shape_with(2, shape[2])), only(0), &shape)
 }

@@ -145,6 +145,9 @@ impl Verifier<'_> {
             (Kind::Depthwise(stencil) | Kind::Pool(stencil) | Kind::Unpool(stencil), [image, other]) => {
                 self.windows(stencil, image, other)
             }
+            (Kind::Unpool(stencil), [image, values, winners]) => {
+                self.windows(stencil, image, values).and_then(|()| self.windows(stencil, image, winners))
+            }
             (&Kind::Gather { size, picks, inner }, [values, indices]) => {
                 self.viewed(values, count(&[self.slabs(count(&[picks, inner]))?, size, inner]))?;
                 self.raw(indices, picks)

@@ -143,7 +143,7 @@ define_calls! { scope, nn:
     "tallyClasses" (loss, logits, labels; weight) { ignore_index: Option<isize> }
         => Tally::of_classes(loss, logits, labels, CrossEntropy { weight, ignore_index, ..CrossEntropy::default() })?.joined();
 
-    // What loaded models need besides: weights by their use, uneven windows, and division that keeps i32.
+    // What loaded models need besides: weights by their use, uneven windows, division that keeps i32, and C's fmod.
     "weight" (;) { name: String, shape: Vec<usize>, usage: Usage, trained: bool } => {
         let kind = if trained { ParamKind::Weight } else { ParamKind::Statistic };
         scope.get(ParamSpec { name, shape: checked(&shape)?.to_vec(), kind, usage, init: Init::Constant(0.0) })?
@@ -155,6 +155,7 @@ define_calls! { scope, nn:
         conv::pool(kind, x, axes, kernel, geometry, ceil_mode)?
     };
     "quotient" (a, b;) {} => elementwise::binary(Binary::Div, a, b)?;
+    "fmod" (a, b;) {} => elementwise::binary(Binary::Rem, a.float(), b.float())?;
     "poolTokens" (hidden, mask;) { cls: bool, normalize: bool } => bert::pool(hidden, mask, cls, normalize);
 }
 

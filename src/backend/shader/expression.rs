@@ -51,7 +51,6 @@ fn binary(f: Binary, operands: &[String], dtype: DType) -> String {
         (Binary::Add, _) => operands.join(" + "),
         (Binary::Sub, _) => operands.join(" - "),
         (Binary::Mul, _) => operands.join(" * "),
-        (Binary::Div, DType::F32) => operands.join(" / "),
         _ => lanewise(format!("{f:?}"), operands, dtype, f.result(dtype)),
     }
 }

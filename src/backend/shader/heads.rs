@@ -97,7 +97,11 @@ impl Writer<'_> {
         }
         let (first, second) = (kernel.operands[0].buffer, kernel.operands[1].buffer);
         let lanes = if image[3] % 4 == 0 { "_4" } else { "_1" };
-        fields.set("image", self.bind(first) + lanes).set("other", self.bind(second) + lanes);
+        match kernel.operands.get(2) {
+            Some(winners) => fields.set("winners", self.bind(winners.buffer) + lanes).flag("has_winners", true),
+            None => fields.set("image", self.bind(first) + lanes).flag("has_winners", false),
+        };
+        fields.set("other", self.bind(second) + lanes);
         fields
             .flag("depthwise", matches!(kernel.kind, Kind::Depthwise(_)))
             .flag("unpool", matches!(kernel.kind, Kind::Unpool(_)));

@@ -18,25 +18,37 @@ export function releaseContext(gl) {
   gl.getExtension("WEBGL_lose_context")?.loseContext();
 }
 
+/** For this long, a wait looks again as soon as it can. */
+const EAGER_MS = 8;
+let idleWord;
+
+/** A millisecond's rest, or undefined where the browser has none. A timer would be held back in a hidden tab. */
+function rest() {
+  try {
+    idleWord ??= new Int32Array(new WebAssembly.Memory({ initial: 1, maximum: 1, shared: true }).buffer);
+    return Atomics.waitAsync(idleWord, 0, 0, 1).value;
+  } catch {
+    return undefined;
+  }
+}
+
 /** Resolves when the commands so far are done, or the context is lost. */
 export function fence(gl) {
   const sync = gl.fenceSync(gl.SYNC_GPU_COMMANDS_COMPLETE, 0);
   gl.flush();
   const start = performance.now();
+  // A fence changes only between tasks, and each message is one.
   const { port1, port2 } = new MessageChannel();
   return new Promise((resolve) => {
-    const poll = () => {
+    port1.onmessage = async () => {
       if (sync && !gl.isContextLost() && gl.getSyncParameter(sync, gl.SYNC_STATUS) === gl.UNSIGNALED) {
-        // A fence changes only between tasks. Messages poll faster than timers, which suit a longer wait.
-        if (performance.now() - start < 8) port2.postMessage(0);
-        else setTimeout(poll, 1);
-        return;
+        if (performance.now() - start >= EAGER_MS) await rest();
+        return port2.postMessage(0);
       }
       gl.deleteSync(sync);
       port1.close();
       resolve();
     };
-    port1.onmessage = poll;
     port2.postMessage(0);
   });
 }

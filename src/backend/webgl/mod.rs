@@ -28,28 +28,28 @@ use texture::{Texture, TextureBuffer};
 pub(crate) struct WebGl {
     context: Rc<Context>,
     programs: RefCell<ShaderCache<GlProgram>>,
-    /// The most render targets that a product draws to: 8 where that works, else the 4 that WebGL2 promises.
+    /// The most render targets that a product draws to: 8, 4, 2 or 1.
     targets: usize,
     /// Layered textures that live programs use between a product's passes, with their number of layers.
     layers: RefCell<Vec<(usize, Weak<Texture>)>>,
 }
 
+/// WebGL2 promises four render targets, but not at 128 bits each: older Apple GPUs allow 256 bits a pixel in all.
+fn can_draw_to(context: &Rc<Context>, targets: usize) -> bool {
+    let gl = &context.gl;
+    // SAFETY: see the module.
+    unsafe {
+        gl.get_parameter_i32(glow::MAX_DRAW_BUFFERS) >= targets as i32
+            && Texture::new(context, 1, Some(targets))
+                .is_ok_and(|_bound| gl.check_framebuffer_status(glow::FRAMEBUFFER) == glow::FRAMEBUFFER_COMPLETE)
+    }
+}
+
 impl WebGl {
     pub fn open() -> Result<Self> {
         let context = Rc::new(Context::open()?);
-        // SAFETY: see the module.
-        let eight = unsafe {
-            context.gl.get_parameter_i32(glow::MAX_DRAW_BUFFERS) >= 8
-                && Texture::new(&context, 1, Some(8)).is_ok_and(|_bound| {
-                    context.gl.check_framebuffer_status(glow::FRAMEBUFFER) == glow::FRAMEBUFFER_COMPLETE
-                })
-        };
-        Ok(Self {
-            context,
-            programs: RefCell::default(),
-            targets: if eight { 8 } else { 4 },
-            layers: RefCell::default(),
-        })
+        let targets = [8, 4, 2].into_iter().find(|&count| can_draw_to(&context, count)).unwrap_or(1);
+        Ok(Self { context, programs: RefCell::default(), targets, layers: RefCell::default() })
     }
 
     /// A layered texture of at least `texels`, shared with other products of about that size.
@@ -61,7 +61,9 @@ impl WebGl {
         if let Some(found) = alive.find(|texture| (texels..16 * texels).contains(&(texture.height << texture.shift))) {
             return Ok(found);
         }
-        let texture = Rc::new(Texture::new(&self.context, texels, Some(count))?);
+        // Rounded up by as much as an eighth, so that shapes which grow a little at a time share it too.
+        let rounded = texels.next_multiple_of((texels.next_power_of_two() / 16).max(1));
+        let texture = Rc::new(Texture::new(&self.context, rounded, Some(count))?);
         known.push((count, Rc::downgrade(&texture)));
         Ok(texture)
     }
@@ -124,7 +126,7 @@ impl Backend for WebGl {
         for kernel in &program.kernels {
             let (mut draws, mut sums, mut work) = (Vec::new(), None, kernel.work());
             if let Kind::Gemm(gemm) = &kernel.kind {
-                let count = if gemm.m > 4 { self.targets } else { 4 };
+                let count = if gemm.m > 4 { self.targets } else { self.targets.min(4) };
                 let texels = gemm.splits() * gemm.batch * gemm.m.div_ceil(count) * gemm.n.div_ceil(4);
                 let texture = self.layers(texels, count)?;
                 let layers = Layers { count, shift: texture.shift };

@@ -61,10 +61,8 @@ impl Generator<'_> {
         let mut writer = Writer::new(self.slots, true);
         let mut fields = writer.matrices(kernel, gemm)?;
         fields.extend(writer.tiling(gemm, [layers.count, 4])).set("shift", writer.size(layers.shift as usize));
-        self.finish(
-            writer,
-            &fields.number("targets", layers.count).number("row_blocks", layers.count / 4).render(GEMM)?,
-        )
+        fields.number("targets", layers.count).number("row_blocks", layers.count.div_ceil(4));
+        self.finish(writer, &fields.flag("whole_blocks", layers.count >= 4).render(GEMM)?)
     }
 
     fn finish(&self, mut writer: Writer, main: &str) -> Result<Shader> {

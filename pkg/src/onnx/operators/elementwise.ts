@@ -14,10 +14,8 @@ function quotient({ tracing: { trace } }: Call, a: Value, b: Value): Value {
 
 /** With the sign of `a` if `truncated`, as in C, and otherwise with that of `b`, as in Python. */
 function remainder(call: Call, a: Value, b: Value, truncated: boolean): Value {
-  const ratio = quotient(call, a, b);
-  const times = call.g.where(ratio.lt(0), ratio.ceil(), ratio.floor());
-  // An infinite divisor goes 0 times, and that product is NaN.
-  const rest = call.g.where(times.eq(0), a, a.sub(times.mul(b)));
+  const areIntegers = a.dtype === "i32" && b.dtype === "i32";
+  const rest = areIntegers ? a.sub(quotient(call, a, b).mul(b)) : call.tracing.trace.add("fmod", [a, b], {});
   return truncated ? rest : call.g.where(rest.sign().mul(b.sign()).lt(0), rest.add(b), rest);
 }
 
