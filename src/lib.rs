@@ -38,6 +38,7 @@ mod formats;
 #[doc(hidden)]
 pub mod fuzzing;
 mod ir;
+mod memory;
 mod models;
 mod nn;
 mod ops;

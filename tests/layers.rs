@@ -5,7 +5,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Each module, and those that it may use besides `error`.
+/// Each module, and those that it may use besides `error` and `memory`.
 const LAYERS: [(&str, &str); 12] = [
     ("ir", ""),
     ("ops", "ir"),

@@ -3,8 +3,9 @@
 mod rules;
 mod sum;
 
-use crate::error::{MAX_NODES, Result, ensure};
-use crate::ir::{DType, Prim, Value};
+use crate::error::{Result, ensure};
+use crate::ir::{DType, Origin, Phase, Prim, Value};
+use crate::memory;
 use sum::Sum;
 
 /// The gradients of a scalar. One that the scalar does not depend on is zero.
@@ -13,6 +14,7 @@ pub(crate) fn grad<'g>(loss: Value<'g>, targets: &[Value<'g>]) -> Result<Vec<Val
     let all_float = loss.dtype() == DType::F32 && targets.iter().all(|target| target.dtype() == DType::F32);
     ensure!(all_float, Argument, "grad: the loss and the values to differentiate by must be f32, not i32");
     let graph = loss.graph;
+    memory::ensure_room(graph.len(), 8 * size_of::<Sum>())?;
 
     // Only nodes downstream of a target get a gradient, so frozen weights and inputs cost nothing.
     let mut varies = vec![false; graph.len()];
@@ -25,15 +27,16 @@ pub(crate) fn grad<'g>(loss: Value<'g>, targets: &[Value<'g>]) -> Result<Vec<Val
 
     let mut gradients = vec![Sum::default(); varies.len()];
     gradients[loss.id].add(loss.filled(1.0));
-    for id in (0..=loss.id).rev() {
-        let value = graph.value(id);
-        let Some(gradient) = gradients[id].total(value) else { continue };
-        for (index, &input) in value.node().inputs.iter().enumerate().filter(|&(_, &input)| varies[input]) {
-            if let Some(part) = rules::input_gradient(value, index, gradient) {
-                gradients[input].add(part);
+    for value in (0..=loss.id).rev().map(|id| graph.value(id)) {
+        graph.on_behalf_of(Origin { phase: Phase::Backward, ..value.origin() }, || {
+            let Some(gradient) = gradients[value.id].total(value) else { return };
+            for (index, &input) in value.node().inputs.iter().enumerate().filter(|&(_, &input)| varies[input]) {
+                if let Some(part) = rules::input_gradient(value, index, gradient) {
+                    gradients[input].add(part);
+                }
             }
-        }
-        ensure!(graph.len() <= MAX_NODES, Limit, "grad: the graph is past the limit of {MAX_NODES} nodes");
+        });
+        graph.check_size().map_err(|cause| cause.within("grad"))?;
     }
     Ok(targets.iter().map(|&target| gradients[target.id].total(target).unwrap_or_else(|| target.filled(0.0))).collect())
 }

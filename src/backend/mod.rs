@@ -14,9 +14,7 @@ use std::fmt;
 use std::pin::Pin;
 use std::rc::Rc;
 
-pub(crate) use usage::Charge;
-#[cfg(target_arch = "wasm32")]
-pub(crate) use usage::bytes_in_use;
+pub(crate) use usage::{Charge, bytes_in_use};
 
 use crate::error::Result;
 use crate::program::{Target, Verified};
@@ -59,6 +57,10 @@ pub(crate) trait Backend {
     fn adapter(&self) -> (String, bool);
     /// Fails from the moment the device is known to be lost or to have failed.
     fn status(&self) -> Result<()>;
+    /// The most bytes that it can hold, where that is known.
+    fn capacity(&self) -> Option<u64> {
+        None
+    }
     /// Room for this many words, all zero.
     fn alloc(&self, words: usize) -> Result<Rc<dyn Buffer>>;
     /// Binds a program to buffers, one for each of its slots and at least as large.
@@ -79,6 +81,14 @@ pub(crate) trait Buffer: Any {
 pub(crate) trait Executable {
     /// Queues every kernel.
     fn run(&self);
+    /// Fails once it is known that a shader did not compile. A run then does nothing, and nothing else is harmed.
+    fn status(&self) -> Result<()> {
+        Ok(())
+    }
+    /// While that is not yet known, what completes when it is.
+    fn compiling(&self) -> Option<Pending<()>> {
+        None
+    }
     /// Runs, and gives each kernel's milliseconds.
     #[cfg(target_arch = "wasm32")]
     fn profile(&self) -> Pending<Vec<f64>>;

@@ -24,7 +24,6 @@ impl Drop for Charge {
     }
 }
 
-#[cfg(target_arch = "wasm32")]
 pub(crate) fn bytes_in_use(device: Device) -> u64 {
     BYTES.with(|all| all[device as usize].get())
 }

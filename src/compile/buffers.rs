@@ -1,5 +1,7 @@
 //! Gives each stored node a buffer, reusing those whose values are no longer needed.
 
+use rustc_hash::FxHashMap;
+
 use super::fuse::has_buffer;
 use super::schedule::Schedule;
 use crate::ir::{Function, Prim};
@@ -9,6 +11,7 @@ pub(super) fn assign(function: &Function, Schedule { mut kernels, in_place }: Sc
     let graph = &function.graph;
     let mut slots: Vec<Slot> = Vec::new();
     let mut home: Vec<Option<usize>> = vec![None; graph.len()];
+    let mut slot_of_variable = FxHashMap::default();
 
     let mut last_read = vec![0; graph.len()];
     for (at, kernel) in kernels.iter().enumerate() {
@@ -23,6 +26,9 @@ pub(super) fn assign(function: &Function, Schedule { mut kernels, in_place }: Sc
                     &Prim::Input(index) => Slot::plain(Role::Input(index), len),
                     _ => unreachable!("no other node has a buffer of its own"),
                 };
+                if let Role::Variable(id) = slot.role {
+                    slot_of_variable.insert(id, slots.len());
+                }
                 home[node] = Some(add(&mut slots, slot));
             }
         }
@@ -31,9 +37,9 @@ pub(super) fn assign(function: &Function, Schedule { mut kernels, in_place }: Sc
 
     let mut copies = Vec::new();
     for (&(id, node), in_place) in function.updates.iter().zip(in_place) {
-        let (role, len) = (Role::Variable(id), graph.value(node).count());
-        let slot =
-            slots.iter().position(|slot| slot.role == role).unwrap_or_else(|| add(&mut slots, Slot::plain(role, len)));
+        let len = graph.value(node).count();
+        let known = slot_of_variable.get(&id).copied();
+        let slot = known.unwrap_or_else(|| add(&mut slots, Slot::plain(Role::Variable(id), len)));
         if in_place {
             home[node] = Some(slot);
         } else if len > 0 {

@@ -5,7 +5,7 @@
 //! if others need it too. Otherwise it starts a kernel of its own.
 
 use super::heads;
-use crate::ir::{Dim, Function, Graph, Id, Prim, Value, View};
+use crate::ir::{Dim, Function, Graph, Id, Origin, Prim, Value, View};
 use crate::program::{Instr, Kernel, Kind, Source, Step, Store, Target};
 
 /// Bounds the size of a shader and the registers of the CPU's evaluator.
@@ -27,6 +27,7 @@ struct Group {
     uses: Vec<Use>,
     /// The uses that are written to their nodes' buffers.
     stores: Vec<usize>,
+    origin: Origin,
 }
 
 #[derive(Clone, Default)]
@@ -54,7 +55,7 @@ struct Fuser<'a> {
 pub(super) fn fuse(function: &mut Function, target: &Target, merge: bool) -> Vec<Kernel> {
     let graph = function.graph.clone();
     let roots = function.outputs.iter_mut().chain(function.updates.iter_mut().map(|(_, id)| id));
-    roots.for_each(|id| *id = holder(graph.value(*id)));
+    roots.for_each(|id| *id = graph.on_behalf_of(graph.value(*id).origin(), || holder(graph.value(*id))));
 
     let mut fuser = Fuser { graph: &graph, target, facts: survey(&graph), groups: Vec::new() };
     function.roots().for_each(|id| fuser.facts[id].stored = graph.value(id).count() > 0);
@@ -125,7 +126,14 @@ impl Fuser<'_> {
     fn start_group(&mut self, value: Value) {
         let (count, group) = (value.count(), self.groups.len());
         let uses = vec![Use { node: value.id, view: View::dense(count), inputs: None }];
-        self.groups.push(Group { kind: Kind::Map, count, operands: Vec::new(), uses, stores: vec![0] });
+        self.groups.push(Group {
+            kind: Kind::Map,
+            count,
+            operands: Vec::new(),
+            uses,
+            stores: vec![0],
+            origin: value.origin(),
+        });
         let taken = is_free(value) || self.take_in(value, group, 0);
         debug_assert!(taken, "an empty kernel takes any node");
     }
@@ -176,6 +184,7 @@ impl Fuser<'_> {
             value.inputs().into_iter().map(|input| self.request(at, input, view.clone())).collect()
         } else if let Prim::Reduce(_) = node.prim {
             let Some(terms) = self.open_rows(value, at, &view) else { return false };
+            self.groups[at].origin = value.origin();
             vec![self.request(at, value.input(0), terms)]
         } else {
             if !matches!(self.groups[at].kind, Kind::Map) || view != View::dense(value.count()) {
@@ -187,6 +196,7 @@ impl Fuser<'_> {
                 (facts.stored, facts.head_reader) = (true, facts.head_reader.max(Some(at)));
             }
             (self.groups[at].kind, self.groups[at].operands) = (kind, operands);
+            self.groups[at].origin = value.origin();
             Vec::new()
         };
         self.groups[at].uses[index].inputs = Some(inputs);
@@ -265,7 +275,8 @@ impl Group {
             let (buffer, step) = (self.uses[index].node, self.emit_use(graph, index, &mut steps, &mut done));
             stores.push(Store { buffer, step, per_row: graph.value(buffer).count() < self.count });
         }
-        Kernel { kind: self.kind.clone(), count: self.count, operands: self.operands.clone(), steps, stores }
+        let Self { count, origin, .. } = *self;
+        Kernel { kind: self.kind.clone(), count, operands: self.operands.clone(), steps, stores, origin }
     }
 
     fn emit_use(&self, graph: &Graph, index: usize, steps: &mut Vec<Step>, done: &mut [Option<usize>]) -> usize {

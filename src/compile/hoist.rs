@@ -1,37 +1,49 @@
 //! Moves work that depends only on weights out of a program, such as folding a batch norm into a scale and a shift.
 
-use crate::ir::{Encoding, Function, Prim};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
-/// A hoisted value is held beside the weights, so only small ones are, and products, which are dear to repeat.
-const MAX_ELEMENTS: usize = 1 << 14;
+use crate::ir::{Encoding, Function, Id, Prim};
 
-/// Replaces each such value by the variable that `prepare` names for the function that computes it.
-pub(crate) fn hoist(function: &Function, prepare: &mut dyn FnMut(Function) -> u32) -> Function {
-    let (graph, live) = (&function.graph, function.live());
-    // Whether a node is the same on every run, and whether it reads a variable at all.
-    let (mut fixed, mut weighted) = (vec![false; graph.len()], vec![false; graph.len()]);
-    for id in 0..graph.len() {
-        let node = graph.value(id).node();
-        (fixed[id], weighted[id]) = match node.prim {
-            Prim::Input(_) => (false, false),
-            Prim::Variable { id, .. } => (function.updates.iter().all(|&(updated, _)| updated != id), true),
-            _ => (node.inputs.iter().all(|&input| fixed[input]), node.inputs.iter().any(|&input| weighted[input])),
-        };
-    }
+/// 128 bits of a hash of all the work that makes a value. They name it in every graph that has it.
+pub(crate) type Fingerprint = [u64; 2];
 
-    let (mut needed, mut hoisted) = (vec![false; graph.len()], vec![None; graph.len()]);
+/// The values to hoist: the last ones that are worth keeping, on each path from the weights to the results.
+pub(crate) fn hoistable(function: &Function, changes: &dyn Fn(u32) -> bool) -> Vec<(Id, Fingerprint)> {
+    let graph = &function.graph;
+    let fixed = graph.fixed(changes);
+    let (mut needed, mut chosen) = (vec![false; graph.len()], Vec::new());
     function.roots().for_each(|id| needed[id] = true);
-    for id in (0..graph.len()).rev().filter(|&id| live[id]) {
-        let (value, node) = (graph.value(id), graph.value(id).node());
-        let worthwhile = value.count() <= MAX_ELEMENTS || matches!(node.prim, Prim::Matmul { .. });
-        if needed[id] && fixed[id] && weighted[id] && worthwhile && !node.prim.is_leaf() && !node.prim.is_view() {
-            let part = Function { graph: graph.clone(), outputs: vec![id], updates: Vec::new() };
-            hoisted[id] = Some(prepare(part.rewrite(&mut |graph, old, inputs| graph.copy(old, inputs))));
-        } else if needed[id] {
-            node.inputs.iter().for_each(|&input| needed[input] = true);
+    for value in (0..graph.len()).rev().map(|id| graph.value(id)) {
+        if needed[value.id] && fixed[value.id].is_worth_keeping(value) {
+            chosen.push(value.id);
+        } else if needed[value.id] {
+            value.node().inputs.iter().for_each(|&input| needed[input] = true);
         }
     }
-    function.rewrite(&mut |graph, old, inputs| match hoisted[old.id] {
+    let part = Function { graph: graph.clone(), outputs: chosen, updates: Vec::new() };
+    let fingerprints = fingerprints(&part);
+    part.outputs.iter().map(|&id| (id, fingerprints[id])).collect()
+}
+
+/// For each node that the function needs.
+fn fingerprints(function: &Function) -> Vec<Fingerprint> {
+    let mut found = vec![[0; 2]; function.graph.len()];
+    for (id, _) in function.live().into_iter().enumerate().filter(|&(_, live)| live) {
+        let (node, mut hasher) = (function.graph.value(id).node(), DefaultHasher::new());
+        (&node.prim, &node.shape, node.dtype).hash(&mut hasher);
+        node.inputs.iter().for_each(|&input| found[input].hash(&mut hasher));
+        let first_half = hasher.finish();
+        hasher.write_u8(1);
+        found[id] = [first_half, hasher.finish()];
+    }
+    found
+}
+
+/// The function with a variable in place of each of these nodes.
+pub(crate) fn replace_by_variables(function: &Function, replacements: &[(u32, Id)]) -> Function {
+    let mut variable_of = vec![None; function.graph.len()];
+    replacements.iter().for_each(|&(variable, node)| variable_of[node] = Some(variable));
+    function.rewrite(&mut |graph, old, inputs| match variable_of[old.id] {
         Some(id) => graph.add(Prim::Variable { id, encoding: Encoding::Plain }, &[], &old.shape(), old.dtype()),
         None => graph.copy(old, inputs),
     })

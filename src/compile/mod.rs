@@ -9,7 +9,7 @@ mod schedule;
 mod simplify;
 mod split;
 
-pub(crate) use hoist::hoist;
+pub(crate) use hoist::{Fingerprint, hoistable, replace_by_variables};
 
 use crate::error::{Result, ensure};
 use crate::ir::Function;

@@ -4,6 +4,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use rustc_hash::FxHashMap;
+
 use crate::ir::{Function, Id, Prim};
 use crate::program::{Kernel, Kind};
 
@@ -53,15 +55,17 @@ pub(super) fn schedule(function: &Function, kernels: Vec<Kernel>) -> Schedule {
         kernel.stores.iter().for_each(|store| producer[store.buffer] = Some(at));
     }
 
-    let variables: Vec<(u32, Id)> = (0..graph.len())
-        .filter_map(
-            |node| if let Prim::Variable { id, .. } = graph.value(node).node().prim { Some((id, node)) } else { None },
-        )
-        .collect();
+    let mut leaf_of: FxHashMap<u32, Id> = FxHashMap::default();
+    for node in 0..graph.len() {
+        if let Prim::Variable { id, .. } = graph.value(node).node().prim {
+            leaf_of.insert(id, node);
+        }
+    }
+    let mut is_claimed = vec![false; graph.len()];
     let mut claims: Vec<Option<Claim>> = Vec::new();
-    for (at, &(variable, node)) in function.updates.iter().enumerate() {
-        let old = variables.iter().find(|&&(id, _)| id == variable).map(|&(_, old)| old);
-        let is_first_claim = function.updates[..at].iter().all(|&(_, other)| other != node);
+    for &(variable, node) in &function.updates {
+        let old = leaf_of.get(&variable).copied();
+        let is_first_claim = !std::mem::replace(&mut is_claimed[node], true);
         let claim = producer[node]
             .filter(|&writer| is_first_claim && old.is_none_or(|old| can_overwrite(&kernels[writer], old, node)))
             .map(|writer| Claim { writer, readers: old.map_or(&[][..], |old| &readers[old]) });
@@ -90,9 +94,10 @@ fn take_turns(mut turns: Vec<Turn>) -> Vec<usize> {
         turns.iter().enumerate().filter(|(_, turn)| turn.waits == 0).map(|(at, turn)| priority(turn, at)).collect();
     let mut has_run = vec![false; turns.len()];
     let mut order = Vec::new();
+    let mut unseen = 0..turns.len();
     // In a cycle, such as a swap of two variables, the first kernel that is left goes ahead. It has its inputs, since
     // they come from earlier kernels, and its update is copied at the end.
-    while let Some(at) = ready.pop().map(|Reverse((_, at))| at).or_else(|| has_run.iter().position(|&ran| !ran)) {
+    while let Some(at) = ready.pop().map(|Reverse((_, at))| at).or_else(|| unseen.find(|&at| !has_run[at])) {
         has_run[at] = true;
         order.push(at);
         for follower in std::mem::take(&mut turns[at].followers) {

@@ -1,11 +1,13 @@
 //! The node store. Inputs always precede their users, so every pass is a loop and none recurses.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::{DType, Prim, View, count, permuted};
+use super::{DType, Origin, Phase, Prim, View, count, permuted};
+use crate::error::{MAX_NODES, Result, ensure};
+use crate::memory;
 
 pub(crate) type Id = usize;
 
@@ -49,6 +51,11 @@ pub(crate) struct Graph {
     pub canonical: bool,
     nodes: RefCell<Vec<Rc<Node>>>,
     known: RefCell<FxHashMap<Rc<Node>, Id>>,
+    origins: RefCell<Vec<Origin>>,
+    /// The origin of the nodes that are being added. With none, each is its own.
+    cause: Cell<Option<Origin>>,
+    /// Memory is known to suffice for this many nodes.
+    room: Cell<usize>,
     pub index_checks: RefCell<Vec<IndexCheck>>,
 }
 
@@ -76,6 +83,7 @@ impl Graph {
         let id = if self.canonical { *self.known.borrow_mut().entry(node.clone()).or_insert(next) } else { next };
         if id == nodes.len() {
             nodes.push(node);
+            self.origins.borrow_mut().push(self.cause.get().unwrap_or(Origin { node: id, phase: Phase::Forward }));
         }
         self.value(id)
     }
@@ -87,6 +95,27 @@ impl Graph {
     pub fn len(&self) -> usize {
         self.nodes.borrow().len()
     }
+
+    /// Gives `origin` to the nodes that `build` adds.
+    pub fn on_behalf_of<T>(&self, origin: Origin, build: impl FnOnce() -> T) -> T {
+        let outer = self.cause.replace(Some(origin));
+        let built = build();
+        self.cause.set(outer);
+        built
+    }
+
+    /// Fails if the graph is too large, or if memory would not hold one more operation.
+    pub fn check_size(&self) -> Result<()> {
+        const NODES_AHEAD: usize = 1024;
+        // Enough for the lists of nodes to double.
+        const BYTES_EACH: usize = 128;
+        ensure!(self.len() <= MAX_NODES, Limit, "the graph is past the limit of {MAX_NODES} nodes");
+        if self.len() >= self.room.get() {
+            memory::ensure_room(self.len(), BYTES_EACH)?;
+            self.room.set(self.len() + NODES_AHEAD);
+        }
+        Ok(())
+    }
 }
 
 impl<'g> Value<'g> {
@@ -96,6 +125,10 @@ impl<'g> Value<'g> {
 
     pub fn shape(self) -> Rc<[usize]> {
         self.graph.nodes.borrow()[self.id].shape.clone()
+    }
+
+    pub fn origin(self) -> Origin {
+        self.graph.origins.borrow()[self.id]
     }
 
     pub fn dtype(self) -> DType {
@@ -186,7 +219,7 @@ impl Function {
         for (id, _) in self.live().into_iter().enumerate().filter(|&(_, live)| live) {
             let old = self.graph.value(id);
             let inputs: Vec<Value> = old.node().inputs.iter().map(|&input| graph.value(moved[input])).collect();
-            moved[id] = rule(&graph, old, &inputs).id;
+            moved[id] = graph.on_behalf_of(old.origin(), || rule(&graph, old, &inputs).id);
         }
         Self {
             outputs: self.outputs.iter().map(|&id| moved[id]).collect(),

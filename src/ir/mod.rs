@@ -3,7 +3,9 @@
 mod build;
 mod encoding;
 mod examples;
+mod fixed;
 mod graph;
+mod origin;
 mod prim;
 mod scalar;
 mod shape;
@@ -11,7 +13,8 @@ mod sort;
 mod view;
 
 pub(crate) use encoding::Encoding;
-pub(crate) use graph::{Cut, Function, Graph, Id, IndexCheck, Node, Value};
+pub(crate) use graph::{Cut, Function, Graph, Id, IndexCheck, Value};
+pub(crate) use origin::{Origin, Phase};
 pub(crate) use prim::{Combine, Prim, Span, Window};
 pub use scalar::DType;
 pub(crate) use scalar::{Binary, Reducer, Unary};

@@ -11,7 +11,7 @@ use super::sample::GridPadding;
 use super::{
     activation, conv, einsum, elementwise, indexing, linalg, loss, movement, norm, pad, reduce, resize, sample, scan,
 };
-use crate::error::{MAX_NODES, Result, ensure};
+use crate::error::{Result, ensure};
 use crate::ir::{Binary, DType, Prim, Reducer, Unary, Value, check_shape};
 
 /// Height and width, or before and after.
@@ -341,6 +341,5 @@ pub(crate) fn finished(result: Value, earlier: usize) -> Result<Value> {
 
 pub(crate) fn within_limits(value: Value) -> Result<Value> {
     check_shape(&value.shape())?;
-    ensure!(value.graph.len() <= MAX_NODES, Limit, "the graph is past the limit of {MAX_NODES} nodes");
-    Ok(value)
+    value.graph.check_size().map(|()| value)
 }

@@ -3,7 +3,7 @@
 //! matrix product, whose result the expression then finishes.
 
 use super::Gemm;
-use crate::ir::{Binary, Combine, DType, Reducer, Span, Unary, View, Window};
+use crate::ir::{Binary, Combine, DType, Origin, Phase, Reducer, Span, Unary, View, Window};
 
 #[derive(Clone)]
 pub(crate) struct Source {
@@ -113,6 +113,8 @@ pub(crate) struct Kernel {
     pub operands: Vec<Source>,
     pub steps: Vec<Step>,
     pub stores: Vec<Store>,
+    /// That of its head or its reduction, which is most of its work, or else that of its result.
+    pub origin: Origin,
 }
 
 impl Instr {
@@ -135,6 +137,7 @@ impl Kernel {
             operands: Vec::new(),
             steps: vec![Step { instr: load, dtype: DType::I32 }],
             stores: vec![Store { buffer: to, step: 0, per_row: false }],
+            origin: Origin::general(Phase::Update),
         }
     }
 

@@ -1,9 +1,13 @@
 //! Ties graphs to devices. A `Store` holds named weights, a `Trace` records a function of them, and a `Plan` runs it.
 
 pub(crate) mod devices;
+mod hoisted;
+mod labels;
+mod lease;
 mod param;
 mod plan;
 mod scope;
+mod scratch;
 mod session;
 mod stateless;
 mod store;

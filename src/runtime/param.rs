@@ -6,6 +6,7 @@ use super::{Session, Variable};
 use crate::error::{Result, error};
 use crate::formats::{Bytes, Element, stored};
 use crate::ir::{Encoding, View, count};
+use crate::memory;
 use crate::nn::{Init, Layout, ParamSpec, Rng};
 
 /// Elements converted at once. wasm memory never shrinks, so a large weight must not pass through it whole.
@@ -30,7 +31,8 @@ fn gather(view: &View, source: &[u32], start: usize, mut words: &mut [u32]) {
 }
 
 fn zeros(len: usize) -> Result<Vec<u32>> {
-    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| error!(Limit, "out of memory for {} more bytes", len * 4))
+    let allocate = || bytemuck::allocation::try_zeroed_vec(len).ok().filter(|_| memory::has_room(0));
+    memory::with_retry(allocate).ok_or_else(|| error!(Limit, "out of memory for {} more bytes", len * 4))
 }
 
 impl Param {

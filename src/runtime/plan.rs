@@ -1,15 +1,24 @@
 //! A function compiled for one set of shapes, and linked to its buffers.
 
-use std::cell::Cell;
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
+
+use super::hoisted::{self, Hoisted};
+use super::lease::{Lease, Linked};
+use super::scratch::Scratch;
 use super::{Session, Variable};
-use crate::backend::{Buffer, Executable, Host, Pending};
+use crate::backend::{Buffer, Host, Pending, ready};
 use crate::compile::{self, CompileOptions};
 use crate::error::{Result, ensure, error};
-use crate::ir::{DType, Function, IndexCheck, Node, count};
+use crate::ir::{DType, Function, Id, IndexCheck, count};
+use crate::memory;
 use crate::ops::check_indices;
 use crate::program::{Role, Verified};
+
+/// The most memory that compiling takes for each node, and that linking takes for each kernel, as measured.
+const COMPILE_BYTES: usize = 1024;
+const LINK_BYTES: usize = 2048;
 
 /// An input or an output.
 #[derive(Clone)]
@@ -23,22 +32,16 @@ pub(crate) struct Plan {
     pub program: Verified,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
+    /// For each kernel, the layer that it serves. Only a trace knows them.
+    pub layers: Vec<Rc<str>>,
     checks: Vec<IndexCheck>,
-    buffers: Vec<Rc<dyn Buffer>>,
-    executable: Box<dyn Executable>,
-    /// Each variable that it uses, and whether it writes it.
-    variables: Vec<(Rc<Variable>, bool)>,
-    prepared: Vec<Rc<Prepared>>,
-}
-
-/// A value that depends on weights alone. Plans of every shape share it, and it is redone when a weight changes.
-pub(super) struct Prepared {
-    /// The graph that computes it, which also names it.
-    nodes: Vec<Rc<Node>>,
-    variable: Rc<Variable>,
-    plan: Plan,
-    /// The sum of the weights' versions when it was last computed.
-    computed_at: Cell<Option<u64>>,
+    /// The slot of each input that a kernel reads.
+    input_slots: Vec<Option<usize>>,
+    /// Each variable that it uses, in the order of their slots, and whether it writes it.
+    pub(super) variables: Vec<(Rc<Variable>, bool)>,
+    hoisted: Vec<Rc<Hoisted>>,
+    scratch: Rc<Scratch>,
+    lease: Rc<Lease>,
 }
 
 /// Finds the variable that a graph's id stands for.
@@ -54,68 +57,102 @@ impl Plan {
         options: CompileOptions,
         hoist: bool,
     ) -> Result<Self> {
+        memory::ensure_room(function.graph.len(), COMPILE_BYTES)?;
         let mut optimised = compile::optimise(function, &session.backend.target(), options)?;
-        let (mut prepared, mut failure) = (Vec::new(), Ok(()));
+        let mut hoisted = Vec::new();
         if hoist {
-            optimised = compile::hoist(&optimised, &mut |part| {
-                let found = Prepared::find(session, part, lookup, options).map_err(|cause| failure = Err(cause));
-                prepared.extend(found.clone());
-                found.map_or(0, |found| found.variable.id)
-            });
+            (optimised, hoisted) = hoisted::hoist(session, &optimised, lookup, options)?;
         }
-        failure?;
-        let lookup = |id| {
-            prepared
-                .iter()
-                .map(|found| &found.variable)
-                .find(|variable| variable.id == id)
-                .cloned()
-                .or_else(|| lookup(id))
-        };
-        let plan = Self::link(session, &optimised, &lookup, options, &mut session.scratch_lender())?;
-        Ok(Self { inputs, checks: function.graph.index_checks.borrow().clone(), prepared, ..plan })
+        let results: Vec<&Rc<Variable>> = hoisted.iter().flat_map(|group| &group.results).collect();
+        let places: FxHashMap<u32, usize> = results.iter().enumerate().map(|(at, result)| (result.id, at)).collect();
+        let lookup = |id| places.get(&id).map(|&at| results[at].clone()).or_else(|| lookup(id));
+        let plan = Self::generate(session, &optimised, &lookup, options, session.scratch.clone())?;
+
+        let mut input_slots = vec![None; inputs.len()];
+        for (at, slot) in plan.program.buffers.iter().enumerate() {
+            if let Role::Input(input) = slot.role {
+                input_slots[input] = Some(at);
+            }
+        }
+        Ok(Self { inputs, input_slots, checks: function.graph.index_checks.borrow().clone(), hoisted, ..plan })
     }
 
-    fn link(
+    /// The plan of an optimised function that has no inputs.
+    pub(super) fn generate(
         session: &Rc<Session>,
         function: &Function,
         lookup: Lookup,
         options: CompileOptions,
-        scratch: &mut dyn FnMut(usize) -> Result<Rc<dyn Buffer>>,
+        scratch: Rc<Scratch>,
     ) -> Result<Self> {
-        let backend = &session.backend;
-        let program = compile::generate(function, &backend.target(), options).verify()?;
-        let (mut buffers, mut variables) = (Vec::new(), Vec::new());
+        memory::ensure_room(function.graph.len(), COMPILE_BYTES)?;
+        let program = compile::generate(function, &session.backend.target(), options).verify()?;
+        let updated: FxHashMap<u32, Id> = function.updates.iter().copied().collect();
+        let mut variables = Vec::new();
         for slot in &program.buffers {
-            buffers.push(match slot.role {
-                Role::Input(_) | Role::Scratch => scratch(slot.len)?,
-                Role::Constant(ref words) => backend.alloc(slot.len).inspect(|buffer| buffer.write(0, words))?,
-                Role::Variable(id) => {
-                    let variable =
-                        lookup(id).ok_or_else(|| error!(Argument, "the graph uses a variable of another session"))?;
-                    variables.push((variable.clone(), function.updates.iter().any(|&(updated, _)| updated == id)));
-                    variable.buffer()?
-                }
-            });
+            let Role::Variable(id) = slot.role else { continue };
+            let variable =
+                lookup(id).ok_or_else(|| error!(Argument, "the graph uses a variable of another session"))?;
+            variables.push((variable, updated.contains_key(&id)));
         }
         let outputs = function.outputs.iter().map(|&id| function.graph.value(id));
-        Ok(Self {
-            executable: backend.link(&program, &buffers)?,
+        let plan = Self {
             outputs: outputs.map(|value| Port { shape: value.shape().to_vec(), dtype: value.dtype() }).collect(),
             session: session.clone(),
             program,
-            buffers,
             variables,
+            scratch,
+            lease: Lease::new(session.device),
             inputs: Vec::new(),
+            layers: Vec::new(),
             checks: Vec::new(),
-            prepared: Vec::new(),
-        })
+            input_slots: Vec::new(),
+            hoisted: Vec::new(),
+        };
+        plan.linked().map(|_| plan)
+    }
+
+    /// Links it first, if it has no buffers.
+    fn linked(&self) -> Result<Rc<Linked>> {
+        if let Some(linked) = self.lease.get() {
+            return Ok(linked);
+        }
+        let (backend, slots) = (&self.session.backend, &self.program.buffers);
+        let is_scratch = |role: &Role| matches!(role, Role::Input(_) | Role::Scratch);
+        let lens: Vec<usize> = slots.iter().filter(|slot| is_scratch(&slot.role)).map(|slot| slot.len).collect();
+        let mut scratch = self.scratch.lend(&self.session, &lens)?.into_iter();
+        let mut variables = self.variables.iter();
+        let mut buffers = Vec::new();
+        for slot in slots {
+            buffers.extend(match &slot.role {
+                Role::Input(_) | Role::Scratch => scratch.next(),
+                Role::Constant(words) => Some(backend.alloc(slot.len).inspect(|buffer| buffer.write(0, words))?),
+                Role::Variable(_) => variables.next().map(|(variable, _)| variable.buffer()).transpose()?,
+            });
+        }
+        memory::ensure_room(self.program.kernels.len(), LINK_BYTES)?;
+        Ok(self.lease.set(Linked { executable: backend.link(&self.program, &buffers)?, buffers }))
     }
 
     /// Whether it uses a variable that has been disposed.
     pub fn is_stale(&self) -> bool {
         self.variables.iter().any(|(variable, _)| variable.is_disposed())
-            || self.prepared.iter().any(|prepared| prepared.plan.is_stale())
+            || self.hoisted.iter().any(|group| group.plan.is_stale())
+    }
+
+    /// Until it is known that all its shaders have compiled, what completes when they have, or fails.
+    pub fn compiling(&self) -> Option<Pending<()>> {
+        let plans = self.hoisted.iter().map(|group| &group.plan).chain([self]);
+        let waits: Vec<Pending<()>> = plans.filter_map(|plan| plan.lease.get()?.executable.compiling()).collect();
+        if waits.is_empty() {
+            return None;
+        }
+        Some(Box::pin(async {
+            for wait in waits {
+                wait.await?;
+            }
+            Ok(())
+        }))
     }
 
     /// Whether writing this input can be refused for its values.
@@ -134,7 +171,7 @@ impl Plan {
     /// Writes part of an input for the next run. `offset` is a multiple of 4.
     pub fn write(&self, input: usize, offset: usize, words: &[u32]) -> Result<()> {
         self.check(input, offset, words)?;
-        if let Some(buffer) = self.input_buffer(input) {
+        if let Some(buffer) = self.input_buffer(input)? {
             buffer.write(offset, words);
         }
         Ok(())
@@ -146,75 +183,54 @@ impl Plan {
         let fits = variable.shape == *shape && variable.dtype == *dtype && variable.encoding.is_plain();
         ensure!(fits, Shape, "an input of shape {shape:?} cannot take a variable of shape {:?}", variable.shape);
         self.session.check_device(&variable.backend)?;
-        self.input_buffer(input).map_or(Ok(()), |buffer| self.session.copy(&variable.buffer()?, buffer, count(shape)))
+        let Some(buffer) = self.input_buffer(input)? else { return Ok(()) };
+        self.session.copy(&variable.buffer()?, &buffer, count(shape))
     }
 
     /// None for an input that no kernel reads.
-    fn input_buffer(&self, input: usize) -> Option<&Rc<dyn Buffer>> {
-        self.program.buffers.iter().position(|slot| slot.role == Role::Input(input)).map(|slot| &self.buffers[slot])
+    fn input_buffer(&self, input: usize) -> Result<Option<Rc<dyn Buffer>>> {
+        let linked = self.linked()?;
+        Ok(self.input_slots[input].map(|slot| linked.buffers[slot].clone()))
     }
 
     /// Does all that comes before a run, and returns what to run.
-    pub fn start(&self) -> Result<&dyn Executable> {
+    pub fn start(&self) -> Result<Rc<Linked>> {
         self.session.backend.status()?;
         ensure!(!self.is_stale(), Disposed, "the program uses a variable that has been disposed");
-        self.prepared.iter().try_for_each(|prepared| prepared.refresh())?;
+        let linked = self.linked()?;
+        linked.executable.status()?;
+        self.hoisted.iter().try_for_each(|group| group.refresh())?;
         self.variables.iter().filter(|(_, written)| *written).for_each(|(variable, _)| variable.touch());
-        Ok(&*self.executable)
+        Ok(linked)
     }
 
     pub fn run(&self) -> Result<()> {
-        self.start().map(Executable::run)
+        self.start().map(|linked| linked.executable.run())
+    }
+
+    /// The buffers of the run that has just been queued.
+    fn latest(&self) -> Result<Rc<Linked>> {
+        self.lease.get().ok_or_else(|| error!(Limit, "the results of a run were dropped for want of memory"))
     }
 
     /// Must be called before anything else in the session runs.
     pub fn read(&self, output: usize, now: bool) -> Pending<Host> {
-        self.buffers[self.program.outputs[output]].read(count(&self.outputs[output].shape), now)
+        let words = match self.latest() {
+            Ok(linked) => linked.buffers[self.program.outputs[output]].read(count(&self.outputs[output].shape), now),
+            Err(cause) => ready(Err(cause)),
+        };
+        let Some(compiling) = self.compiling() else { return words };
+        Box::pin(async {
+            let words = words.await?;
+            compiling.await.map(|()| words)
+        })
     }
 
     /// Like `read`, but the result stays on the device, in a variable of its own.
     pub fn keep(&self, output: usize) -> Result<Rc<Variable>> {
-        let Port { shape, dtype } = &self.outputs[output];
+        let (linked, Port { shape, dtype }) = (self.latest()?, &self.outputs[output]);
         let variable = Variable::new(&self.session.backend, shape, *dtype)?;
-        self.session.copy(&self.buffers[self.program.outputs[output]], &variable.buffer()?, count(shape))?;
+        self.session.copy(&linked.buffers[self.program.outputs[output]], &variable.buffer()?, count(shape))?;
         Ok(variable)
-    }
-}
-
-impl Prepared {
-    fn find(
-        session: &Rc<Session>,
-        mut function: Function,
-        lookup: Lookup,
-        options: CompileOptions,
-    ) -> Result<Rc<Self>> {
-        let graph = function.graph.clone();
-        let nodes: Vec<Rc<Node>> = (0..graph.len()).map(|id| graph.value(id).node()).collect();
-        let mut known = session.prepared.borrow_mut();
-        known.retain(|prepared| prepared.strong_count() > 0);
-        if let Some(found) =
-            known.iter().filter_map(|prepared| prepared.upgrade()).find(|prepared| prepared.nodes == nodes)
-        {
-            return Ok(found);
-        }
-        let result = graph.value(function.outputs.remove(0));
-        let variable = Variable::new(&session.backend, &result.shape(), result.dtype())?;
-        function.updates.push((variable.id, result.id));
-        let lookup = |id| if id == variable.id { Some(variable.clone()) } else { lookup(id) };
-        // It runs after the inputs of the plan that needs it are written, so it cannot share that plan's scratch.
-        let plan = Plan::link(session, &function, &lookup, options, &mut |len| session.backend.alloc(len))?;
-        let prepared = Rc::new(Self { nodes, variable, plan, computed_at: Cell::new(None) });
-        known.push(Rc::downgrade(&prepared));
-        Ok(prepared)
-    }
-
-    fn refresh(&self) -> Result<()> {
-        let version =
-            self.plan.variables.iter().filter(|(_, written)| !written).map(|(weight, _)| weight.version.get()).sum();
-        if self.computed_at.get() != Some(version) {
-            self.plan.run()?;
-            self.computed_at.set(Some(version));
-        }
-        Ok(())
     }
 }

@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
+
 use super::{Store, Trace};
 use crate::error::{Result, ensure, error};
 use crate::ir::{Encoding, Prim, Value};
@@ -11,7 +13,10 @@ use crate::nn::{Layers, ParamSpec, Weights};
 
 /// The weights that a function asks for, found by tracing it before any device is chosen.
 #[derive(Clone, Default)]
-pub(crate) struct Declarations(pub Rc<RefCell<Vec<ParamSpec>>>);
+pub(crate) struct Declarations {
+    pub specs: Rc<RefCell<Vec<ParamSpec>>>,
+    positions: Rc<RefCell<FxHashMap<String, usize>>>,
+}
 
 impl Declarations {
     pub fn of(architecture: &dyn Architecture) -> Result<Vec<ParamSpec>> {
@@ -20,7 +25,7 @@ impl Declarations {
         let batch_of_one = |(shape, dtype): (Vec<usize>, _)| scope.trace.input(&[&[1], &shape[..]].concat(), dtype);
         let inputs = architecture.example().into_iter().map(batch_of_one).collect::<Result<Vec<_>>>()?;
         architecture.forward(scope.layers(), &inputs)?;
-        Ok(declarations.0.take())
+        Ok(declarations.specs.take())
     }
 }
 
@@ -68,10 +73,12 @@ impl Scope {
     fn declare(&self, declarations: &Declarations, spec: ParamSpec) -> Result<Value<'_>> {
         let leaf = Prim::Variable { id: u32::MAX, encoding: Encoding::Plain };
         let stand_in = self.trace.graph.add(leaf, &[], &spec.shape, spec.dtype());
-        let mut specs = declarations.0.borrow_mut();
-        match specs.iter().find(|known| known.name == spec.name) {
-            Some(known) => check_shared(known, &spec)?,
-            None => specs.push(spec),
+        let (mut specs, mut positions) = (declarations.specs.borrow_mut(), declarations.positions.borrow_mut());
+        if let Some(&known) = positions.get(&spec.name) {
+            check_shared(&specs[known], &spec)?;
+        } else {
+            positions.insert(spec.name.clone(), specs.len());
+            specs.push(spec);
         }
         Ok(stand_in)
     }
@@ -97,7 +104,7 @@ impl Weights for Scope {
         let is_new = || error!(Argument, "the weight \"{}\" was not there when the model was made", spec.name);
         let param = &store.params[store.position(&spec.name).ok_or_else(is_new)?];
         check_shared(&param.spec, &spec)?;
-        Ok(param.layout.weight(self.trace.latest(&param.variable), &spec.shape))
+        Ok(param.layout.weight(self.trace.weight(&spec.name, &param.variable), &spec.shape))
     }
 
     fn update(&self, name: &str, value: Value) -> Result<()> {

@@ -1,15 +1,17 @@
 //! A session: one device, and what its plans share.
 
 use std::cell::RefCell;
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 
-use super::plan::Prepared;
+use super::hoisted::HoistedIndex;
+use super::scratch::Scratch;
 use super::{Variable, devices};
-use crate::backend::{Backend, Buffer, Device};
+use crate::backend::{Backend, Buffer, Device, bytes_in_use};
 use crate::error::{ErrorKind, Result, ensure};
 use crate::ir::DType;
+use crate::memory;
 use crate::nn::Rng;
-use crate::program::{FreeList, Kernel, Program, Role, Slot};
+use crate::program::{Kernel, Program, Role, Slot};
 
 pub(crate) struct Session {
     pub device: Device,
@@ -17,9 +19,8 @@ pub(crate) struct Session {
     pub seed: u64,
     /// A counter that each run which draws random numbers advances.
     random: RefCell<Option<Rc<Variable>>>,
-    /// The scratch buffers of live plans. Runs never overlap on a device, so any plan may use any.
-    scratch: RefCell<FreeList<Weak<dyn Buffer>>>,
-    pub(super) prepared: RefCell<Vec<Weak<Prepared>>>,
+    pub(super) scratch: Rc<Scratch>,
+    pub(super) hoisted: HoistedIndex,
 }
 
 impl Session {
@@ -34,8 +35,8 @@ impl Session {
             backend,
             seed,
             random: RefCell::default(),
-            scratch: RefCell::default(),
-            prepared: RefCell::default(),
+            scratch: Rc::default(),
+            hoisted: HoistedIndex::default(),
         }))
     }
 
@@ -56,23 +57,14 @@ impl Session {
         Ok(())
     }
 
-    /// What gives one plan its scratch buffers: each of at least the length asked for, and none twice.
-    pub(super) fn scratch_lender(&self) -> impl FnMut(usize) -> Result<Rc<dyn Buffer>> {
-        self.scratch.borrow_mut().retain(|buffer| buffer.strong_count() > 0);
-        let mut unlent = self.scratch.borrow().clone();
-        move |len| {
-            let shared = unlent.take(len, &|size| size >= len && size / 64 <= len);
-            if let Some(buffer) = shared.and_then(|buffer| buffer.upgrade()) {
-                return Ok(buffer);
-            }
-            let buffer = self.backend.alloc(len)?;
-            // Tests would otherwise be fooled by zeros where a kernel forgot to write.
-            if cfg!(debug_assertions) {
-                buffer.write(0, &vec![f32::NAN.to_bits(); len]);
-            }
-            self.scratch.borrow_mut().put(len, Rc::downgrade(&buffer));
-            Ok(buffer)
-        }
+    /// Refuses at once what cannot fit. Finding that out by allocating would be slow, and wasm memory never shrinks.
+    pub(super) fn check_room(&self, words: u64, what: &str) -> Result<()> {
+        let Some(capacity) = self.backend.capacity() else { return Ok(()) };
+        let (bytes, device) = (4 * words, self.device);
+        let free = || capacity.saturating_sub(bytes_in_use(device));
+        let fits = memory::with_retry(|| (bytes <= free()).then_some(())).is_some();
+        ensure!(fits, Limit, "{device}: out of memory: {what} would take {bytes} bytes, and {} are left", free());
+        Ok(())
     }
 
     /// Queues a copy of `len` words, which never leave the device.

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::{Param, Session};
 use crate::error::{Result, ensure};
 use crate::formats::{Bytes, safetensors};
-use crate::ir::Encoding;
+use crate::ir::{Encoding, count};
 use crate::nn::{Layout, ParamKind, ParamSpec};
 
 /// How one weight is kept, and where its first values come from.
@@ -29,18 +29,21 @@ pub(crate) struct Store {
 
 impl Store {
     pub fn new(session: &Rc<Session>, specs: &[ParamSpec], storage_of: &dyn Fn(usize) -> Storage) -> Result<Rc<Self>> {
-        let (mut params, mut awaited) = (Vec::new(), Vec::new());
+        // A statistic is written by kernels, which write no other encoding.
+        let encoding_of =
+            |at: usize| if specs[at].kind == ParamKind::Weight { storage_of(at).encoding } else { Encoding::Plain };
+        let words_of = |at: usize| encoding_of(at).words(count(&specs[at].shape)) as u64;
+        session.check_room((0..specs.len()).map(words_of).sum(), "the weights")?;
+
+        let awaited: Vec<bool> = (0..specs.len()).map(|at| storage_of(at).is_loaded).collect();
+        let mut params = Vec::new();
         for (at, spec) in specs.iter().enumerate() {
-            let Storage { encoding, is_loaded } = storage_of(at);
-            let layout = Layout::new(&spec.shape, spec.usage, session.backend.target().panel.filter(|_| is_loaded));
-            // A statistic is written by kernels, which write no other encoding.
-            let encoding = if spec.kind == ParamKind::Weight { encoding } else { Encoding::Plain };
-            let param = Param::new(session, spec.clone(), layout, encoding)?;
-            if !is_loaded {
-                param.initialise(session.seed)?;
-            }
-            params.push(param);
-            awaited.push(is_loaded);
+            let layout = Layout::new(&spec.shape, spec.usage, session.backend.target().panel.filter(|_| awaited[at]));
+            params.push(Param::new(session, spec.clone(), layout, encoding_of(at))?);
+        }
+        // Only once they all fit, since this is the slow part.
+        for (param, _) in params.iter().zip(&awaited).filter(|&(_, &is_awaited)| !is_awaited) {
+            param.initialise(session.seed)?;
         }
         let store = Self::of(session, params);
         store.awaited.replace(awaited);

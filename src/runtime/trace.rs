@@ -3,28 +3,40 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
+
+use super::labels::Labels;
 use super::{Plan, Port, Session, Variable};
 use crate::backend::Backend;
 use crate::compile::CompileOptions;
 use crate::error::{Result, ensure, error};
 use crate::ir::{Binary, DType, Function, Graph, Id, Prim, Value, check_shape, count};
 
+struct Leaf {
+    variable: Rc<Variable>,
+    node: Id,
+    /// The value last assigned to it.
+    assigned: Option<Id>,
+}
+
+#[derive(Default)]
 pub(crate) struct Trace {
     pub graph: Rc<Graph>,
     /// None while the trace only finds out what a function needs.
     session: Option<Rc<Session>>,
     inputs: RefCell<Vec<Port>>,
     /// Each variable has one leaf, so that its gradient counts every use.
-    leaves: RefCell<Vec<(Rc<Variable>, Id)>>,
-    updates: RefCell<Vec<(u32, Id)>>,
+    leaves: RefCell<Vec<Leaf>>,
+    /// For each variable's id, its position in `leaves`.
+    positions: RefCell<FxHashMap<u32, usize>>,
+    pub labels: Labels,
     /// How many random tensors have been drawn.
     draws: Cell<u32>,
 }
 
 impl Trace {
     pub fn without_device() -> Self {
-        let (inputs, leaves, updates) = Default::default();
-        Self { graph: Rc::default(), session: None, inputs, leaves, updates, draws: Cell::new(0) }
+        Self::default()
     }
 
     pub fn new(session: &Rc<Session>) -> Self {
@@ -36,7 +48,8 @@ impl Trace {
         self.session.as_ref().map_or(Ok(()), |session| session.check_device(backend))
     }
 
-    /// The arithmetic operations so far, and the elements of the largest tensor that is given or computed.
+    /// The arithmetic operations so far, and the elements of the largest tensor that is given or computed. Work on
+    /// weights alone is left out, as it is done once.
     pub fn cost(&self) -> [f64; 2] {
         let work = |value: Value| match value.node().prim {
             Prim::Matmul { .. } => 2.0 * value.count() as f64 * value.input(0).size(value.rank() - 1) as f64,
@@ -45,7 +58,9 @@ impl Trace {
             ref prim if prim.is_view() || prim.is_leaf() => 0.0,
             _ => value.count() as f64,
         };
-        let values = || (0..self.graph.len()).map(|id| self.graph.value(id));
+        let fixed = self.graph.fixed(&|_| false);
+        let all = || (0..self.graph.len()).map(|id| self.graph.value(id));
+        let values = || all().filter(|&value| !fixed[value.id].is_worth_keeping(value));
         let computed = values().filter(|&value| work(value) > 0.0 || matches!(value.node().prim, Prim::Input(_)));
         [values().map(work).sum(), computed.map(Value::count).max().unwrap_or(0) as f64]
     }
@@ -57,21 +72,27 @@ impl Trace {
         Ok(self.graph.add(Prim::Input(inputs.len() - 1), &[], shape, dtype))
     }
 
-    /// The variable as it is when the run starts.
-    pub fn variable(&self, variable: &Rc<Variable>) -> Value<'_> {
+    /// The variable's position in `leaves`, to which it is added if it is new.
+    fn position(&self, variable: &Rc<Variable>) -> usize {
         let mut leaves = self.leaves.borrow_mut();
-        if let Some(&(_, id)) = leaves.iter().find(|(known, _)| known.id == variable.id) {
-            return self.graph.value(id);
-        }
-        let leaf = variable.leaf(&self.graph);
-        leaves.push((variable.clone(), leaf.id));
-        leaf
+        *self.positions.borrow_mut().entry(variable.id).or_insert_with(|| {
+            leaves.push(Leaf { variable: variable.clone(), node: variable.leaf(&self.graph).id, assigned: None });
+            leaves.len() - 1
+        })
     }
 
-    /// The value last assigned to a variable, or else the variable.
-    pub fn latest(&self, variable: &Rc<Variable>) -> Value<'_> {
-        let assigned = self.updates.borrow().iter().find(|&&(id, _)| id == variable.id).map(|&(_, node)| node);
-        assigned.map_or_else(|| self.variable(variable), |node| self.graph.value(node))
+    /// The variable as it is when the run starts.
+    pub fn variable(&self, variable: &Rc<Variable>) -> Value<'_> {
+        let at = self.position(variable);
+        self.graph.value(self.leaves.borrow()[at].node)
+    }
+
+    /// The value last assigned to a weight, or else the weight.
+    pub fn weight(&self, name: &str, variable: &Rc<Variable>) -> Value<'_> {
+        let at = self.position(variable);
+        let Leaf { node, assigned, .. } = self.leaves.borrow()[at];
+        self.labels.note_weight(node, name);
+        self.graph.value(assigned.unwrap_or(node))
     }
 
     /// Sets a variable when the run ends. Of several assignments, the last counts.
@@ -94,10 +115,8 @@ impl Trace {
             "assign: an {} weight cannot change",
             variable.encoding.name()
         );
-        self.variable(variable);
-        let mut updates = self.updates.borrow_mut();
-        updates.retain(|&(id, _)| id != variable.id);
-        updates.push((variable.id, value.cast(variable.dtype).id));
+        let at = self.position(variable);
+        self.leaves.borrow_mut()[at].assigned = Some(value.cast(variable.dtype).id);
         Ok(())
     }
 
@@ -115,10 +134,13 @@ impl Trace {
             let state = session.random_state()?;
             self.assign(&state, self.variable(&state) + 1.0)?;
         }
-        let function =
-            Function { graph: self.graph.clone(), outputs: outputs.to_vec(), updates: self.updates.borrow().clone() };
-        let leaves = self.leaves.borrow();
-        let lookup = |id| leaves.iter().find(|(variable, _)| variable.id == id).map(|(variable, _)| variable.clone());
-        Plan::new(session, &function, self.inputs.borrow().clone(), &lookup, CompileOptions::default(), hoist)
+        let (leaves, positions) = (self.leaves.borrow(), self.positions.borrow());
+        let updates = leaves.iter().filter_map(|leaf| Some((leaf.variable.id, leaf.assigned?))).collect();
+        let function = Function { graph: self.graph.clone(), outputs: outputs.to_vec(), updates };
+        let lookup = |id| positions.get(&id).map(|&at| leaves[at].variable.clone());
+        let inputs = self.inputs.borrow().clone();
+        let mut plan = Plan::new(session, &function, inputs, &lookup, CompileOptions::default(), hoist)?;
+        plan.layers = self.labels.of_kernels(&self.graph, &plan.program.kernels);
+        Ok(plan)
     }
 }

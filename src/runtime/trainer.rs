@@ -6,8 +6,13 @@ use std::rc::Rc;
 use super::{Param, Plan, Scope, Store, Trace, Variable};
 use crate::autodiff::grad;
 use crate::error::{Result, ensure};
-use crate::ir::{DType, Encoding, Value};
+use crate::ir::{DType, Encoding, Origin, Phase, Unary, Value};
+use crate::memory;
 use crate::nn::{Optimizer, ParamKind, ParamSpec};
+use crate::ops::table::within_limits;
+
+/// The memory that the nodes of one weight's update take, at most.
+const UPDATE_BYTES: usize = 8192;
 
 pub(crate) struct Trainer {
     weights: Rc<Store>,
@@ -53,6 +58,9 @@ impl Trainer {
                 "the weight \"{name}\" is {encoding} and cannot be trained: freeze it, or load it as f32"
             );
         }
+        let copies = optimizer.state_names().len() as u64 + u64::from(accumulate > 1);
+        let words: u64 = trained.iter().map(|weight| weight.variable.words() as u64).sum();
+        weights.session.check_room(copies * words, "the optimizer's state")?;
         // Zeros, in the shape and the layout of each trained weight.
         let companions = |parts: &[&str]| {
             let mut tensors = Vec::new();
@@ -111,7 +119,8 @@ impl Trainer {
         for (at, gradient) in gradients.into_iter().enumerate() {
             let Some(gradient) = gradient else { continue };
             let sum = &self.gradient_sums.params[at].variable;
-            trace.assign(sum, trace.variable(sum) + gradient)?;
+            let origin = Origin { phase: Phase::Update, ..gradient.origin() };
+            trace.assign(sum, trace.graph.on_behalf_of(origin, || trace.variable(sum) + gradient))?;
             if !std::mem::replace(&mut self.is_summed.borrow_mut()[at], true) {
                 self.update.take();
             }
@@ -121,14 +130,16 @@ impl Trainer {
 
     /// Assigns the optimizer's step, given a gradient or none for each trained weight.
     fn descend<'g>(&self, trace: &'g Trace, mut gradients: Vec<Option<Value<'g>>>) -> Result<()> {
-        self.optimizer.clip(&mut gradients);
+        memory::ensure_room(gradients.len(), UPDATE_BYTES)?;
+        trace.graph.on_behalf_of(Origin::general(Phase::Update), || self.optimizer.clip(&mut gradients));
         let parts = self.optimizer.state_names().len();
         for (at, Param { variable: weight, .. }) in trained(&self.weights, &self.is_trained).into_iter().enumerate() {
             let Some(gradient) = gradients[at] else { continue };
             let own = &self.state.params[at * parts..][..parts];
             let mut state: Vec<Value> = own.iter().map(|part| trace.variable(&part.variable)).collect();
-            let stepped =
-                self.optimizer.step(trace.variable(weight), gradient, &mut state, trace.variable(&self.rates));
+            let (leaf, rates) = (trace.variable(weight), trace.variable(&self.rates));
+            let origin = Origin { node: leaf.id, phase: Phase::Update };
+            let stepped = trace.graph.on_behalf_of(origin, || self.optimizer.step(leaf, gradient, &mut state, rates));
             trace.assign(weight, stepped)?;
             own.iter().zip(state).try_for_each(|(part, value)| trace.assign(&part.variable, value))?;
         }
@@ -150,6 +161,17 @@ impl Trainer {
             *update = Some(trace.compile(&[], false)?);
         }
         update.as_ref().map_or(Ok(()), Plan::run)
+    }
+
+    /// A plan whose one output is, for each trained weight, how many of its elements are finite.
+    pub fn compile_finite_counts(&self) -> Result<Plan> {
+        let trace = Trace::new(&self.weights.session);
+        let mut counts = Vec::new();
+        for weight in trained(&self.weights, &self.is_trained) {
+            let sizes = trace.variable(&weight.variable).unary(Unary::Abs);
+            counts.push(within_limits(sizes.lt(f64::INFINITY).total().reshape(&[1]))?);
+        }
+        trace.compile(&[Value::concat(&counts, 0).id], false)
     }
 
     /// Readies the device for update number `update`, counted from 1.

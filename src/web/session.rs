@@ -2,14 +2,18 @@
 
 use std::rc::Rc;
 
-use js_sys::{Float64Array, Promise, Uint32Array};
+use js_sys::{Array, Float64Array, Promise, Uint32Array};
 use wasm_bindgen::prelude::*;
 
 use super::convert::{device, dtype, promise, upload};
+use crate::backend::Pending;
 use crate::error::Result;
 use crate::ir::DType;
-use crate::program::Kernel;
 use crate::runtime::{Plan, Session, Variable};
+
+fn nothing(pending: Pending<()>) -> Promise {
+    promise(Box::pin(async { pending.await.map(|()| JsValue::UNDEFINED) }))
+}
 
 #[wasm_bindgen]
 pub struct SessionHandle(pub(super) Rc<Session>);
@@ -31,8 +35,7 @@ impl SessionHandle {
 
     #[wasm_bindgen(unchecked_return_type = "Promise<void>")]
     pub fn finish(&self) -> Promise {
-        let finished = self.0.backend.finish();
-        promise(Box::pin(async { finished.await.map(|()| JsValue::UNDEFINED) }))
+        nothing(self.0.backend.finish())
     }
 }
 
@@ -106,14 +109,26 @@ impl PlanHandle {
         self.0.program.to_string()
     }
 
-    pub fn titles(&self) -> Vec<String> {
-        self.0.program.kernels.iter().map(Kernel::title).collect()
+    /// Each kernel's title, layer and phase.
+    #[wasm_bindgen(unchecked_return_type = "[string, string, number][]")]
+    pub fn labels(&self) -> Array {
+        let labels = Array::new();
+        for (kernel, layer) in self.0.program.kernels.iter().zip(&self.0.layers) {
+            labels.push(&Array::of3(&kernel.title().into(), &(**layer).into(), &(kernel.origin.phase as usize).into()));
+        }
+        labels
+    }
+
+    /// Until it is known that its shaders have compiled, what resolves when they have.
+    #[wasm_bindgen(unchecked_return_type = "Promise<void> | undefined")]
+    pub fn compiling(&self) -> Option<Promise> {
+        self.0.compiling().map(nothing)
     }
 
     /// Runs, and gives each kernel's milliseconds.
     #[wasm_bindgen(unchecked_return_type = "Promise<Float64Array>")]
     pub fn profile(&self) -> Result<Promise> {
-        let times = self.0.start()?.profile();
+        let times = self.0.start()?.executable.profile();
         Ok(promise(Box::pin(async { times.await.map(|times| Float64Array::from(&times[..])) })))
     }
 }

@@ -54,7 +54,7 @@ impl DeclarationsHandle {
 
     #[wasm_bindgen(unchecked_return_type = "Described")]
     pub fn weights(&self) -> Array {
-        describe(&mut self.0.0.borrow().iter())
+        describe(&mut self.0.specs.borrow().iter())
     }
 }
 
@@ -70,7 +70,7 @@ impl StoreHandle {
         declarations: &DeclarationsHandle,
         #[wasm_bindgen(unchecked_param_type = "Storage[]")] storage: &JsValue,
     ) -> Result<Self> {
-        let (specs, storage) = (declarations.0.0.borrow(), Vec::<Storage>::decode(storage, "storage")?);
+        let (specs, storage) = (declarations.0.specs.borrow(), Vec::<Storage>::decode(storage, "storage")?);
         ensure!(storage.len() == specs.len(), Argument, "each weight needs its storage");
         Store::new(&session.0, &specs, &|at| storage[at]).map(Self)
     }

@@ -9,6 +9,7 @@ use super::store::StoreHandle;
 use super::table;
 use crate::error::{Result, ensure, error};
 use crate::ir::{DType, Value, check_shape, count};
+use crate::memory;
 use crate::ops::table::within_limits;
 use crate::runtime::Scope;
 
@@ -56,19 +57,30 @@ impl TraceHandle {
     pub fn constant(&self, words: &Uint32Array, shape: &[usize], integer: bool) -> Result<usize> {
         check_shape(shape)?;
         // A constant is copied once into the graph and once to the device, and a failed copy would be fatal.
-        let room =
-            Vec::<u32>::new().try_reserve(count(shape)).and_then(|()| Vec::<[u32; 2]>::new().try_reserve(count(shape)));
-        std::hint::black_box(room)
-            .map_err(|_| error!(Limit, "out of memory for a constant of shape {shape:?}: use a variable"))?;
+        let reserve = || {
+            let mut room = Vec::<[u32; 2]>::new();
+            std::hint::black_box(&mut room).try_reserve(count(shape)).ok().filter(|()| memory::has_room(0))
+        };
+        memory::with_retry(reserve)
+            .ok_or_else(|| error!(Limit, "out of memory for a constant of shape {shape:?}: use a variable"))?;
         ensure!(words.length() as usize == count(shape), Shape, "shape {shape:?} needs {} values", count(shape));
         id(self.0.trace.graph.constant(&words.to_vec(), shape, dtype(integer)))
     }
 
     /// Adds a row of the table. An input of -1 is an optional one that is left out.
     pub fn call(&self, name: &str, inputs: &[i32], attributes: &JsValue) -> Result<Vec<usize>> {
+        // Joining a long list adds nodes for each of its items.
+        if inputs.len() > 256 {
+            memory::ensure_room(inputs.len(), 512)?;
+        }
         let inputs = inputs.iter().map(|&input| usize::try_from(input).ok().map(|id| self.value(id)).transpose());
         let results = table::call(&self.0, name, &inputs.collect::<Result<Vec<_>>>()?, attributes)?;
         Ok(results.iter().map(|result| result.id).collect())
+    }
+
+    /// In a profile, what is added from now on is called the loss.
+    pub fn begin_loss(&self) {
+        self.0.trace.labels.loss_start.set(Some(self.0.trace.graph.len()));
     }
 
     pub fn grad(&self, loss: usize, targets: &[usize]) -> Result<Vec<usize>> {

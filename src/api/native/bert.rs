@@ -1,5 +1,6 @@
 //! A pretrained BERT encoder, from the files of a model hub.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
@@ -110,11 +111,14 @@ fn stream_weights(path: &Path, config: &BertConfig, weights: &Store) -> Result<(
     ensure!(length <= size, Format, "not a safetensors file, or one that is cut short");
     let mut header = vec![0; safetensors::check_header_length(length)?];
     file.read_exact(&mut header).map_err(io_error)?;
-    let entries = safetensors::parse_header(&header)?.entries;
+    let safetensors::Header { entries, metadata } = safetensors::parse_header(&header)?;
     let needed = entries.last().map_or(0, |entry| entry.end).saturating_add(8 + length);
     ensure!(needed == size, Format, "the header describes a file of {needed} bytes, but it has {size}");
-    for entry in entries {
-        weights.load(&config.weight_name(&entry.name), &entry.dtype, &entry.shape, &mut |offset, bytes| {
+    // The metadata may give a tied tensor another name. A weight takes only the first tensor that it is offered.
+    let by_name: HashMap<&String, _> = entries.iter().map(|entry| (&entry.name, entry)).collect();
+    let aliases = metadata.iter().filter_map(|(alias, stored)| Some((alias, *by_name.get(stored)?)));
+    for (name, entry) in entries.iter().map(|entry| (&entry.name, entry)).chain(aliases) {
+        weights.load(&config.weight_name(name), &entry.dtype, &entry.shape, &mut |offset, bytes| {
             file.seek(SeekFrom::Start(8 + length + entry.begin + offset as u64))
                 .and_then(|_| file.read_exact(bytes))
                 .map_err(io_error)

@@ -1,10 +1,10 @@
 //! A forward function and its weights.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::{Layers, read_safetensors, safetensors};
+use super::{Layers, safetensors};
 use crate::api::session::in_order;
 use crate::api::{Shape, Tensor, Value};
 use crate::backend::Device;
@@ -154,11 +154,14 @@ impl Model {
 
     /// Reads a safetensors file. One with a missing, misshapen or unknown weight is refused, and changes nothing.
     pub fn load(&self, file: &[u8]) -> Result<()> {
-        let mut tensors = read_safetensors(file)?;
-        let mut staged = Vec::new();
+        let (tensors, metadata) = safetensors::read(file)?;
+        let (mut staged, mut used) = (Vec::new(), BTreeSet::new());
         for param in &self.weights.params {
             let (name, needed) = (&param.spec.name, Shape::new(&param.spec.shape, param.spec.dtype()));
-            match tensors.remove(name) {
+            // Of tied weights, safetensors' `save_model` stores one. Its metadata maps each other name to that one.
+            let stored = metadata.get(name).filter(|_| !tensors.contains_key(name)).unwrap_or(name);
+            used.insert(stored);
+            match tensors.get(stored) {
                 Some(tensor) if tensor.shape == needed => staged.push((param, tensor)),
                 Some(tensor) => {
                     bail!(Shape, "the weight \"{name}\" is {:?}, but the model needs {needed:?}", tensor.shape)
@@ -168,7 +171,7 @@ impl Model {
             }
         }
         // PyTorch saves tables of integers beside its weights, and a trainer's checkpoint has the optimizer's state.
-        for (name, tensor) in &tensors {
+        for (name, tensor) in tensors.iter().filter(|(name, _)| !used.contains(name)) {
             let is_extra = tensor.shape.dtype() == DType::I32 || name.starts_with("optimizer.");
             ensure!(is_extra, Format, "the file has the tensor \"{name}\", which the model lacks");
         }

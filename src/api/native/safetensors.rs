@@ -25,11 +25,17 @@ pub(super) fn bytes_of(data: &[u8]) -> impl FnMut(usize, &mut [u8]) -> Result<()
 /// # Ok::<(), rlx::Error>(())
 /// ```
 pub fn read_safetensors(file: &[u8]) -> Result<BTreeMap<String, Tensor>> {
+    read(file).map(|(tensors, _)| tensors)
+}
+
+type Metadata = BTreeMap<String, String>;
+
+pub(super) fn read(file: &[u8]) -> Result<(BTreeMap<String, Tensor>, Metadata)> {
     let parts = file
         .split_first_chunk()
         .and_then(|(length, rest)| rest.split_at_checked(usize::try_from(u64::from_le_bytes(*length)).ok()?));
     let Some((header, data)) = parts else { bail!(Format, "not a safetensors file, or one that is cut short") };
-    let entries = safetensors::parse_header(header)?.entries;
+    let safetensors::Header { entries, metadata } = safetensors::parse_header(header)?;
     let needed = entries.last().map_or(0, |entry| entry.end);
     ensure!(needed == data.len() as u64, Format, "the file has {} bytes of data, and should have {needed}", data.len());
 
@@ -42,7 +48,7 @@ pub fn read_safetensors(file: &[u8]) -> Result<BTreeMap<String, Tensor>> {
         read.map_err(|cause| cause.within(&entry.name))?;
         tensors.insert(entry.name, Tensor { shape, words });
     }
-    Ok(tensors)
+    Ok((tensors, metadata.into_iter().collect()))
 }
 
 /// A safetensors file of F32 and I32 tensors.

@@ -35,6 +35,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Backend, Buffer, Charge, Device, Executable, Host, Pending, own_buffers, ready};
 use crate::error::{Result, ensure, error};
+use crate::memory;
 use crate::program::{SplitRule, Target, Verified};
 use access::Memory;
 use kernel::{CpuKernel, Workspace};
@@ -81,9 +82,12 @@ impl Words {
         let layout = Layout::array::<f32>(len.saturating_add(SLACK))
             .and_then(|layout| layout.align_to(64))
             .map_err(|_| refusal())?;
-        // SAFETY: the layout is not empty.
-        let start = growing_ahead(layout.size(), || unsafe { alloc_zeroed(layout) }).cast::<f32>();
-        if start.is_null() { Err(refusal()) } else { Ok(Self { start, layout }) }
+        let allocate = || {
+            // SAFETY: the layout is not empty.
+            let start = growing_ahead(layout.size(), || unsafe { alloc_zeroed(layout) }).cast::<f32>();
+            (!start.is_null()).then(|| Self { start, layout }).filter(|_| memory::has_room(0))
+        };
+        memory::with_retry(allocate).ok_or_else(refusal)
     }
 
     fn len(&self) -> usize {
@@ -144,6 +148,10 @@ impl Backend for Cpu {
         Ok(())
     }
 
+    fn capacity(&self) -> Option<u64> {
+        cfg!(target_arch = "wasm32").then_some(1 << 32)
+    }
+
     fn alloc(&self, words: usize) -> Result<Rc<dyn Buffer>> {
         let words = Words::new(words)?;
         Ok(Rc::new(CpuBuffer { _charge: Charge::new(Device::Cpu, words.len() as u64 * 4), words }))
@@ -155,7 +163,7 @@ impl Backend for Cpu {
         let mut memory = Vec::new();
         let mut seen = FxHashSet::default();
         for (buffer, slot) in buffers.iter().zip(&program.buffers) {
-            let is_distinct = seen.insert(buffer.words.start);
+            let is_distinct = seen.insert(buffer.words.start.addr());
             let is_large_enough = buffer.words.len() >= slot.encoding.words(slot.len);
             ensure!(is_distinct && is_large_enough, Argument, "each slot needs a buffer of its own and of its size");
             memory.push(Memory { start: buffer.words.start, encoding: slot.encoding });

@@ -45,11 +45,13 @@ export function adapterName() {
 
 /**
  * Compiles a shader on one of the browser's spare threads. The result is thrown away: the blocking call that wgpu makes
- * for the same text then finds it in the driver's cache.
+ * for the same text then finds it in the driver's cache, or reports its error.
  */
 export function precompile(code) {
+  device.pushErrorScope("validation");
   const compute = { module: device.createShaderModule({ code }), entryPoint: "main" };
   device.createComputePipelineAsync({ layout: "auto", compute }).catch(() => {});
+  device.popErrorScope().catch(() => {});
 }
 
 const HURRY_MS = 4;

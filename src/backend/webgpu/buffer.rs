@@ -45,13 +45,9 @@ impl Downloader {
         Self { context, idle: RefCell::default() }
     }
 
-    /// Submits `encoder`, followed by a copy of the first `words` of `source`.
-    pub fn read(
-        self: &Rc<Self>,
-        mut encoder: wgpu::CommandEncoder,
-        source: Option<&wgpu::Buffer>,
-        words: usize,
-    ) -> Pending<Host> {
+    /// Submits a copy of the first `words` of `source`.
+    pub fn read(self: &Rc<Self>, source: Option<&wgpu::Buffer>, words: usize) -> Pending<Host> {
+        let mut encoder = self.encoder();
         let (this, bytes) = (self.clone(), words as u64 * 4);
         let mapped = bytes.max(4);
         let fitting = self.idle.borrow().iter().position(|staging| (mapped..=2 * mapped).contains(&staging.0.size()));
@@ -144,6 +140,6 @@ impl Buffer for Storage {
     }
 
     fn read(&self, words: usize, _now: bool) -> Pending<Host> {
-        self.gpu.read(self.gpu.encoder(), Some(&self.buffer.0), words)
+        self.gpu.read(Some(&self.buffer.0), words)
     }
 }

@@ -1,9 +1,12 @@
 //! Opens a device, and watches it for errors.
 //!
 //! A GPU reports errors late, and after one its buffers may hold anything. So the first error fails the device for
-//! good, and every read waits for the errors of the work before it.
+//! good, and every read waits for the errors of the work before it. The exception is a shader that does not compile,
+//! which runs nothing: see pipeline.rs.
 
 use std::cell::RefCell;
+use std::fmt;
+use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 
 use crate::backend::Pending;
@@ -19,17 +22,57 @@ pub(super) struct Context {
     pub software: bool,
     failure: Arc<OnceLock<Error>>,
     /// Open at all times, so that no error goes unseen.
-    scopes: RefCell<Vec<wgpu::ErrorScopeGuard>>,
+    scopes: RefCell<Option<Scopes>>,
+    /// Of scopes that have closed since the last check.
+    reports: RefCell<Vec<Report>>,
 }
 
-fn failure_of(cause: &wgpu::Error) -> Error {
-    match cause {
-        wgpu::Error::OutOfMemory { .. } => {
-            error!(Limit, "webgpu: the device ran out of memory, and its contents are lost")
+/// What the first error of some work was, if it had one.
+pub(super) type Report = Pin<Box<dyn Future<Output = Option<Fault>>>>;
+
+pub(super) enum Fault {
+    OutOfMemory,
+    Other(String),
+}
+
+impl From<wgpu::Error> for Fault {
+    fn from(cause: wgpu::Error) -> Self {
+        match cause {
+            wgpu::Error::OutOfMemory { .. } => Self::OutOfMemory,
+            wgpu::Error::Validation { description, .. } | wgpu::Error::Internal { description, .. } => {
+                Self::Other(description)
+            }
         }
-        wgpu::Error::Validation { description, .. } | wgpu::Error::Internal { description, .. } => {
-            error!(DeviceLost, "webgpu: the device reported an error, and its contents are lost: {description}")
-        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(if let Self::Other(description) = self { description } else { "out of memory" })
+    }
+}
+
+/// Open error scopes, which catch every kind of error. The innermost comes first, as it must close first.
+pub(super) struct Scopes([wgpu::ErrorScopeGuard; 3]);
+
+impl Scopes {
+    pub fn close(self) -> Report {
+        let reports = self.0.map(wgpu::ErrorScopeGuard::pop);
+        Box::pin(async move {
+            for report in reports {
+                if let Some(cause) = report.await {
+                    return Some(cause.into());
+                }
+            }
+            None
+        })
+    }
+}
+
+fn failure_of(fault: Fault) -> Error {
+    match fault {
+        Fault::OutOfMemory => error!(Limit, "webgpu: the device ran out of memory, and its contents are lost"),
+        _ => error!(DeviceLost, "webgpu: the device reported an error, and its contents are lost: {fault}"),
     }
 }
 
@@ -69,7 +112,7 @@ impl Context {
         device.set_device_lost_callback(move |_, why| {
             drop(on_loss.set(error!(DeviceLost, "webgpu: the device was lost: {why}")))
         });
-        device.on_uncaptured_error(Arc::new(move |cause| drop(on_error.set(failure_of(&cause)))));
+        device.on_uncaptured_error(Arc::new(move |cause| drop(on_error.set(failure_of(cause.into())))));
         let context = Self {
             #[cfg(target_arch = "wasm32")]
             adapter: super::browser::adapter_name(),
@@ -79,14 +122,23 @@ impl Context {
             queue,
             failure,
             scopes: RefCell::default(),
+            reports: RefCell::default(),
         };
-        context.open_scopes();
+        context.scopes.replace(Some(context.catch_errors()));
         Ok(context)
     }
 
-    fn open_scopes(&self) {
+    /// Until these close, errors go to them and do not fail the device.
+    pub fn catch_errors(&self) -> Scopes {
         let filters = [wgpu::ErrorFilter::Validation, wgpu::ErrorFilter::Internal, wgpu::ErrorFilter::OutOfMemory];
-        *self.scopes.borrow_mut() = filters.map(|filter| self.device.push_error_scope(filter)).into();
+        let mut scopes = filters.map(|filter| self.device.push_error_scope(filter));
+        scopes.reverse();
+        Scopes(scopes)
+    }
+
+    /// Has the next check fail the device if this report brings an error.
+    pub fn watch(&self, report: Report) {
+        self.reports.borrow_mut().push(report);
     }
 
     pub fn status(&self) -> Result<()> {
@@ -100,13 +152,14 @@ impl Context {
 
     /// Fails if any work so far has.
     pub fn check(&self) -> Pending<()> {
-        let reports: Vec<_> = self.scopes.take().into_iter().rev().map(wgpu::ErrorScopeGuard::pop).collect();
-        self.open_scopes();
+        let mut reports = self.reports.take();
+        reports.extend(self.scopes.take().map(Scopes::close));
+        self.scopes.replace(Some(self.catch_errors()));
         let failure = self.failure.clone();
         Box::pin(async move {
             for report in reports {
                 if let Some(cause) = report.await {
-                    failure.get_or_init(|| failure_of(&cause));
+                    failure.get_or_init(|| failure_of(cause));
                 }
             }
             failure.get().cloned().map_or(Ok(()), Err)
@@ -116,8 +169,7 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // Scopes must close innermost first.
-        self.scopes.take().into_iter().rev().for_each(drop);
+        self.scopes.take();
         self.device.destroy();
     }
 }

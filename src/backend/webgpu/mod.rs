@@ -4,6 +4,7 @@
 mod browser;
 mod buffer;
 mod device;
+mod pipeline;
 pub(crate) mod shaders;
 
 use std::cell::RefCell;
@@ -11,13 +12,12 @@ use std::rc::Rc;
 
 use wgpu::BufferUsages;
 
-#[cfg(target_arch = "wasm32")]
-use super::Pending;
 use super::shader::ShaderCache;
-use super::{Backend, Buffer, Executable, own_buffers};
+use super::{Backend, Buffer, Executable, Pending, own_buffers};
 use crate::error::Result;
 use crate::program::{SplitRule, Target, Verified};
 use buffer::{Downloader, Owned, Storage};
+use pipeline::{Pipeline, Unproven};
 
 /// Workgroups along x. Larger launches continue along y, since a dimension is limited to 65,535.
 const GRID_WIDTH: usize = 32768;
@@ -26,7 +26,7 @@ const UNIFORM_ALIGNMENT: usize = 64;
 
 pub(crate) struct WebGpu {
     gpu: Rc<Downloader>,
-    pipelines: RefCell<ShaderCache<wgpu::ComputePipeline>>,
+    pipelines: RefCell<ShaderCache<Pipeline>>,
 }
 
 impl WebGpu {
@@ -37,29 +37,10 @@ impl WebGpu {
     /// Starts on all the new shaders at once, except the first, which the caller is about to wait for anyway.
     #[cfg(target_arch = "wasm32")]
     fn precompile(&self, shaders: &[shaders::Shader]) {
-        let mut fresh: Vec<&str> = Vec::new();
-        for text in shaders.iter().map(|shader| &shader.text[..]) {
-            if !self.pipelines.borrow().contains(text) && !fresh.contains(&text) {
-                fresh.push(text);
-            }
-        }
-        fresh.into_iter().skip(1).for_each(browser::precompile);
-    }
-
-    fn compile(&self, text: &str) -> wgpu::ComputePipeline {
-        let device = &self.gpu.context.device;
-        let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
-            label: None,
-            source: wgpu::ShaderSource::Wgsl(text.into()),
-        });
-        device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-            label: None,
-            layout: None,
-            module: &module,
-            entry_point: Some("main"),
-            compilation_options: Default::default(),
-            cache: None,
-        })
+        let mut fresh = std::collections::HashSet::new();
+        let texts = shaders.iter().map(|shader| &shader.text[..]);
+        let new_texts = texts.filter(|text| !self.pipelines.borrow().contains(text) && fresh.insert(*text));
+        new_texts.skip(1).for_each(browser::precompile);
     }
 }
 
@@ -113,9 +94,15 @@ impl Backend for WebGpu {
         let uniforms = Owned::new(context, words.len() as u64 * 4, BufferUsages::UNIFORM | BufferUsages::COPY_DST);
         context.queue.write_buffer(&uniforms.0, 0, bytemuck::cast_slice(&words));
 
-        let mut dispatches = Vec::new();
-        for (shader, offset) in shaders.iter().zip(offsets) {
-            let pipeline = self.pipelines.borrow_mut().get(&shader.text, &|text| self.compile(text));
+        let compiled = |shader: &shaders::Shader| {
+            self.pipelines.borrow_mut().get(&shader.text, &|text| Pipeline::compile(context, text))
+        };
+        let pipelines: Vec<Rc<Pipeline>> = shaders.iter().map(compiled).collect();
+        let unproven = Unproven::among(&pipelines);
+        unproven.status()?;
+
+        let dispatch = |at: usize| {
+            let (shader, offset, pipeline) = (&shaders[at], offsets[at], pipelines[at].clone());
             let size = wgpu::BufferSize::new(shader.uniforms.len() as u64 * 4);
             let sizes = wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &uniforms.0, offset, size });
             let resources = [sizes]
@@ -123,32 +110,36 @@ impl Backend for WebGpu {
                 .chain(shader.bindings.iter().map(|&slot| buffers[slot].buffer.0.as_entire_binding()));
             let entries: Vec<_> =
                 (0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
-            let layout = pipeline.get_bind_group_layout(0);
+            let layout = pipeline.handle.get_bind_group_layout(0);
             let bindings = context.device.create_bind_group(&wgpu::BindGroupDescriptor {
                 label: None,
                 layout: &layout,
                 entries: &entries,
             });
             let height = shader.workgroups.div_ceil(GRID_WIDTH);
-            dispatches.push(Dispatch {
-                pipeline,
-                bindings,
-                grid: [shader.workgroups.div_ceil(height) as u32, height as u32],
-            });
-        }
-        Ok(Box::new(GpuExecutable { gpu: self.gpu.clone(), dispatches, _uniforms: uniforms, _buffers: buffers }))
+            Dispatch { pipeline, bindings, grid: [shader.workgroups.div_ceil(height) as u32, height as u32] }
+        };
+        let mut dispatches = Vec::new();
+        unproven.on_trust(context, &mut || dispatches.extend((0..shaders.len()).map(dispatch)));
+        Ok(Box::new(GpuExecutable {
+            gpu: self.gpu.clone(),
+            dispatches,
+            unproven,
+            _uniforms: uniforms,
+            _buffers: buffers,
+        }))
     }
 
     #[cfg(target_arch = "wasm32")]
     fn finish(&self) -> Pending<()> {
         // A read, unlike `onSubmittedWorkDone`, fails when the device is lost.
-        let read = self.gpu.read(self.gpu.encoder(), None, 0);
+        let read = self.gpu.read(None, 0);
         Box::pin(async { read.await.map(drop) })
     }
 }
 
 struct Dispatch {
-    pipeline: Rc<wgpu::ComputePipeline>,
+    pipeline: Rc<Pipeline>,
     bindings: wgpu::BindGroup,
     grid: [u32; 2],
 }
@@ -156,6 +147,7 @@ struct Dispatch {
 struct GpuExecutable {
     gpu: Rc<Downloader>,
     dispatches: Vec<Dispatch>,
+    unproven: Unproven,
     _uniforms: Owned,
     _buffers: Vec<Rc<Storage>>,
 }
@@ -167,17 +159,33 @@ fn encode(
 ) {
     let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
     for dispatch in dispatches {
-        pass.set_pipeline(&dispatch.pipeline);
+        pass.set_pipeline(&dispatch.pipeline.handle);
         pass.set_bind_group(0, &dispatch.bindings, &[]);
         pass.dispatch_workgroups(dispatch.grid[0], dispatch.grid[1], 1);
     }
 }
 
+impl GpuExecutable {
+    fn submit(&self, record: &dyn Fn(&mut wgpu::CommandEncoder)) {
+        self.unproven.on_trust(&self.gpu.context, &mut || {
+            let mut encoder = self.gpu.encoder();
+            record(&mut encoder);
+            self.gpu.context.queue.submit([encoder.finish()]);
+        });
+    }
+}
+
 impl Executable for GpuExecutable {
     fn run(&self) {
-        let mut encoder = self.gpu.encoder();
-        encode(&mut encoder, &self.dispatches, None);
-        self.gpu.context.queue.submit([encoder.finish()]);
+        self.submit(&|encoder| encode(encoder, &self.dispatches, None));
+    }
+
+    fn status(&self) -> Result<()> {
+        self.unproven.status()
+    }
+
+    fn compiling(&self) -> Option<Pending<()>> {
+        self.unproven.compiling()
     }
 
     #[cfg(target_arch = "wasm32")]
@@ -201,17 +209,21 @@ impl Executable for GpuExecutable {
         });
         let resolved =
             Owned::new(context, u64::from(count.max(1)) * 8, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC);
-        let mut encoder = self.gpu.encoder();
-        for (at, dispatch) in (0..).zip(self.dispatches.chunks(1)) {
-            let (beginning_of_pass_write_index, end_of_pass_write_index) = (Some(2 * at), Some(2 * at + 1));
-            let writes =
-                wgpu::ComputePassTimestampWrites { query_set, beginning_of_pass_write_index, end_of_pass_write_index };
-            encode(&mut encoder, dispatch, Some(writes));
-        }
-        if count > 0 {
-            encoder.resolve_query_set(query_set, 0..count, &resolved.0, 0);
-        }
-        let read = self.gpu.read(encoder, Some(&resolved.0), 2 * count as usize);
+        self.submit(&|encoder| {
+            for (at, dispatch) in (0..).zip(self.dispatches.chunks(1)) {
+                let (beginning_of_pass_write_index, end_of_pass_write_index) = (Some(2 * at), Some(2 * at + 1));
+                let writes = wgpu::ComputePassTimestampWrites {
+                    query_set,
+                    beginning_of_pass_write_index,
+                    end_of_pass_write_index,
+                };
+                encode(encoder, dispatch, Some(writes));
+            }
+            if count > 0 {
+                encoder.resolve_query_set(query_set, 0..count, &resolved.0, 0);
+            }
+        });
+        let read = self.gpu.read(Some(&resolved.0), 2 * count as usize);
         // Nanoseconds. The low words are enough, and a coarsened clock may seem to run backwards.
         let elapsed = |words: &[u32]| f64::from((words[2].wrapping_sub(words[0]) as i32).max(0)) / 1e6;
         Box::pin(async move { Ok(read.await?.to_vec().chunks(4).map(elapsed).collect()) })
