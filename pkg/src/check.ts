@@ -1,5 +1,6 @@
 // Checks of what JavaScript callers pass. Each returns its argument, or throws an "argument" error that names it.
 import { RlxError } from "./errors.js";
+import { warnOnce } from "./ignored.js";
 
 /** A value, briefly, for a message. */
 export function show(value: unknown): string {
@@ -73,31 +74,42 @@ export function bytes(value: unknown): Uint8Array {
   return value;
 }
 
+const plain = (name: string) => name.toLowerCase().replace(/_|s$/g, "");
+
+/** The fields that are given and are not among `names`. */
+function strangers(value: object, names: string[]): string[] {
+  const fields = Object.entries(record(value, "the options"));
+  return fields.filter(([name, given]) => given !== undefined && !names.includes(name)).map(([name]) => name);
+}
+
+function noSuchOption(name: string, names: string[]): string {
+  const meant = names.find((other) => plain(other) === plain(name));
+  return `there is no option "${name}": ${meant ? `write "${meant}"` : `the options are ${names.join(", ")}`}`;
+}
+
 /** Refuses every field but the `known` ones. */
 export function only<T extends object>(value: T, known: string): T {
   const names = known.split(" ");
-  for (const [name, given] of Object.entries(options(value, known))) {
-    if (given === undefined || names.includes(name)) continue;
-    throw new RlxError("argument", `there is no option "${name}": the options are ${names.join(", ")}`);
-  }
+  const [stranger] = strangers(value, names);
+  if (stranger !== undefined) throw new RlxError("argument", noSuchOption(stranger, names));
+  return value;
+}
+
+/** Warns of every field but the `known` ones, for a call that has always let such fields be. */
+export function fields<T extends object>(value: T, call: string, known: string): T {
+  const names = known.split(" ");
+  for (const name of strangers(value, names)) warnOnce(`${call}: ${noSuchOption(name, names)}. It is ignored.`);
   return value;
 }
 
 /** Options of PyTorch and TensorFlow.js whose loss would change a result. */
 const FOREIGN = /^(amsgrad|dampening|maximize|learningrate|dilation|stride|paddingmode|affine|validationdata)$/;
 
-/**
- * Refuses a misspelling of a `known` option, and another library's option that Rlx lacks. Other fields are let be, so
- * that one object can serve several calls.
- */
-export function options<T extends object>(value: T, known: string): T {
-  const [names, plain] = [known.split(" "), (name: string) => name.toLowerCase().replace(/_|s$/g, "")];
-  for (const [name, given] of Object.entries(record(value, "the options"))) {
-    if (given === undefined || names.includes(name)) continue;
-    const meant = names.find((other) => plain(other) === plain(name));
-    if (!meant && !FOREIGN.test(plain(name))) continue;
-    const advice = meant ? `write "${meant}"` : `the options are ${names.join(", ")}`;
-    throw new RlxError("argument", `there is no option "${name}": ${advice}`);
-  }
+/** Refuses a misspelling of a `known` option, and another library's option that Rlx lacks. */
+export function spelling<T extends object>(value: T, known: string): T {
+  const names = known.split(" ");
+  const isMistake = (name: string) => FOREIGN.test(plain(name)) || names.some((other) => plain(other) === plain(name));
+  const mistake = strangers(value, names).find(isMistake);
+  if (mistake !== undefined) throw new RlxError("argument", noSuchOption(mistake, names));
   return value;
 }

@@ -5,6 +5,7 @@ import { type Loaded, core, limits, load } from "./core/load.js";
 import { RlxError } from "./errors.js";
 import { Session } from "./graph/session.js";
 import type { Value } from "./graph/value.js";
+import { warnOnce, watchArguments } from "./ignored.js";
 import { toImage } from "./images/to-image.js";
 import type { Layers } from "./model/layers.js";
 import { type Written, networkOfArchitecture, networkOfFunction } from "./model/make.js";
@@ -73,6 +74,9 @@ function fetched<T>(importing: Promise<T>): Promise<T> {
   });
 }
 
+/** The options that started the wasm, which later calls of `init` share. */
+let first: InitOptions | undefined;
+
 export default class Rlx {
   /** The threads really in use. */
   readonly threads: number;
@@ -93,12 +97,23 @@ export default class Rlx {
    * and threads, and acquires a GPU device that is missing or was lost.
    */
   static async init(options: InitOptions = {}): Promise<Rlx> {
-    const { webgpu = true, threads = 1, wasmUrl = "", relaxedSimd = true } = check.record(options, "the options");
+    const {
+      webgpu = true,
+      threads = 1,
+      wasmUrl = "",
+      relaxedSimd = true,
+    } = check.fields(options, "init", "webgpu threads wasmUrl relaxedSimd");
     check.flag(webgpu, "webgpu");
     check.flag(relaxedSimd, "relaxedSimd");
     check.whole(threads, "threads", 1);
     if (!(wasmUrl instanceof URL)) check.text(wasmUrl, "wasmUrl");
     const rlx = new Rlx(await load(options));
+    first ??= { ...options };
+    for (const name of ["threads", "wasmUrl", "relaxedSimd"] as const) {
+      const isInForce =
+        String(options[name]) === String(first[name] ?? { threads: rlx.threads, wasmUrl: "", relaxedSimd: true }[name]);
+      if (options[name] !== undefined && !isInForce) warnOnce(`init: "${name}" is ignored, as Rlx has started already`);
+    }
     core.reopen_webgl();
     if (webgpu) await rlx.wasm.init_webgpu?.();
     return rlx;
@@ -200,3 +215,5 @@ export default class Rlx {
     return writeSafetensors(tensors, metadata);
   }
 }
+
+watchArguments(Rlx.prototype, { session: 1, model: 2, loadBert: 2, loadResNet: 2, loadOnnx: 2, writeSafetensors: 2 });

@@ -20,6 +20,12 @@ export function parseSafetensorsHeader(json: Uint8Array): { tensors: Entry[]; me
   return { tensors, metadata: Object.fromEntries(pairs), dataBytes: tensors.at(-1)?.end ?? 0 };
 }
 
+/** Of tied weights, safetensors' `save_model` stores one. Its metadata maps each other name to that one. */
+export function tiesOf(metadata: Metadata, names: string[]): [alias: string, stored: string][] {
+  const stored = new Set(names);
+  return Object.entries(metadata).filter(([key, value]) => stored.has(value) && !stored.has(key));
+}
+
 export function readSafetensors(given: Uint8Array | ArrayBuffer): {
   tensors: Record<string, Tensor>;
   metadata: Metadata;

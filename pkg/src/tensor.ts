@@ -2,6 +2,7 @@
 import * as check from "./check.js";
 import { limits } from "./core/load.js";
 import { RlxError } from "./errors.js";
+import { warnOnce } from "./ignored.js";
 import type { DType, Tensor, TensorLike } from "./types.js";
 
 /** A checked tensor, still in the caller's array where that is a typed one. */
@@ -75,7 +76,12 @@ export function checkTensor(tensor: TensorLike, name: string, batched = false): 
     const needs = `shape ${check.show(shape)}, which needs ${sizeOf(shape)} values`;
     throw new RlxError("shape", `${name} has ${needs}, but its data has ${typed.length}`);
   }
-  return { data: typed, shape };
+  const given = { data: typed, shape };
+  const { dtype } = tensor as { dtype?: unknown };
+  if (dtype !== undefined && /^[ui]/.test(String(dtype)) !== isInteger(given)) {
+    warnOnce(`the "dtype" of a tensor is ignored: the type of its array decides, and a plain array is f32`);
+  }
+  return given;
 }
 
 /** Shares the data when it has the right type already. */

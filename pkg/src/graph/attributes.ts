@@ -22,16 +22,20 @@ export interface PoolOptions {
 }
 
 /** @internal */
-export function convolution(options: Omit<ConvOptions, "bias"> & { outputPadding?: Pair }) {
-  check.options(options, "bias stride padding dilation outputPadding groups");
+export function convolution(call: string, options: Omit<ConvOptions, "bias"> & { outputPadding?: Pair }) {
+  const usual = "bias stride padding dilation groups";
+  check.spelling(options, `${usual} outputPadding`);
+  check.fields(options, call, call.includes("Transpose") ? `${usual} outputPadding` : usual);
   const { stride = 1, padding = 0, dilation = 1, outputPadding = 0, groups = 1 } = options;
   const samePadding = padding === "same";
   return { stride, padding: samePadding ? 0 : padding, dilation, outputPadding, groups, samePadding };
 }
 
 /** @internal */
-export function pooling(kernel: Pair, options: PoolOptions) {
-  check.options(options, "stride padding ceilMode countIncludePad");
+export function pooling(call: "maxPool2d" | "avgPool2d", kernel: Pair, options: PoolOptions) {
+  const usual = "stride padding ceilMode";
+  check.spelling(options, `${usual} countIncludePad`);
+  check.fields(options, call, call === "avgPool2d" ? `${usual} countIncludePad` : usual);
   const { stride = kernel, padding = 0, ceilMode = false } = options;
   return { kernel, stride, padding, ceilMode };
 }

@@ -16,6 +16,8 @@ export interface Stored {
   store: Store;
   /** Whether a plan may use it in place. */
   isTraced: boolean;
+  /** For a kept result, until its program is known to have compiled. It rejects if that ran nothing. */
+  made?: Promise<unknown>;
 }
 
 /** An input that has been checked. */
@@ -25,9 +27,10 @@ export type Feed = Tensor | Stored;
 
 export const isStored = (input: Checked): input is Stored => "handle" in input;
 
-export async function readStored({ life, handle, shape, dtype }: Stored): Promise<Tensor> {
+export async function readStored({ life, handle, shape, dtype, made }: Stored): Promise<Tensor> {
   life.check();
-  return fromWords(await handle.read(), shape, dtype === "i32");
+  const [words] = await Promise.all([handle.read(), made]);
+  return fromWords(words, shape, dtype === "i32");
 }
 
 export function dtypeOf(feed: Feed): DType {

@@ -3,12 +3,15 @@ import type { Lifetime } from "../core/lifetime.js";
 import type { PlanHandle, TraceHandle, VariableHandle } from "../generated/relaxed.js";
 import { isNamed, itemsOf, mapSome } from "../some.js";
 import { fromWords, wordsOf } from "../tensor.js";
-import type { KernelTime, Some, Tensor } from "../types.js";
+import type { ProfileRow, Some, Tensor } from "../types.js";
 import { type Feed, dtypeOf, isStored } from "./feed.js";
 import { type Output, type Plan, PlanCache } from "./plan.js";
 import type { Store } from "./store.js";
 import { Trace } from "./trace.js";
 import type { Value } from "./value.js";
+
+/** In the core's order. */
+const PHASES = ["forward", "backward", "update"] as const;
 
 /** What a function does. `Setting` is plain data that changes its graph, as the shapes of the inputs do. */
 export interface Definition<Setting> {
@@ -65,8 +68,9 @@ export class TracedFunction<Setting = void> {
         const at = nodes.push(trace.node(value, name === undefined ? "the result" : `the output "${name}"`)) - 1;
         return { at, shape: [...trace.handle.shape(nodes[at])], dtype: value.dtype };
       });
-      if (compile) return { handle: compile(trace.handle, Uint32Array.from(nodes)), outputs: {} };
-      return { handle: trace.handle.compile(Uint32Array.from(nodes), hoist), outputs };
+      const awaited = [...trace.awaited];
+      if (compile) return { handle: compile(trace.handle, Uint32Array.from(nodes)), outputs: {}, awaited };
+      return { handle: trace.handle.compile(Uint32Array.from(nodes), hoist), outputs, awaited };
     });
   }
 }
@@ -97,24 +101,35 @@ export class Invocation {
     return handle;
   }
 
-  /** Runs, and reads nothing. */
-  launch(): void {
+  /** WebGPU says only later whether a new shader compiled. If not, the run did nothing, and this rejects. */
+  #verdict(): Promise<unknown> | undefined {
+    const { handle, awaited } = this.plan;
+    const stored = [...this.feeds.filter(isStored), ...awaited];
+    const waits = [handle.compiling(), ...stored.map(({ made }) => made)];
+    return waits.some(Boolean) ? Promise.all(waits) : undefined;
+  }
+
+  /** Runs, and reads nothing. The caller must await what it gives. */
+  launch(): Promise<unknown> | undefined {
     this.#write().run();
+    return this.#verdict();
   }
 
   run(): Promise<Some<Tensor>> {
     const { handle, outputs } = this.plan;
-    this.launch();
-    return Promise.all(itemsOf(outputs).map(({ at }) => handle.read(at))).then((words) =>
+    const verdict = this.launch();
+    return Promise.all([Promise.all(itemsOf(outputs).map(({ at }) => handle.read(at))), verdict]).then(([words]) =>
       mapSome(outputs, ({ at, shape, dtype }: Output) => fromWords(words[at], shape, dtype === "i32")),
     );
   }
 
   /** Runs, and hands `adopt` a copy of each result that stays on the device. */
-  keep<T>(adopt: (copy: VariableHandle, output: Output) => T): Some<T> {
+  keep<T>(adopt: (copy: VariableHandle, output: Output, made?: Promise<unknown>) => T): Some<T> {
     const { handle, outputs } = this.plan;
-    this.launch();
-    return mapSome(outputs, (output: Output) => adopt(handle.keep(output.at), output));
+    const verdict = this.launch();
+    // With no result to report a failure, the next call does.
+    verdict?.catch(() => {});
+    return mapSome(outputs, (output: Output) => adopt(handle.keep(output.at), output, verdict));
   }
 
   explain(): string {
@@ -122,9 +137,11 @@ export class Invocation {
   }
 
   /** Runs, and times each kernel. */
-  profile(): Promise<KernelTime[]> {
+  profile(): Promise<ProfileRow[]> {
     const handle = this.#write();
-    const titles = handle.titles();
-    return handle.profile().then((times) => titles.map((kernel, at) => ({ kernel, ms: times[at] })));
+    const labels = handle.labels();
+    return Promise.all([handle.profile(), this.#verdict()]).then(([times]) =>
+      labels.map(([kernel, layer, phase], at) => ({ kernel, layer, phase: PHASES[phase], ms: times[at] })),
+    );
   }
 }

@@ -1,6 +1,8 @@
 import * as check from "../check.js";
+import { watchArguments } from "../ignored.js";
 import { checkShape, isInteger, isIntegerType, toTensor, wordsOf } from "../tensor.js";
 import type { DType, TensorLike } from "../types.js";
+import { zerosAndOnes } from "./slips.js";
 import type { Trace } from "./trace.js";
 import type { Operand, Value } from "./value.js";
 import type { Variable } from "./variable.js";
@@ -20,7 +22,12 @@ export class Graph {
     if (typeof value === "number") return this.full([], value);
     const tensor = toTensor(value, "the constant");
     const shape = Uint32Array.from(tensor.shape);
-    return this.#trace.value(this.#trace.handle.constant(wordsOf(tensor), shape, isInteger(tensor)));
+    const constant = this.#trace.value(this.#trace.handle.constant(wordsOf(tensor), shape, isInteger(tensor)));
+    const { data } = tensor;
+    if (!isInteger(tensor) && data.every((item) => item === 0 || item === 1) && data.includes(1)) {
+      zerosAndOnes.add(constant);
+    }
+    return constant;
   }
 
   full(shape: number[], value: number, dtype: DType = "f32"): Value {
@@ -30,18 +37,27 @@ export class Graph {
     return this.#trace.add("full", [], { shape: sizes(shape, "full"), value, dtype });
   }
 
-  /** 0, 1, 2 and so on, as i32. */
-  arange(length: number): Value {
-    return this.#trace.add("arange", [], { length: sizes([length], "arange")[0] });
+  /** As Python's range: `(length)` or `(start, end, step)`. It is i32 if those are all whole. */
+  arange(lengthOrStart: number, end?: number, step = 1): Value {
+    if (end === undefined) return this.#trace.add("arange", [], { length: sizes([lengthOrStart], "arange")[0] });
+    const bounds = [lengthOrStart, end, step];
+    const [start] = bounds;
+    const isSound = bounds.every(Number.isFinite) && step !== 0 && (end - start) / step >= 0;
+    check.expect(isSound, "arange: start, end and step", "finite, with a step that leads to the end", bounds);
+    const steps = this.arange(Math.ceil((end - start) / step));
+    return (bounds.every((bound) => (bound | 0) === bound) ? steps : steps.cast("f32")).mul(step).add(start);
   }
 
-  /** From 0 up to 1. Fresh on each run; the same seed gives the same stream on every backend. */
-  uniform(shape: number[]): Value {
-    return this.#trace.add("uniform", [], { shape: sizes(shape, "uniform") });
+  /** From `low` up to `high`. Fresh on each run; the same seed gives the same stream on every backend. */
+  uniform(shape: number[], low = 0, high = 1): Value {
+    const drawn = this.#trace.add("uniform", [], { shape: sizes(shape, "uniform") });
+    const width = check.number(high, "uniform: high") - check.number(low, "uniform: low");
+    return low === 0 && high === 1 ? drawn : drawn.mul(width).add(low);
   }
 
-  normal(shape: number[]): Value {
-    return this.#trace.add("normal", [], { shape: sizes(shape, "normal") });
+  normal(shape: number[], mean = 0, std = 1): Value {
+    const drawn = this.#trace.add("normal", [], { shape: sizes(shape, "normal") });
+    return mean === 0 && std === 1 ? drawn : drawn.mul(std).add(mean);
   }
 
   concat(values: Value[], axis = 0): Value {
@@ -74,3 +90,5 @@ export class Graph {
     trace.handle.assign(trace.variable(variable, "assign: the target"), trace.node(value, "assign: the value"));
   }
 }
+
+watchArguments(Graph.prototype, { full: 3, arange: 3, uniform: 3, normal: 3, concat: 2, stack: 2 });

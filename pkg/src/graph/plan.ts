@@ -1,6 +1,7 @@
 // Compiled programs, and the cache that keeps one for each set of input shapes.
 import type { PlanHandle } from "../generated/relaxed.js";
 import type { DType, Some } from "../types.js";
+import type { Stored } from "./feed.js";
 
 /** Plans share their session's scratch memory, so each one more costs little. */
 const MOST_PLANS = 32;
@@ -15,6 +16,8 @@ export interface Output {
 export interface Plan {
   handle: PlanHandle;
   outputs: Some<Output>;
+  /** As in its Trace. */
+  awaited: Stored[];
 }
 
 const caches = new Set<PlanCache>();

@@ -3,10 +3,11 @@ import * as check from "../check.js";
 import { chooseBackend } from "../core/backends.js";
 import { Lifetime } from "../core/lifetime.js";
 import { RlxError } from "../errors.js";
+import { watchArguments } from "../ignored.js";
 import { Resource } from "../resource.js";
 import { mapNamed, sorted } from "../some.js";
 import { toTensor } from "../tensor.js";
-import type { Backend, KernelTime, Named, Options, Tensor, TensorLike } from "../types.js";
+import type { Backend, Named, Options, ProfileRow, Tensor, TensorLike } from "../types.js";
 import { checkInput, dtypeOf, toFeed } from "./feed.js";
 import { type Invocation, TracedFunction } from "./function.js";
 import { Graph } from "./graph.js";
@@ -23,7 +24,7 @@ export class Session extends Resource {
 
   /** @internal */
   constructor(options: Options) {
-    const backend = chooseBackend(check.record(options, "the options"));
+    const backend = chooseBackend(check.fields(options, "session", "backend seed"));
     const store = withDeclarations((none) => new Store("session", { backend, seed: options.seed }, none));
     super(store);
     this.backend = backend;
@@ -99,7 +100,8 @@ export class Program extends Resource {
 
   /** Like `run`, but nothing is waited for: the results stay on the device, as new Variables for you to dispose. */
   keep(inputs: Named<TensorLike | Variable> = {}): Named<Variable> {
-    return this.#bind(inputs).keep((copy, output) => new Variable(this.#store, copy, output)) as Named<Variable>;
+    const kept = this.#bind(inputs).keep((copy, output, made) => new Variable(this.#store, copy, output, made));
+    return kept as Named<Variable>;
   }
 
   /** The kernels and buffers that these inputs compile to, as text. */
@@ -108,7 +110,10 @@ export class Program extends Resource {
   }
 
   /** The time of each kernel in one real run, whose assignments take effect. */
-  async profile(inputs: Named<TensorLike | Variable> = {}): Promise<KernelTime[]> {
+  async profile(inputs: Named<TensorLike | Variable> = {}): Promise<ProfileRow[]> {
     return this.#bind(inputs).profile();
   }
 }
+
+watchArguments(Session.prototype, {});
+watchArguments(Program.prototype, { run: 1, keep: 1, explain: 1, profile: 1 });

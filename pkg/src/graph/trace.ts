@@ -4,6 +4,7 @@ import { RlxError } from "../errors.js";
 import type { Calls, TraceHandle, VariableHandle } from "../generated/relaxed.js";
 import type { DType } from "../types.js";
 import type { Stored } from "./feed.js";
+import { checkCall } from "./slips.js";
 import type { Store } from "./store.js";
 import { Value } from "./value.js";
 
@@ -22,6 +23,8 @@ let current: Trace | undefined;
 export class Trace {
   /** The models that have been called in this graph. */
   readonly called: Set<Store>;
+  /** The Variables that it reads in place, and whose values are still to be vouched for. */
+  readonly awaited = new Set<Stored>();
   readonly #handle: TraceHandle;
   /** Whose weights or variables it uses. None while it only finds out what a function needs. */
   readonly #store: Store | undefined;
@@ -92,6 +95,7 @@ export class Trace {
       throw new RlxError("argument", `${name} is a Variable of another session${advice}`);
     }
     origin.isTraced = true;
+    if (origin.made) this.#root.awaited.add(origin);
     return origin.handle;
   }
 
@@ -121,7 +125,9 @@ export class Trace {
     const nodes = Int32Array.from(inputs as (Value | undefined)[], (input) =>
       input === undefined ? -1 : this.node(input, place),
     );
-    return Array.from(handle.call(name, nodes, attributes), (node) => this.value(node));
+    const results = Array.from(handle.call(name, nodes, attributes), (node) => this.value(node));
+    checkCall(name, inputs, attributes, results[0]);
+    return results;
   }
 
   add<Name extends Row>(name: Name, inputs: InputsOf<Name>, attributes: AttributesOf<Name>): Value {

@@ -1,8 +1,12 @@
 // One method for each operation, which fills in its defaults. src/ops/table.rs has their definitions.
 import * as check from "../check.js";
+import { RlxError } from "../errors.js";
+import { watchArguments } from "../ignored.js";
 import type { DType } from "../types.js";
 import type { Axes, ConvOptions, Pair, PoolOptions, Reduction } from "./attributes.js";
 import { convolution, pooling } from "./attributes.js";
+import { FORMS } from "./forms.js";
+import { checkNumbers } from "./slips.js";
 import { type AttributesOf, type InputsOf, type Row, Trace } from "./trace.js";
 
 /** PyTorch's promotion: i32 with f32, or with a fractional number, gives f32. `div` and `mean` always give f32. */
@@ -26,6 +30,7 @@ function unary(name: RowsOf<[Value]>, x: Value): Value {
 }
 
 function binary(name: RowsOf<[Value, Value]>, a: Value, b: Operand): Value {
+  checkNumbers(name, [b]);
   return apply(name, [a, Trace.current(name).operand(b, a)], {});
 }
 
@@ -39,7 +44,7 @@ function convolve(
   weight: Value,
   options: ConvOptions = {},
 ): Value {
-  const attributes = { options: convolution(options) };
+  const attributes = { options: convolution(name, options) };
   return apply(name, [x, weight, options.bias], attributes);
 }
 
@@ -52,6 +57,12 @@ export class Value {
   constructor(shape: number[], dtype: DType) {
     this.shape = shape;
     this.dtype = dtype;
+  }
+
+  /** @internal JavaScript would make NaN of `x * 2`. */
+  [Symbol.toPrimitive](hint: string): string {
+    if (hint !== "number") return this.toString();
+    throw new RlxError("argument", "a Value is not a number: in place of operators such as * and <, use mul and lt");
   }
 
   add(b: Operand): Value {
@@ -183,8 +194,11 @@ export class Value {
   silu(): Value {
     return unary("silu", this);
   }
-  softplus(): Value {
-    return unary("softplus", this);
+  /** It is the identity where `beta` times the input is above `threshold`. */
+  softplus(beta = 1, threshold = 20): Value {
+    if (beta === 1 && threshold === 20) return unary("softplus", this);
+    const scaled = this.mul(check.number(beta, "softplus: beta"));
+    return apply("where", [scaled.gt(threshold), this, scaled.softplus().div(beta)], {});
   }
   leakyRelu(slope = 0.01): Value {
     return apply("leakyRelu", [this], { slope });
@@ -251,10 +265,12 @@ export class Value {
     const [values, indices] = several("sort", [this], { axis, descending });
     return { values, indices };
   }
-  /** The `k` largest, largest first. The axis defaults to the last. */
-  topk(k: number, axis = -1): { values: Value; indices: Value } {
+  /** The `k` largest, largest first, or else the smallest. The axis defaults to the last. */
+  topk(k: number, axis = -1, largest = true): { values: Value; indices: Value } {
     const [values, indices] = several("topk", [this], { k, axis });
-    return { values, indices };
+    if (check.flag(largest, "topk: largest")) return { values, indices };
+    const rising = this.sort(axis);
+    return { values: rising.values.slice(axis, 0, k), indices: rising.indices.slice(axis, 0, k) };
   }
 
   /** One size may be -1. */
@@ -270,8 +286,18 @@ export class Value {
   transpose(a: number, b: number): Value {
     return apply("transpose", [this], { a, b });
   }
-  squeeze(axis: number): Value {
-    return apply("squeeze", [this], { axis });
+  squeeze(axis: number, ...others: number[]): Value {
+    const squeezed = apply("squeeze", [this], { axis });
+    const [next, ...rest] = others.filter((other) => other !== undefined);
+    if (next === undefined) return squeezed;
+    const rank = this.shape.length;
+    // The axes after one that has gone move down.
+    const moved = (other: number) => {
+      check.expect(Number.isInteger(other) && other >= -rank && other < rank, "squeeze: each axis", "in range", other);
+      const place = (other + rank) % rank;
+      return place > (axis + rank) % rank ? place - (rank - squeezed.shape.length) : place;
+    };
+    return squeezed.squeeze(moved(next), ...rest.map(moved));
   }
   unsqueeze(axis: number): Value {
     return apply("unsqueeze", [this], { axis });
@@ -350,11 +376,11 @@ export class Value {
     return convolve("convTranspose2d", this, weight, options);
   }
   maxPool2d(kernel: Pair, options: PoolOptions = {}): Value {
-    return apply("maxPool2d", [this], pooling(kernel, options));
+    return apply("maxPool2d", [this], pooling("maxPool2d", kernel, options));
   }
   avgPool2d(kernel: Pair, options: PoolOptions & { countIncludePad?: boolean } = {}): Value {
     const { countIncludePad = true } = check.record(options, "the options");
-    return apply("avgPool2d", [this], { ...pooling(kernel, options), countIncludePad });
+    return apply("avgPool2d", [this], { ...pooling("avgPool2d", kernel, options), countIncludePad });
   }
   adaptiveAvgPool2d(size: Pair): Value {
     return apply("adaptiveAvgPool2d", [this], { size });
@@ -384,12 +410,12 @@ export class Value {
   }
   /** Over the last axis; eps defaults to 1e-5. */
   layerNorm(options: { weight?: Value; bias?: Value; eps?: number } = {}): Value {
-    const { weight, bias, eps = 1e-5 } = check.record(options, "the options");
+    const { weight, bias, eps = 1e-5 } = check.fields(options, "layerNorm", "weight bias eps");
     return apply("layerNorm", [this, weight, bias], { eps });
   }
   /** Over the last axis; eps defaults to 1e-5, which is not PyTorch's default. */
   rmsNorm(options: { weight?: Value; eps?: number } = {}): Value {
-    const { weight, eps = 1e-5 } = check.record(options, "the options");
+    const { weight, eps = 1e-5 } = check.fields(options, "rmsNorm", "weight eps");
     return apply("rmsNorm", [this, weight], { eps });
   }
   /**
@@ -397,7 +423,7 @@ export class Value {
    * have fewer heads than the query.
    */
   attention(key: Value, value: Value, options: { mask?: Value; causal?: boolean; scale?: number } = {}): Value {
-    const { mask, causal = false, scale } = check.record(options, "the options");
+    const { mask, causal = false, scale } = check.fields(options, "attention", "mask causal scale");
     return apply("attention", [this, key, value, mask], { causal, scale });
   }
 
@@ -431,3 +457,12 @@ export class Value {
     return apply("huber", [this, targets], { delta, reduction });
   }
 }
+
+// prettier-ignore
+watchArguments(Value.prototype, {
+  clamp: 2, softplus: 2, leakyRelu: 1, elu: 1, gelu: 1, softmax: 1, logSoftmax: 1,
+  sum: 2, mean: 2, max: 2, min: 2, logsumexp: 2, prod: 2, norm: 2, variance: 3, std: 3, argmax: 2, argmin: 2,
+  sort: 2, topk: 3, flatten: 2, squeeze: Infinity, slice: 4, split: 2, chunk: 2, tril: 1, triu: 1, pad: 2, take: 2,
+  conv1d: 2, conv2d: 2, convTranspose1d: 2, convTranspose2d: 2, maxPool2d: 2, avgPool2d: 2, interpolate: 2, gridSample: 2,
+  normalize: 1, layerNorm: 1, rmsNorm: 1, attention: 3, crossEntropy: 2, binaryCrossEntropy: 2, mse: 2, l1: 2, huber: 2,
+}, FORMS);

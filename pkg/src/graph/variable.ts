@@ -15,11 +15,21 @@ export class Variable extends Value {
   readonly #stored: Stored;
 
   /** @internal */
-  constructor(store: Store, handle: VariableHandle, { shape, dtype }: { shape: number[]; dtype: DType }) {
+  constructor(
+    store: Store,
+    handle: VariableHandle,
+    { shape, dtype }: { shape: number[]; dtype: DType },
+    made?: Promise<unknown>,
+  ) {
     super([...shape], dtype);
     const life = new Lifetime("variable", store.life);
-    this.#stored = { shape, dtype, handle: life.own(handle), life, store, isTraced: false };
+    this.#stored = { shape, dtype, handle: life.own(handle), life, store, isTraced: false, made };
     origins.set(this, this.#stored);
+    // A failure is reported by each use.
+    made?.then(
+      () => (this.#stored.made = undefined),
+      () => {},
+    );
   }
 
   read(): Promise<Tensor> {
@@ -34,6 +44,7 @@ export class Variable extends Value {
       throw new RlxError("shape", `a variable of shape ${check.show(shape)} cannot take ${check.show(tensor.shape)}`);
     }
     handle.write(wordsOf(tensor));
+    this.#stored.made = undefined;
   }
 
   dispose(): void {

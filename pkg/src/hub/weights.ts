@@ -1,6 +1,6 @@
 // Streams safetensors files one tensor at a time, so that neither JavaScript nor wasm ever holds a whole one.
 import { RlxError } from "../errors.js";
-import { parseSafetensorsHeader } from "../safetensors.js";
+import { parseSafetensorsHeader, tiesOf } from "../safetensors.js";
 import type { Body } from "./body.js";
 import { type Repository, either } from "./repository.js";
 
@@ -18,9 +18,12 @@ async function streamFile(body: Body, sink: TensorSink): Promise<void> {
     const start = JSON.stringify(new TextDecoder().decode(head));
     throw new RlxError("format", `not a safetensors file: it starts with ${start}`);
   }
-  const { tensors } = parseSafetensorsHeader(await body.read(Number(length), "the header"));
+  const { tensors, metadata } = parseSafetensorsHeader(await body.read(Number(length), "the header"));
+  const namesOf = new Map(tensors.map(({ name }) => [name, [name]]));
+  for (const [alias, stored] of tiesOf(metadata, [...namesOf.keys()])) namesOf.get(stored)!.push(alias);
   for (const { name, dtype, shape, begin, end } of tensors) {
-    sink.loadTensor(name, dtype, shape, await body.read(end - begin, `the tensor "${name}"`));
+    const bytes = await body.read(end - begin, `the tensor "${name}"`);
+    for (const each of namesOf.get(name)!) sink.loadTensor(each, dtype, shape, bytes);
   }
 }
 

@@ -41,3 +41,19 @@ export function renamed(tensors: Named<Tensor>, rename: (name: string) => string
   }
   return Object.fromEntries([...oldNames].map(([newName, name]) => [newName, tensors[name]]));
 }
+
+/** With each tied tensor under those of its names that are weights. `rename` has been applied to `tensors`. */
+export function withTies(
+  tensors: Named<Tensor>,
+  ties: [alias: string, stored: string][],
+  rename: (name: string) => string,
+  weights: Weights,
+): Named<Tensor> {
+  const all = new Map(Object.entries(tensors));
+  for (const [alias, stored] of ties.map((names) => names.map((name) => rename(name)))) {
+    if (!weights.find(alias) || Object.hasOwn(tensors, alias)) continue;
+    all.set(alias, tensors[stored]);
+    if (!weights.find(stored)) all.delete(stored);
+  }
+  return Object.fromEntries(all);
+}

@@ -3,6 +3,7 @@ import { type ConvOptions, type Pair, convolution } from "../graph/attributes.js
 import { Graph } from "../graph/graph.js";
 import type { Trace } from "../graph/trace.js";
 import type { Value } from "../graph/value.js";
+import { watchArguments } from "../ignored.js";
 import { checkShape } from "../tensor.js";
 
 export type LayerConvOptions = Omit<ConvOptions, "bias"> & { bias?: boolean };
@@ -60,11 +61,16 @@ function named(name: string): string {
   return name;
 }
 
-const biasOf = (options: { bias?: boolean }) => check.record(options, "the options").bias ?? true;
-const epsOf = (options: { eps?: number }) => check.amount(check.record(options, "the options").eps ?? 1e-5, "eps");
+const epsOf = ({ eps }: { eps?: number }) => check.amount(eps ?? 1e-5, "eps");
 
-function convolving<Kernel>(name: string, channels: number, kernel: Kernel, options: LayerConvOptions = {}) {
-  return { name: named(name), channels, kernel, options: convolution(options), bias: biasOf(options) };
+function convolving<Kernel>(
+  call: string,
+  name: string,
+  channels: number,
+  kernel: Kernel,
+  options: LayerConvOptions = {},
+) {
+  return { name: named(name), channels, kernel, options: convolution(call, options), bias: options.bias ?? true };
 }
 
 function recurring(name: string, hidden: number, options: Recurrent, states: string) {
@@ -75,33 +81,36 @@ function recurring(name: string, hidden: number, options: Recurrent, states: str
 
 /** @internal */
 export function layersOf(trace: Trace, training: boolean): Layers {
-  return {
+  const layers: Layers = {
     g: new Graph(trace),
     training,
     param(name, shape, init = "zeros") {
       const isRandom = typeof init === "object" && init !== null;
-      const std = isRandom ? check.amount(init.std, "std") : 0;
+      const std = isRandom ? check.amount(check.fields(init, "nn.param", "std").std, "std") : 0;
       const value = !isRandom && check.oneOf(init, "init", ["zeros", "ones"]) === "ones" ? 1 : 0;
       return trace.add("nn_param", [], { name: named(name), shape: checkShape(shape, "param: the shape"), value, std });
     },
-    linear: (name, x, features, options = {}) =>
-      trace.add("nn_linear", [x], { name: named(name), features, bias: biasOf(options) }),
+    linear(name, x, features, options = {}) {
+      const bias = check.fields(options, "nn.linear", "bias").bias ?? true;
+      return trace.add("nn_linear", [x], { name: named(name), features, bias });
+    },
     conv1d(name, x, channels, kernel, options = {}) {
       for (const [option, value] of Object.entries(check.only(options, "bias stride padding dilation groups"))) {
         check.expect(!Array.isArray(value), `conv1d: ${option}`, "one number (to pad one side only, use pad)", value);
       }
-      return trace.add("nn_conv1d", [x], convolving(name, channels, kernel, options));
+      return trace.add("nn_conv1d", [x], convolving("nn.conv1d", name, channels, kernel, options));
     },
     conv2d: (name, x, channels, kernel, options) =>
-      trace.add("nn_conv2d", [x], convolving(name, channels, kernel, options)),
+      trace.add("nn_conv2d", [x], convolving("nn.conv2d", name, channels, kernel, options)),
     convTranspose2d: (name, x, channels, kernel, options) =>
-      trace.add("nn_convTranspose2d", [x], convolving(name, channels, kernel, options)),
+      trace.add("nn_convTranspose2d", [x], convolving("nn.convTranspose2d", name, channels, kernel, options)),
     batchNorm(name, x, options = {}) {
-      const eps = epsOf(options);
+      const eps = epsOf(check.fields(options, "nn.batchNorm", "eps momentum"));
       const momentum = check.amount(options.momentum ?? 0.1, "momentum");
       return trace.add("nn_batchNorm", [x], { name: named(name), eps, momentum });
     },
-    layerNorm: (name, x, options = {}) => trace.add("nn_layerNorm", [x], { name: named(name), eps: epsOf(options) }),
+    layerNorm: (name, x, options = {}) =>
+      trace.add("nn_layerNorm", [x], { name: named(name), eps: epsOf(check.fields(options, "nn.layerNorm", "eps")) }),
     groupNorm: (name, x, groups, options = {}) =>
       trace.add("nn_groupNorm", [x], { name: named(name), groups, eps: epsOf(check.only(options, "eps")) }),
     rmsNorm: (name, x, options = {}) =>
@@ -127,4 +136,9 @@ export function layersOf(trace: Trace, training: boolean): Layers {
     embedding: (name, ids, count, width) => trace.add("nn_embedding", [ids], { name: named(name), count, width }),
     dropout: (x, rate) => trace.add("nn_dropout", [x], { rate }),
   };
+  // prettier-ignore
+  return watchArguments(layers, {
+    param: 3, linear: 4, conv1d: 5, conv2d: 5, convTranspose2d: 5, batchNorm: 3, layerNorm: 3, groupNorm: 4, rmsNorm: 3,
+    lstm: 4, gru: 4, multiheadAttention: 4,
+  });
 }

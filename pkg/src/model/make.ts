@@ -35,6 +35,7 @@ function placed(
 
 export function networkOfFunction(written: Written, options: Options & InputOptions): Network {
   const signature = Signature.of(check.record(options, "the options"));
+  check.fields(options, "model", `backend seed input dtype inputs${signature.axes.length > 0 ? " sizes" : ""}`);
   const design: Design = {
     signature,
     forward: (trace, inputs, training) => written(signature.isBare ? inputs.x : inputs, layersOf(trace, training)),
@@ -69,6 +70,9 @@ export function networkOfFunction(written: Written, options: Options & InputOpti
   const advice = `"${guessed[0]}" was tried at ${TRIAL_SIZES[0]} and other sizes; the option sizes can name one that works`;
   throw new RlxError(cause.code, `${cause.message} (${advice})`, { cause });
 }
+
+/** Of every loader. */
+export const LOAD_OPTIONS = "backend seed precision policy hubUrl revision token cache signal onProgress";
 
 /** How weights that will come from a file are stored. A fresh one is there to be trained. */
 export function loadedStorage(
@@ -111,7 +115,7 @@ export function networkOfArchitecture(
   pretrained = false,
 ): Network {
   try {
-    check.record(options, "the options");
+    if (!pretrained) check.fields(options, "model", "backend seed");
     const storage = pretrained ? loadedStorage(options, (name) => architecture.is_fresh(name)) : undefined;
     const network = withDeclarations((declarations) => {
       const found = surveyArchitecture(architecture, signature, declarations);

@@ -5,14 +5,15 @@ import { Graph } from "../graph/graph.js";
 import { Trace } from "../graph/trace.js";
 import type { Value } from "../graph/value.js";
 import type { Variable } from "../graph/variable.js";
+import { watchArguments } from "../ignored.js";
 import { Resource } from "../resource.js";
-import { readSafetensors, writeSafetensors } from "../safetensors.js";
+import { readSafetensors, tiesOf, writeSafetensors } from "../safetensors.js";
 import { sizeOf } from "../tensor.js";
 import type { TrainOptions } from "../training/options.js";
 import { Trainer } from "../training/trainer.js";
-import type { Backend, KernelTime, Metadata, Named, Some, Tensor, TensorLike } from "../types.js";
+import type { Backend, Metadata, Named, ProfileRow, Some, Tensor, TensorLike } from "../types.js";
 import { forward } from "./design.js";
-import { isState, renamed, stageCommonWeights, stageWeights } from "./files.js";
+import { isState, renamed, stageCommonWeights, stageWeights, withTies } from "./files.js";
 import type { Network } from "./network.js";
 import { countOf, cut, join } from "./pieces.js";
 
@@ -97,7 +98,7 @@ export class Model<Input = Some<Value>, Output = Value> extends Resource {
 
   /** safetensors; the same weights give the same bytes. */
   async save(options: { metadata?: Metadata } = {}): Promise<Uint8Array> {
-    const { metadata = {} } = check.record(options, "the options");
+    const { metadata = {} } = check.fields(options, "save", "metadata");
     const notes = { ...check.record(metadata, "the metadata") };
     return writeSafetensors(await this.weights(), notes, true);
   }
@@ -115,9 +116,11 @@ export class Model<Input = Some<Value>, Output = Value> extends Resource {
     const { tensors, metadata } = readSafetensors(bytes);
     check.callback(rename, "rename");
     const isCheckpoint = "rlx.checkpoint" in metadata;
-    const ours = renamed(tensors, (name) => (isCheckpoint && isState(name) ? name : rename(name)));
-    this.#network.life.check();
-    stage(this.#network.store.weights, ours)();
+    const ourName = (name: string) => (isCheckpoint && isState(name) ? name : rename(name));
+    const { life, store } = this.#network;
+    const ours = renamed(tensors, ourName);
+    life.check();
+    stage(store.weights, withTies(ours, tiesOf(metadata, Object.keys(tensors)), ourName, store.weights))();
     return metadata;
   }
 
@@ -142,7 +145,9 @@ export class Model<Input = Some<Value>, Output = Value> extends Resource {
   }
 
   /** The time of each kernel in one real run. */
-  async profile(x: Some<TensorLike | Variable>): Promise<KernelTime[]> {
+  async profile(x: Some<TensorLike | Variable>): Promise<ProfileRow[]> {
     return this.bind(x).profile();
   }
 }
+
+watchArguments(Model.prototype, { call: 2, save: 1, load: 2 });

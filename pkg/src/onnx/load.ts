@@ -6,7 +6,7 @@ import { Store, withDeclarations } from "../graph/store.js";
 import { fromFiles, fromRecord } from "../hub/local.js";
 import { parseUrl } from "../hub/remote.js";
 import { type Repository, either, withRepository } from "../hub/repository.js";
-import { loadedStorage } from "../model/make.js";
+import { LOAD_OPTIONS, loadedStorage } from "../model/make.js";
 import { sizeOf } from "../tensor.js";
 import type { LoadOptions, Source } from "../types.js";
 import { ELEMENTS, byteLength, bytesOfTensor } from "./elements.js";
@@ -115,7 +115,7 @@ export async function loadOnnx(
   source: Source | Contents,
   options: LoadOptions & { file?: string } = {},
 ): Promise<OnnxModel> {
-  const { file: asked } = check.record(options, "the options");
+  const { file: asked } = check.fields(options, "loadOnnx", `${LOAD_OPTIONS} file`);
   // A wrong backend is refused before anything is downloaded.
   chooseBackend(options, 0);
   const given = await contentsAt(source, options);

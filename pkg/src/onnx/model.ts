@@ -4,13 +4,14 @@ import { RlxError } from "../errors.js";
 import { type Invocation, TracedFunction } from "../graph/function.js";
 import type { Store } from "../graph/store.js";
 import type { Value } from "../graph/value.js";
+import { watchArguments } from "../ignored.js";
 import type { Design } from "../model/design.js";
 import { Model } from "../model/model.js";
 import { Network } from "../model/network.js";
 import { Signature, checkInputNames, quoted } from "../model/signature.js";
 import { Resource } from "../resource.js";
 import { toTensor } from "../tensor.js";
-import type { Backend, DType, KernelTime, Named, Tensor, TensorLike } from "../types.js";
+import type { Backend, DType, Named, ProfileRow, Tensor, TensorLike } from "../types.js";
 import { forwardOf } from "./batches.js";
 import { type Operand, dtypeOf } from "./call.js";
 import { BOOL } from "./elements.js";
@@ -107,7 +108,7 @@ export class OnnxModel extends Resource {
   }
 
   /** The time of each kernel in one real run. */
-  async profile(inputs: Record<string, TensorLike> = {}): Promise<KernelTime[]> {
+  async profile(inputs: Record<string, TensorLike> = {}): Promise<ProfileRow[]> {
     return this.#bind(inputs).profile();
   }
 
@@ -119,7 +120,7 @@ export class OnnxModel extends Resource {
   asModel(options: { output?: string } = {}): Model {
     const program = this.#program;
     this.#store.life.check();
-    const { output = program.outputs[0].name } = check.record(options, "the options");
+    const { output = program.outputs[0].name } = check.fields(options, "asModel", "output");
     check.oneOf(
       output,
       "output",
@@ -154,3 +155,5 @@ export class OnnxModel extends Resource {
     return new Model(new Network(this.#store, design, this.#work, new Lifetime("model", this.#store.life)));
   }
 }
+
+watchArguments(OnnxModel.prototype, { run: 1, explain: 1, profile: 1, asModel: 1 });

@@ -8,12 +8,14 @@ import type { Value } from "../graph/value.js";
 import type { Variable } from "../graph/variable.js";
 import { withRepository } from "../hub/repository.js";
 import { forward } from "../model/design.js";
+import { watchArguments } from "../ignored.js";
+import { LOAD_OPTIONS } from "../model/make.js";
 import { Model } from "../model/model.js";
 import type { Network } from "../model/network.js";
 import { Signature } from "../model/signature.js";
 import { isNamed } from "../some.js";
 import { checkShape, sizeOf } from "../tensor.js";
-import type { Backend, KernelTime, LoadOptions, Named, Some, Source, Tensor, TensorLike } from "../types.js";
+import type { Backend, LoadOptions, Named, ProfileRow, Some, Source, Tensor, TensorLike } from "../types.js";
 import { pad, planBatches } from "./batches.js";
 import { type Family, withNetwork } from "./load.js";
 import { type SentenceSettings, loadSentenceSettings } from "./sentence.js";
@@ -43,6 +45,7 @@ const BERT: Family = {
 function ownInputs(inputs: BertInputs | Some<TensorLike | Variable>): Some<TensorLike | Variable> {
   if (!isNamed<unknown>(inputs) && !("inputIds" in Object(inputs))) return inputs;
   const { inputIds, attentionMask, tokenTypeIds, positionIds } = inputs as Named<TensorLike>;
+  check.fields(inputs as object, "forward", "inputIds attentionMask tokenTypeIds positionIds");
   return { inputIds, attentionMask, tokenTypeIds, positionIds };
 }
 
@@ -61,7 +64,11 @@ function checkEmbedOptions(options: EmbedOptions): void {
     if (!holds) throw new RlxError("argument", `embed: ${message}`);
   };
   need(typeof options === "object" && options !== null, "the options must be an object");
-  const { pooling, normalize, signal, onProgress } = options;
+  const { pooling, normalize, signal, onProgress } = check.fields(
+    options,
+    "embed",
+    "pooling normalize signal onProgress",
+  );
   need(pooling === undefined || pooling === "mean" || pooling === "cls", `pooling must be "mean" or "cls"`);
   need(normalize === undefined || typeof normalize === "boolean", "normalize must be true or false");
   need(signal === undefined || signal instanceof AbortSignal, "signal must be an AbortSignal");
@@ -162,13 +169,16 @@ export class Bert extends Model<Named<Value>> {
     return super.explain(ownInputs(inputs));
   }
 
-  override async profile(inputs: BertInputs | Some<TensorLike | Variable>): Promise<KernelTime[]> {
+  override async profile(inputs: BertInputs | Some<TensorLike | Variable>): Promise<ProfileRow[]> {
     return super.profile(ownInputs(inputs));
   }
 }
 
+watchArguments<Bert, Model>(Bert.prototype, { embed: 2 });
+
 /** @internal */
 export function loadBert(source: Source, options: LoadOptions = {}): Promise<Bert> {
+  check.fields(options, "loadBert", LOAD_OPTIONS);
   return withRepository(source, options, (repository) =>
     withNetwork(repository, BERT, options, async ({ network, architecture, loadWeights }) => {
       const [tokenizer, settings] = await Promise.all([

@@ -1,6 +1,8 @@
 import * as check from "../check.js";
 import { core } from "../core/load.js";
 import { withRepository } from "../hub/repository.js";
+import { watchArguments } from "../ignored.js";
+import { LOAD_OPTIONS } from "../model/make.js";
 import { Model } from "../model/model.js";
 import type { Network } from "../model/network.js";
 import { Signature } from "../model/signature.js";
@@ -28,9 +30,11 @@ export class ImageModel extends Model {
   }
 }
 
+watchArguments<ImageModel, Model>(ImageModel.prototype, {});
+
 /** @internal */
 export function loadResNet(source: Source, options: LoadOptions & { classes?: number } = {}): Promise<ImageModel> {
-  const { classes } = check.record(options, "the options");
+  const { classes } = check.fields(options, "loadResNet", `${LOAD_OPTIONS} classes`);
   if (classes !== undefined) checkShape([check.whole(classes, "classes", 1)], "classes");
   const architecture = (config: string) => core.ArchitectureHandle.resnet(config, classes);
   const finish = async ({ network, config, loadWeights }: Loading<ImageConfig & { pretrained_cfg?: ImageConfig }>) => {

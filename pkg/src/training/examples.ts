@@ -25,6 +25,7 @@ export class Examples {
   /** `name` is what errors call them. */
   static ofBatch(network: Network, batch: Batch, name: string): Examples {
     const x = network.checkBatch(check.record(batch, name).x);
+    check.fields(batch, name, "x y");
     const count = countOf(x);
     const checkTarget = (given: unknown, target?: string) => {
       const checked = checkInput(given, titleOf(target), network.store, true);

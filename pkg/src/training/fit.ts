@@ -31,7 +31,7 @@ function checkOptions(options: FitOptions): void {
     signal,
     onProgress,
     onEpoch,
-  } = check.options(options, OPTIONS);
+  } = check.fields(check.spelling(options, OPTIONS), "fit", OPTIONS);
   check.whole(epochs, "epochs");
   check.expect(signal === undefined || signal instanceof AbortSignal, "signal", "an AbortSignal", signal);
   if (onProgress !== undefined) check.callback(onProgress, "onProgress");
@@ -83,6 +83,23 @@ function validatorOf(stepper: Stepper, { validation }: FitOptions, heldOut?: Exa
   return new Validator(stepper, Examples.ofDataset(stepper.network, validation, "validation"));
 }
 
+/**
+ * No loss follows the last update, so only the weights can show that it went wrong. Gives the function that checks
+ * them against how they are now, since a weight may hold an infinity on purpose.
+ */
+function watchWeights(stepper: Stepper): () => Promise<void> {
+  const atStart = stepper.countFinite();
+  // If training fails first, nobody waits for this.
+  atStart.catch(() => {});
+  return async () => {
+    const [before, after] = await Promise.all([atStart, stepper.countFinite()]);
+    const spoilt = stepper.trained.find((_, at) => after[at] < before[at]);
+    if (!spoilt) return;
+    const advice = "try a lower lr, and look for a gradient that is not finite, as that of sqrt is at 0";
+    throw new RlxError("diverged", `training has left NaN or infinity in "${spoilt.name}": ${advice}`);
+  };
+}
+
 async function train(
   stepper: Stepper,
   source: Source,
@@ -92,6 +109,7 @@ async function train(
   const { epochs = 1, patience, signal, onEpoch } = options;
   const reporter = new Reporter(stepper, options);
   const pacer = new Pacer();
+  const checkWeights = watchWeights(stepper);
   const stopping = patience === undefined ? undefined : new EarlyStopping(stepper, patience);
   const at: Position = { epoch: 1, step: 0, steps: epochs * source.stepsPerEpoch, samples: 0 };
 
@@ -100,7 +118,8 @@ async function train(
     stepper.clearTotals();
     for await (const batch of source.batches(at.epoch)) {
       signal?.throwIfAborted();
-      stepper.step(batch, true, (step) => step.launch());
+      const verdict = stepper.step(batch, true, (step) => step.launch());
+      if (verdict) await verdict;
       at.step += 1;
       at.steps = Math.max(at.steps, at.step);
       at.samples += batch.count;
@@ -123,6 +142,7 @@ async function train(
   }
   await reporter.reportAll();
   stopping?.restore();
+  await checkWeights();
   return reporter.history;
 }
 

@@ -75,6 +75,7 @@ export class Objective {
     const target: Some<Value> | undefined = values[1];
     const output = forward(this.design, trace, inputs, training);
     const kind = this.#loss;
+    trace.handle.begin_loss();
     if (typeof kind === "function") {
       // A loss for one input may have a fourth parameter of its own, with a default, which `length` leaves out.
       const bare = kind.length === 3 ? undefined! : inputs.x;

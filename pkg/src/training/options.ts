@@ -78,6 +78,7 @@ export interface FitOptions {
   /** Stops after this many epochs with no better validation loss, and restores the best weights. */
   patience?: number;
   signal?: AbortSignal;
+  /** For display. Training does not wait for it, so the weights may be some steps further on. */
   onProgress?: (progress: Progress) => void;
   /** Awaited, with the weights as that epoch left them. */
   onEpoch?: (result: Metrics & { epoch: number; validation?: Metrics }) => unknown;

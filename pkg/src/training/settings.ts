@@ -4,9 +4,9 @@ import { RlxError } from "../errors.js";
 import type { TrainerSettings } from "../generated/relaxed.js";
 import type { TrainOptions } from "./options.js";
 
-const OPTIONS =
-  "loss classWeights labelSmoothing optimizer lr momentum nesterov betas alpha centered eps weightDecay clipNorm " +
-  "accumulate trainable";
+const COMMON = "loss classWeights labelSmoothing optimizer lr weightDecay clipNorm accumulate trainable";
+const OWN = { sgd: "momentum nesterov", adam: "betas eps", adamw: "betas eps", rmsprop: "momentum alpha centered eps" };
+const OPTIONS = `${COMMON} momentum nesterov betas alpha centered eps`;
 
 export function checkRate(lr: TrainOptions["lr"]): TrainOptions["lr"] {
   return typeof lr === "function" ? lr : check.amount(lr, "lr");
@@ -25,7 +25,7 @@ function checkOwners({ optimizer, momentum, nesterov, betas, centered }: TrainOp
 }
 
 export function settingsOf(options: TrainOptions): TrainerSettings {
-  const { optimizer, lr, trainable, clipNorm, accumulate = 1 } = check.options(options, OPTIONS);
+  const { optimizer, lr, trainable, clipNorm, accumulate = 1 } = check.spelling(options, OPTIONS);
   const { momentum = 0, nesterov = false, betas = [0.9, 0.999], centered = false } = options;
   // Beside another optimizer, a field of this name is the caller's own.
   const { alpha = 0.99 } = optimizer === "rmsprop" ? options : {};
@@ -33,6 +33,7 @@ export function settingsOf(options: TrainOptions): TrainerSettings {
   check.oneOf(optimizer, "optimizer", ["sgd", "adam", "adamw", "rmsprop"]);
   checkRate(lr);
   checkOwners(options);
+  check.fields(options, `a trainer with ${optimizer}`, `${COMMON} ${OWN[optimizer]}`);
   if (trainable !== undefined) check.callback(trainable, "trainable");
   check.amount(momentum, "momentum");
   check.expect(!check.flag(nesterov, "nesterov") || momentum > 0, "momentum", "above 0 for nesterov", momentum);

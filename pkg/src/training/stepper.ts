@@ -4,7 +4,7 @@ import { backendInfo } from "../core/backends.js";
 import { Lifetime } from "../core/lifetime.js";
 import { core } from "../core/load.js";
 import { Backlog } from "../core/pace.js";
-import type { TrainerHandle, VariableHandle } from "../generated/relaxed.js";
+import type { PlanHandle, TrainerHandle, VariableHandle } from "../generated/relaxed.js";
 import { type Invocation, TracedFunction } from "../graph/function.js";
 import type { Value } from "../graph/value.js";
 import { type Weight, Weights } from "../graph/weights.js";
@@ -25,6 +25,7 @@ export class Stepper {
   readonly accumulate: number;
   /** The model's tensors that a step may change. */
   readonly changing: Weight[];
+  readonly trained: Weight[];
   readonly state: Weights;
   /** Empty unless several steps make an update. */
   readonly gradientSums: Weights;
@@ -42,6 +43,7 @@ export class Stepper {
   readonly #loss: VariableHandle;
   readonly #totals: VariableHandle;
   readonly #backlog: Backlog | undefined;
+  #finiteCounts: PlanHandle | undefined;
 
   constructor(
     readonly network: Network,
@@ -63,6 +65,7 @@ export class Stepper {
     this.optimizer = options.optimizer;
     this.accumulate = settings.accumulate;
     this.changing = store.weights.list.filter(({ kind }, at) => trained[at] || kind !== "weight");
+    this.trained = store.weights.list.filter((_, at) => trained[at]);
     this.state = new Weights(life, life.own(handle.state()));
     this.gradientSums = new Weights(life, life.own(handle.gradient_sums()));
     this.lr = options.lr;
@@ -130,6 +133,14 @@ export class Stepper {
 
   async readTotals(): Promise<Totals> {
     return [...(await this.#read(this.#totals))] as Totals;
+  }
+
+  /** For each of the `trained` weights as it is at the call, how many of its elements are finite. */
+  async countFinite(): Promise<Uint32Array> {
+    this.life.check();
+    const plan = (this.#finiteCounts ??= this.life.own(this.#handle.compile_finite_counts()));
+    plan.run();
+    return plan.read(0);
   }
 
   clearTotals(): void {

@@ -1,7 +1,8 @@
 import { RlxError } from "../errors.js";
+import { watchArguments } from "../ignored.js";
 import type { Network } from "../model/network.js";
 import { Resource } from "../resource.js";
-import type { KernelTime } from "../types.js";
+import type { ProfileRow } from "../types.js";
 import { loadCheckpoint, saveCheckpoint } from "./checkpoint.js";
 import { Examples } from "./examples.js";
 import { fit } from "./fit.js";
@@ -38,8 +39,9 @@ export class Trainer extends Resource {
 
   /** Queues one step and resolves when there is room for the next. Reads nothing back. */
   async step(x: Batch["x"], y?: Batch["y"]): Promise<void> {
-    this.#stepper.step(this.#batch(x, y), false, (step) => step.launch());
-    await this.#stepper.room();
+    const verdict = this.#stepper.step(this.#batch(x, y), false, (step) => step.launch());
+    const room = this.#stepper.room();
+    await (verdict ? Promise.all([verdict, room]) : room);
   }
 
   /** The latest step's loss, from before its update. */
@@ -88,7 +90,9 @@ export class Trainer extends Resource {
   }
 
   /** Takes one real step, and gives the time of each kernel. */
-  async profile(x: Batch["x"], y?: Batch["y"]): Promise<KernelTime[]> {
+  async profile(x: Batch["x"], y?: Batch["y"]): Promise<ProfileRow[]> {
     return this.#stepper.step(this.#batch(x, y), false, (step) => step.profile());
   }
 }
+
+watchArguments(Trainer.prototype, { step: 2, fit: 2, explain: 2, profile: 2 });
