@@ -1,5 +1,6 @@
 // What the scripts share: folders, running programs, and failing in one line. It imports no npm package.
-import { spawnSync } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
@@ -28,8 +29,28 @@ export function attempt(program, args, options = {}) {
   return spawnSync(program, args, { cwd: ROOT, stdio: "inherit", shell, ...options }).status === 0;
 }
 
+const commandFailed = (program, args) => fail(`\`${[program, ...args].join(" ").slice(0, 200)}\` failed`);
+
 export function run(program, args, options) {
-  if (!attempt(program, args, options)) fail(`\`${[program, ...args].join(" ").slice(0, 200)}\` failed`);
+  if (!attempt(program, args, options)) commandFailed(program, args);
+}
+
+/** Like `run`, but other programs can run meanwhile. If one of them fails, this one is stopped. */
+export async function runAsync(program, args, options) {
+  const child = spawn(program, args, { cwd: ROOT, stdio: ["ignore", 2, 2], ...options });
+  const stop = () => child.kill();
+  process.on("exit", stop);
+  const [status] = await once(child, "close").catch((error) => fail(`cannot run ${program}: ${error.message}`));
+  process.off("exit", stop);
+  if (status !== 0) commandFailed(program, args);
+}
+
+/** Announces each `[title, work]` by its number, and does it. */
+export async function runSteps(steps) {
+  for (const [index, [title, work]] of steps.entries()) {
+    console.error(`rlx: step ${index + 1} of ${steps.length}: ${title}`);
+    await work();
+  }
 }
 
 /** What a program prints, or undefined if it is missing or fails. */

@@ -11,7 +11,12 @@ import { WASM_TARGET } from "./toolchain.mjs";
 /** Gzipped bytes of JavaScript and wasm together. */
 export const BUDGET = 350_000;
 const DIST = join(ROOT, "pkg/dist");
-const INIT = { simd: { relaxedSimd: false }, relaxed: {}, threads: { threads: 2 } };
+const INIT = {
+  simd: { relaxedSimd: false },
+  relaxed: {},
+  "simd-threads": { relaxedSimd: false, threads: 2 },
+  threads: { threads: 2 },
+};
 
 async function trainOneStep(options) {
   const rlx = await (await import("./rlx.js")).default.init(options);
@@ -28,7 +33,7 @@ async function filesFetched(browser, build) {
   const headers = (path) => {
     if (/\.(js|wasm)$/.test(path)) names.add(path.slice(1));
   };
-  const server = await serve({ mounts: { "/": DIST }, isolate: build === "threads", headers });
+  const server = await serve({ mounts: { "/": DIST }, isolate: INIT[build].threads > 1, headers });
   try {
     const page = await browser.newPage();
     // Any document on the origin will do, and there is no page in pkg/dist.

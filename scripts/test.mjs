@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { listFiles } from "./files.mjs";
 import { ROOT, fail, findChromium, installPackages, run, which } from "./shell.mjs";
-import { needRust, needWasmBindgen, needWasmPack } from "./toolchain.mjs";
+import { needRust, needTestRunner, needWasmPack } from "./toolchain.mjs";
 
 /** A software GPU spends most of its time compiling shaders on one core, so two suites fit side by side. */
 const LANES = Math.min(availableParallelism(), 2);
@@ -22,7 +22,7 @@ function rust() {
 }
 
 function wasm() {
-  for (const need of [needRust, needWasmBindgen, needWasmPack]) need();
+  for (const need of [needRust, needTestRunner, needWasmPack]) need();
   const driver = process.env.CHROMEDRIVER ?? which("chromedriver") ?? fail("install chromedriver, or set CHROMEDRIVER");
   const browser = ["--headless", "--chrome", "--chromedriver", driver];
   const env = { RUSTFLAGS: "-Ctarget-feature=+simd128", WASM_BINDGEN_TEST_TIMEOUT: "300" };
@@ -58,7 +58,23 @@ async function runSuite({ name, command: [program, args, env] }) {
 /** Suites that use cargo take turns, and so do those that build the site. */
 const groupOf = (name) =>
   /^(rust|wasm)$|\/(source|native)\./.test(name) ? "cargo" : name.startsWith("tests/pages") ? "site" : name;
-const groups = [...new Set(suites.map(({ name }) => groupOf(name)))];
+/** The longest go first, so that the lanes end together. */
+const LONGEST = [
+  "cargo",
+  "browser/operations",
+  "firefox",
+  "pretrained",
+  "site",
+  "faults",
+  "training",
+  "model-system",
+  "examples",
+];
+function rankOf(group) {
+  const rank = LONGEST.findIndex((part) => group.includes(part));
+  return rank < 0 ? LONGEST.length : rank;
+}
+const groups = [...new Set(suites.map(({ name }) => groupOf(name)))].sort((a, b) => rankOf(a) - rankOf(b));
 const summary = [];
 async function lane() {
   for (let group; (group = groups.shift());) {

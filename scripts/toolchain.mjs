@@ -1,8 +1,9 @@
 // Finds the programs that the build needs, and fetches the missing ones into the user's cache folder.
 // Run alone, it prints a PATH that has them all.
-import { existsSync, readFileSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { delimiter, join } from "node:path";
-import { CACHE, ROOT, attempt, fail, output, which } from "./shell.mjs";
+import { CACHE, ROOT, attempt, fail, output, runAsync, which } from "./shell.mjs";
 
 export const WASM_TARGET = "wasm32-unknown-unknown";
 const CONDA = join(CACHE, "conda");
@@ -26,7 +27,7 @@ function conda(...packages) {
 
 export const sysroot = () => output("rustc", ["--print", "sysroot"]);
 
-/** The threaded build recompiles the standard library, so it needs the source as well as the target. */
+/** The threaded builds recompile the standard library, so they need the source as well as the target. */
 function rustIsComplete(root) {
   return (
     Boolean(root) && [WASM_TARGET, "src/rust/library"].every((part) => existsSync(join(root, "lib/rustlib", part)))
@@ -44,14 +45,34 @@ export function needRust() {
   prepend(CONDA_BIN);
 }
 
-/** The CLI and the crate share a private format, so their versions must be equal. */
-export function needWasmBindgen() {
+/** Gives the path of the program in ./bindgen, which is compiled once for all checkouts that have the same source. */
+export async function needBindgen() {
+  const source = join(import.meta.dirname, "bindgen");
+  const hash = createHash("sha256");
+  for (const name of ["Cargo.toml", "Cargo.lock", "main.rs"]) hash.update(readFileSync(join(source, name)));
+  const root = join(CACHE, `bindgen-${hash.digest("hex").slice(0, 12)}`);
+  const find = () => which("bindgen", join(root, "bin"));
+  if (!find()) {
+    const folders = ["--path", source, "--root", root, "--target-dir", join(root, "target")];
+    // cargo warns when the program will not be on PATH.
+    const env = { ...process.env, PATH: process.env.PATH + delimiter + join(root, "bin") };
+    await runAsync("cargo", ["install", "--quiet", "--locked", "--debug", ...folders], { env });
+    rmSync(join(root, "target"), { recursive: true, force: true });
+  }
+  return find();
+}
+
+/** wasm-pack runs tests with wasm-bindgen's commands, whose version must be the crate's: they share a private format. */
+export function needTestRunner() {
   const version = /name = "wasm-bindgen"\r?\nversion = "(.+)"/.exec(readFileSync(join(ROOT, "Cargo.lock"), "utf8"))[1];
   const ready = () => output("wasm-bindgen", ["--version"])?.split(" ")[1] === version;
   if (ready()) return;
   const root = join(CACHE, `wasm-bindgen-${version}`);
   prepend(join(root, "bin"));
-  if (ready() || install("cargo", ["install", "wasm-bindgen-cli", "--version", version, "--root", root])) return;
+  // Unoptimised and without TLS, it compiles in half the time.
+  const quickly = ["--debug", "--config", "profile.dev.debug=false", "--no-default-features"];
+  if (ready() || install("cargo", ["install", "wasm-bindgen-cli", "--version", version, "--root", root, ...quickly]))
+    return;
   fail(`install wasm-bindgen: cargo install wasm-bindgen-cli --version ${version}`);
 }
 
@@ -77,6 +98,6 @@ export function needWasmPack() {
 }
 
 if (process.argv[1] === import.meta.filename) {
-  for (const need of [needRust, needWasmBindgen, needWasmOpt, needWasmPack]) need();
+  for (const need of [needRust, needTestRunner, needWasmOpt, needWasmPack]) need();
   console.log(process.env.PATH);
 }

@@ -1,11 +1,11 @@
-// Compiles the crate to one of its three wasm builds: cargo, then wasm-bindgen, then wasm-opt.
+// Compiles the crate to its four wasm builds: cargo, then wasm-bindgen, then wasm-opt.
 import { createHash } from "node:crypto";
-import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { shortenImports } from "./binary.mjs";
-import { TARGET, run } from "./shell.mjs";
-import { WASM_TARGET, needRust, needWasmBindgen, needWasmOpt, sysroot } from "./toolchain.mjs";
+import { TARGET, runAsync } from "./shell.mjs";
+import { WASM_TARGET, needBindgen, needWasmOpt, sysroot } from "./toolchain.mjs";
 
 const SHARED_MEMORY = [
   "--shared-memory",
@@ -16,13 +16,10 @@ const SHARED_MEMORY = [
 
 /** One unknown instruction fails a whole module, so each level of browser support gets its own. */
 export const BUILDS = {
-  simd: { features: "+simd128", enable: [] },
-  relaxed: { features: "+simd128,+relaxed-simd", enable: ["relaxed-simd"] },
-  threads: {
-    features: "+simd128,+relaxed-simd,+atomics,+bulk-memory",
-    enable: ["relaxed-simd", "threads"],
-    shared: true,
-  },
+  simd: { relaxed: false, shared: false },
+  relaxed: { relaxed: true, shared: false },
+  "simd-threads": { relaxed: false, shared: true },
+  threads: { relaxed: true, shared: true },
 };
 
 const BASELINE = [
@@ -50,9 +47,28 @@ const labelOf = (name, backends) => [name, ...BACKENDS.filter((b) => !backends.i
 /** Where a build's glue and wasm wait to be bundled. */
 export const stageOf = (name, backends) => join(TARGET, "stage", labelOf(name, backends));
 
-function cargo(name, backends) {
-  const { features, shared } = BUILDS[name];
-  const folder = join(TARGET, labelOf(name, backends));
+const folderOf = (name, backends) => join(TARGET, labelOf(name, backends));
+
+/**
+ * Two builds that differ only in relaxed SIMD have compiled dependencies in common. Each needs a folder of its own, or
+ * cargo would keep replacing one with the other, so a new folder starts as a copy of its twin's.
+ */
+function copyDependencies(name, backends) {
+  const twin = Object.keys(BUILDS).find((other) => other !== name && BUILDS[other].shared === BUILDS[name].shared);
+  const from = folderOf(twin, backends);
+  const to = folderOf(name, backends);
+  if (existsSync(to) || !existsSync(from)) return;
+  cpSync(from, `${to}.new`, { recursive: true, preserveTimestamps: true });
+  renameSync(`${to}.new`, to);
+}
+
+/** Gives the path of the module that cargo made. */
+async function cargo(name, backends) {
+  const { relaxed, shared } = BUILDS[name];
+  const folder = folderOf(name, backends);
+  // With threads, relaxed SIMD is turned on for this crate alone, so that the standard library and the other
+  // dependencies are compiled once. Without threads, that would add 2 KB to the download.
+  const features = shared ? "+simd128,+atomics,+bulk-memory" : relaxed ? "+simd128,+relaxed-simd" : "+simd128";
   const flags = [
     `-Ctarget-feature=${features}`,
     ...CODEGEN.map((argument) => `-Cllvm-args=${argument}`),
@@ -68,33 +84,33 @@ function cargo(name, backends) {
     CARGO_PROFILE_RELEASE_OPT_LEVEL: "s",
     ...(shared && { RUSTC_BOOTSTRAP: "1" }),
   };
-  // Asking for the cdylib alone matters: cargo skips link-time optimisation when it also makes an rlib.
-  run(
-    "cargo",
-    [
-      "rustc",
-      "--release",
-      "--lib",
-      "--crate-type",
-      "cdylib",
-      "--target",
-      WASM_TARGET,
-      "--target-dir",
-      folder,
-      "--no-default-features",
-      "--features",
-      backends.join(","),
-      ...(shared ? ["-Zbuild-std=std,panic_abort"] : []),
-    ],
-    { env },
-  );
+  const args = [
+    // Asking for the cdylib alone matters: cargo skips link-time optimisation when it also makes an rlib.
+    ...["rustc", "--quiet", "--release", "--lib", "--crate-type", "cdylib"],
+    ...["--target", WASM_TARGET, "--target-dir", folder],
+    ...["--no-default-features", "--features", backends.join(",")],
+    ...(shared ? ["-Zbuild-std=std,panic_abort"] : []),
+    ...(shared && relaxed ? ["--", "-Ctarget-feature=+relaxed-simd"] : []),
+  ];
+  copyDependencies(name, backends);
+  await runAsync("cargo", args, { env });
   return join(folder, WASM_TARGET, "release", "rlx.wasm");
 }
 
+/** Shrinks the wasm and the glue in `folder`, in place. */
+async function shrink(name, folder) {
+  const { relaxed, shared } = BUILDS[name];
+  const wasm = join(folder, `${name}_bg.wasm`);
+  const glue = join(folder, `${name}.js`);
+  const features = [...BASELINE, ...(relaxed ? ["relaxed-simd"] : []), ...(shared ? ["threads"] : [])];
+  await runAsync(needWasmOpt(), [wasm, "-o", wasm, ...WASM_OPT, ...features.map((feature) => `--enable-${feature}`)]);
+  const [shortWasm, shortGlue] = shortenImports(readFileSync(wasm), readFileSync(glue, "utf8"));
+  writeFileSync(wasm, shortWasm);
+  writeFileSync(glue, shortGlue);
+}
+
 /** Leaves NAME.js, NAME.d.ts and NAME_bg.wasm in the build's stage. */
-export function compile(name, { backends, optimise }) {
-  needRust();
-  const module = cargo(name, backends);
+async function stageModule(name, module, bindgen, { backends, optimise }) {
   const stage = stageOf(name, backends);
   const hash = createHash("sha256")
     .update(readFileSync(module))
@@ -105,27 +121,23 @@ export function compile(name, { backends, optimise }) {
 
   const fresh = `${stage}.new`;
   rmSync(fresh, { recursive: true, force: true });
-  needWasmBindgen();
-  run("wasm-bindgen", [
-    module,
-    "--target",
-    "web",
-    "--omit-default-module-path",
-    "--out-dir",
-    fresh,
-    "--out-name",
-    name,
-  ]);
-  if (optimise) {
-    const wasm = join(fresh, `${name}_bg.wasm`);
-    const enable = [...BASELINE, ...BUILDS[name].enable].map((feature) => `--enable-${feature}`);
-    run(needWasmOpt(), [wasm, "-o", wasm, ...WASM_OPT, ...enable]);
-    const glue = join(fresh, `${name}.js`);
-    const [shortWasm, shortGlue] = shortenImports(readFileSync(wasm), readFileSync(glue, "utf8"));
-    writeFileSync(wasm, shortWasm);
-    writeFileSync(glue, shortGlue);
-  }
+  await runAsync(bindgen, [module, fresh, name]);
+  if (optimise) await shrink(name, fresh);
   writeFileSync(join(fresh, "stamp"), stamp);
   rmSync(stage, { recursive: true, force: true });
   renameSync(fresh, stage);
+}
+
+/** Much of a build keeps only one core busy, so those with threads and those without run side by side. */
+export async function compile(names, options) {
+  const bindgen = needBindgen();
+  let done = 0;
+  async function inTurn(lane) {
+    for (const name of lane) {
+      const module = await cargo(name, options.backends);
+      await stageModule(name, module, await bindgen, options);
+      console.error(`rlx:   ${name} is ready (${++done} of ${names.length})`);
+    }
+  }
+  await Promise.all([true, false].map((shared) => inTurn(names.filter((name) => BUILDS[name].shared === shared))));
 }

@@ -1,16 +1,5 @@
-// One thread of the CPU backend. It gets the module and its memory, reports, gets its number, and serves for good.
-import { nodeModule } from "./core/node.js";
+// The worker script of the threaded build with relaxed SIMD.
+import { runThread } from "./core/serve.js";
 import { initSync, serve } from "./generated/threads.js";
 
-interface Port {
-  addEventListener(type: "message", listener: (event: MessageEvent) => void): void;
-  postMessage(message: unknown): void;
-}
-
-const port = nodeModule<{ parentPort: Port | null }>("worker_threads")?.parentPort ?? (globalThis as unknown as Port);
-
-port.addEventListener("message", ({ data }) => {
-  if (typeof data === "number") return serve(data);
-  initSync(data);
-  port.postMessage("ready");
-});
+runThread(initSync, serve);

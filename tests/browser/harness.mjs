@@ -18,11 +18,12 @@ export const DIST = resolve(process.env.RLX_DIST ?? join(ROOT, "pkg/dist"));
 
 const SIMD = { name: "cpu-simd", backend: "cpu", build: "simd" };
 const RELAXED = { name: "cpu-relaxed", backend: "cpu", build: "relaxed" };
+const SIMD_THREADS = { name: "cpu-simd-threads", backend: "cpu", build: "simd", threads: 2 };
 const THREADS = { name: "cpu-threads", backend: "cpu", build: "threads", threads: 2 };
 const GPUS = ["webgpu", "webgl"].map((backend) => ({ name: backend, backend }));
 
 /** For what depends on the kernels: each wasm build and each GPU backend. */
-export const EVERY_BUILD = [SIMD, RELAXED, THREADS, ...GPUS];
+export const EVERY_BUILD = [SIMD, RELAXED, SIMD_THREADS, THREADS, ...GPUS];
 export const EVERY_BACKEND = [RELAXED, ...GPUS];
 /** For what no backend changes, and for suites that choose their own backends. */
 export const ONCE = [RELAXED];
@@ -50,7 +51,7 @@ export async function runSuite(suite, { backend, build, threads }, { mounts, han
   const reported = new Promise((done) => (report = done));
   const server = await serve({
     mounts: { "/": ROOT, "/pkg/dist/": DIST, ...mounts },
-    isolate: build === "threads",
+    isolate: threads !== undefined,
     async handle(request, response) {
       if (request.url !== "/result") return handle?.(request, response);
       report(await json(request));

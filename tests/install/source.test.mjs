@@ -1,5 +1,6 @@
 // What is built from source: the package and the crate by git URL, and a build with backends left out.
 import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
 import { cpSync, existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { before, test } from "node:test";
@@ -51,6 +52,13 @@ test("a Rust program depends on the crate by git URL", async () => {
     timeout,
   });
   assert.equal(printed, "[0.0, 2.0]");
+});
+
+test("a build numbers its steps", () => {
+  const args = ["scripts/build.mjs", "--js", "--no-types", "--out", temporaryFolder()];
+  const { status, stderr } = spawnSync(process.execPath, args, { cwd: ROOT, encoding: "utf8" });
+  assert.equal(status, 0, stderr);
+  assert.match(stderr, /step 1 of 2: installing npm packages[^]*step 2 of 2: bundling/);
 });
 
 test("a backend that is left out is reported as not built", async (t) => {

@@ -41,12 +41,13 @@ before(async () => {
 });
 after(() => browser.close());
 
-/** On the page's thread and in a module worker; on one thread, and on two where the page is isolated. */
+/** In the page, in a module worker and without relaxed SIMD; on one thread, and on two where the page is isolated. */
 async function assertServes(folder, { prefix = "", headers } = {}) {
   for (const isolate of [false, true]) {
     const server = await serve({ mounts: { [prefix]: folder }, isolate, headers });
     try {
       for (const query of ["", "?worker"]) await assertTrains(browser, server.url + prefix + query, isolate ? 2 : 1);
+      if (isolate) await assertTrains(browser, `${server.url}${prefix}?simd`, 2);
     } finally {
       await server.close();
     }
@@ -103,8 +104,10 @@ test("webpack 5", async () => {
 });
 
 test("Node trains, and then exits", async () => {
-  assert.deepEqual((await trainInNode(app)).weights, LEARNT);
-  assert.deepEqual((await trainInNode(app, { threads: 2 })).weights, LEARNT);
+  assert.deepEqual(await trainInNode(app), { weights: LEARNT, threads: 1 });
+  for (const relaxedSimd of [true, false]) {
+    assert.deepEqual(await trainInNode(app, { threads: 2, relaxedSimd }), { weights: LEARNT, threads: 2 });
+  }
 });
 
 test("Node loads a model from a folder", async () => {

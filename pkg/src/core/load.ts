@@ -4,7 +4,7 @@ import { type ErrorCode, RlxError } from "../errors.js";
 import type * as Glue from "../generated/relaxed.js";
 import type { Build, InitOptions, Limits } from "../types.js";
 import { nodeModule } from "./node.js";
-import { canShareMemory, startWorkers } from "./threads.js";
+import { reserveSharedMemory, startWorkers } from "./threads.js";
 
 export type Core = typeof Glue;
 
@@ -18,10 +18,13 @@ export interface Loaded {
   memory: WebAssembly.Memory;
 }
 
+type WasmFile = Build | "simd-threads";
+
 // Bundlers find a file only when its URL is spelled out like this.
-const BUILDS: Record<Build, () => [URL, Promise<unknown>]> = {
+const FILES: Record<WasmFile, () => [URL, Promise<unknown>]> = {
   simd: () => [new URL("./rlx-simd.wasm", import.meta.url), import("../generated/simd.js")],
   relaxed: () => [new URL("./rlx-relaxed.wasm", import.meta.url), import("../generated/relaxed.js")],
+  "simd-threads": () => [new URL("./rlx-simd-threads.wasm", import.meta.url), import("../generated/simd-threads.js")],
   threads: () => [new URL("./rlx-threads.wasm", import.meta.url), import("../generated/threads.js")],
 };
 
@@ -31,14 +34,14 @@ function accepts(...code: number[]): boolean {
   return WebAssembly.validate(Uint8Array.of(...header, 10, code.length + 4, 1, code.length + 2, 0, ...code, 11));
 }
 
-function pickBuild(threads: number, relaxed: boolean): Build {
+/** Throws if the engine has no SIMD at all. */
+function hasRelaxedSimd(): boolean {
   const splat = [65, 0, 253, 15];
   if (!globalThis.WebAssembly || !accepts(...splat)) {
     throw new RlxError("unavailable", "Rlx needs WebAssembly with SIMD, which this browser lacks");
   }
   const multiplyAdd = [253, 133, 2];
-  if (!relaxed || !accepts(...splat, ...splat, ...splat, ...multiplyAdd)) return "simd";
-  return threads > 1 && canShareMemory() ? "threads" : "relaxed";
+  return accepts(...splat, ...splat, ...splat, ...multiplyAdd);
 }
 
 function folderUrl(folder: string | URL): URL {
@@ -63,16 +66,28 @@ async function compile(url: URL): Promise<WebAssembly.Module> {
   }
 }
 
+function fetchBuild(file: WasmFile, wasmUrl?: string | URL): Promise<[Core, WebAssembly.Module]> {
+  const [beside, importing] = FILES[file]();
+  const url = wasmUrl === undefined ? beside : new URL(`rlx-${file}.wasm`, folderUrl(wasmUrl));
+  return Promise.all([importing as Promise<Core>, compile(url)]);
+}
+
 async function start({ threads, wasmUrl, relaxedSimd = true }: InitOptions): Promise<Loaded> {
   threads ??= (globalThis.crossOriginIsolated && navigator.hardwareConcurrency) || 1;
-  const build = pickBuild(threads, relaxedSimd);
-  const [beside, importing] = BUILDS[build]();
-  const url = wasmUrl === undefined ? beside : new URL(`rlx-${build}.wasm`, folderUrl(wasmUrl));
-  const [glue, module] = await Promise.all([importing as Promise<Core>, compile(url)]);
-  const { memory } = await glue.default({ module_or_path: module });
+  const relaxed = hasRelaxedSimd() && relaxedSimd;
+  let shared = threads > 1 ? reserveSharedMemory() : undefined;
+  const build: Build = relaxed ? (shared ? "threads" : "relaxed") : "simd";
+  let fetched: [Core, WebAssembly.Module] | undefined;
+  if (shared && !relaxed) {
+    // A site that copies one .wasm for each name of `Build` lacks this one, and runs on one thread.
+    fetched = await fetchBuild("simd-threads", wasmUrl).catch(() => (shared = undefined));
+  }
+  const [glue, module] = fetched ?? (await fetchBuild(build, wasmUrl));
+  const parts = { module_or_path: module, memory: shared };
+  const { memory } = await glue.default(parts);
   glue.start((code: ErrorCode, message: string) => new RlxError(code, message), show);
   const [tensorBytes, rank, graphNodes, headerBytes, mostThreads] = glue.limits();
-  const workers = build === "threads" ? await startWorkers(Math.min(threads, mostThreads) - 1, module, memory) : 0;
+  const workers = shared ? await startWorkers(Math.min(threads, mostThreads) - 1, relaxed, module, memory) : 0;
   glue.set_workers(workers);
   [core, limits] = [glue, Object.freeze({ tensorBytes, rank, graphNodes, headerBytes })];
   return { build, threads: workers + 1, memory };

@@ -8,6 +8,6 @@ function inWorker() {
   });
 }
 
-(location.search === "?worker" ? inWorker() : inBrowser())
+(location.search === "?worker" ? inWorker() : inBrowser({ relaxedSimd: location.search !== "?simd" }))
   .catch((error) => ({ error: String(error) }))
   .then((result) => (document.getElementById("result").textContent = JSON.stringify(result)));

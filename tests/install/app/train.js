@@ -15,4 +15,4 @@ export async function train(options) {
 }
 
 /** Two threads where the page allows them, whatever the machine has. */
-export const inBrowser = () => train({ threads: globalThis.crossOriginIsolated ? 2 : 1 });
+export const inBrowser = (options) => train({ threads: globalThis.crossOriginIsolated ? 2 : 1, ...options });

@@ -6,6 +6,8 @@ import type { FitOptions, Metrics, TensorLike, TrainOptions, Variable } from "rl
 
 const rlx: Rlx = await Rlx.init({ webgpu: false, threads: 1 });
 const backend: Backend = rlx.preferredBackend();
+// A new name among the builds would break a table or a switch that covers them all.
+export const buildName: string = { simd: "SIMD", relaxed: "relaxed SIMD", threads: "threads" }[rlx.build];
 const forward = (x: Value, nn: Layers): Value => nn.linear("fc", nn.conv2d("conv", x, 8, 3).relu().flatten(1), 10);
 const model: Model = rlx.model(forward, { input: [1, 28, 28], backend });
 const trainer: Trainer = model.trainer({ loss: "crossEntropy", optimizer: "adam", lr: 1e-3 });
