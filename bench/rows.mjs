@@ -121,6 +121,36 @@ function scaling(backend) {
   });
 }
 
+const grown = (backend, name, size) => ({ backend: BACKENDS[backend], workload: `growth:${name}:${size}`, once: true });
+
+/** Tracing and compiling included. */
+function tenfold(backend, name, size) {
+  const cases = [size, size / 10].map((each) => grown(backend, name, each));
+  return limit(`${backend}/growth/${name}/${size}`, cases, (large, small) => {
+    const ratio = large.ms / small.ms;
+    return [`${ratio.toFixed(1)}× the time of a tenth of it`, "≤ 15×", ratio <= 15];
+  });
+}
+
+function growingLengths(backend) {
+  const cases = [41, 1].map((count) => grown(backend, "lengths", count));
+  return limit(`${backend}/growth/lengths/41`, cases, (all, last) => {
+    const [device, heap] = ["device", "heap"].map((kind) => all.memory[kind] / last.memory[kind]);
+    const found = `${device.toFixed(2)}× the memory of the longest alone, and ${heap.toFixed(2)}× its wasm memory`;
+    return [found, "≤ 1.25×", device <= 1.25];
+  });
+}
+
+function weightWork(backend) {
+  const cases = ["normalised", "ready"].map((form) => ({ backend: BACKENDS[backend], workload: `cosine:${form}` }));
+  return limit(`${backend}/growth/weight-work`, cases, (normalised, ready) => {
+    const ratio = normalised.ms / ready.ms;
+    return [`${ratio.toFixed(2)}× the time with a weight that is ready`, "≤ 1.25×", ratio <= 1.25];
+  });
+}
+
+const GROWING = { unrolled: 2000, residual: 2000, stack: 20000, onnx: 20000, pool: 3600000 };
+
 function soak(backend) {
   const cases = [{ backend: BACKENDS[backend], workload: "soak:mnist-cnn:100000", once: true }];
   return limit(
@@ -192,7 +222,10 @@ export const ROWS = [
   ...LONG_OPS.map((name) => longOperation("webgpu", name)),
 
   ...Object.keys(MODELS).map((slug) => train("webgl", slug, 64, slug === "mnist-mlp" ? 1.5 : 5)),
-  ...[firstStep, scaling, soak].flatMap((row) => Object.keys(BACKENDS).map(row)),
+  ...Object.keys(BACKENDS).flatMap((backend) =>
+    Object.entries(GROWING).map(([name, size]) => tenfold(backend, name, size)),
+  ),
+  ...[growingLengths, weightWork, firstStep, scaling, soak].flatMap((row) => Object.keys(BACKENDS).map(row)),
 ];
 
 /** The rows whose id holds one of the filters. A slow row runs only when a filter says "soak". */

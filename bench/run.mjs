@@ -44,7 +44,9 @@ const launch = () => chromium.launch({ executablePath: findChromium(), args: FLA
 
 /** Real MiniLM from the hub, so that its ONNX graph is an exporter's own; the other models with random weights. */
 async function modelMounts(cases) {
-  const needed = new Set(cases.map(({ workload }) => /^infer:(\w+)/.exec(workload)?.[1]).filter(Boolean));
+  const modelOf = ({ workload }) =>
+    /^infer:(\w+)/.exec(workload)?.[1] ?? /^growth:onnx:(\d+)/.exec(workload)?.[1].replace(/^/, "deep-");
+  const needed = new Set(cases.map(modelOf).filter(Boolean));
   const random = join(CACHE, "bench-models");
   const mounts = { "/models/": random };
   if (!options["random-weights"] && needed.delete("minilm")) {

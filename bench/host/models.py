@@ -145,7 +145,18 @@ def mobilenet(_folder: Path) -> bytes:
     return b.classify(conv(x, width, 1280, 1), 1280)
 
 
+def deep(nodes: int) -> bytes:
+    """Convolutions, batch norms and activations, in turn, on four channels."""
+    b = Builder()
+    x = "input"
+    for _ in range(nodes // 3):
+        x = b.op("Tanh", b.conv_norm("conv", "norm", x, 4, 4, 3))
+    return b.op.encode([("input", FLOAT, [1, 4, 4, 4])], (x, FLOAT, [1, 4, 4, 4]))
+
+
 MODELS = {
+    "deep-2000": (lambda _folder: deep(2000), "deep-2000.onnx"),
+    "deep-20000": (lambda _folder: deep(20000), "deep-20000.onnx"),
     "minilm": (minilm, "minilm-onnx/model.onnx"),
     "resnet18": (resnet18, "resnet18.onnx"),
     "mobilenet": (mobilenet, "mobilenet.onnx"),

@@ -1,6 +1,7 @@
 // Rlx, through its public interface alone. Backends: wasm (its "cpu"), webgl, webgpu.
 // variant=simd128 forces the build that Safari gets; variant=onnx imports the model instead of using the built-in one.
 import Rlx from "./rlx/rlx.js";
+import { GROWTH, cosineHead } from "./growth.js";
 import { log, run } from "./measure.js";
 import {
   LEARNING_RATE,
@@ -105,6 +106,10 @@ run({
     });
     return async () => (await program.run(inputs)).x.data;
   },
+
+  growth: (name, size) => () => GROWTH[name](rlx, options, Number(size)),
+
+  cosine: (form) => cosineHead(rlx, options, form === "normalised"),
 
   async infer(name, size, { variant }) {
     const inputs = inferenceInputs(name, size);

@@ -3,7 +3,11 @@
 //! A convolution is `permute(conv(permute(x)))`. Once the outer permutation has moved past the bias, the activation
 //! and the residual sum, it meets the next layer's inner one, and the whole network is channels last.
 
-use crate::ir::{Binary, DType, Graph, Prim, Unary, Value, invert, permuted};
+use super::fuse::descend;
+use crate::ir::{Binary, DType, Graph, Prim, Unary, Value, View, invert, permuted};
+
+/// Each use of a view follows its chain to the end, so a longer chain than this becomes one view.
+const LONGEST_CHAIN: usize = 16;
 
 pub(super) fn simplify<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>]) -> Value<'g> {
     let (node, shape) = (old.node(), old.shape());
@@ -11,10 +15,20 @@ pub(super) fn simplify<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>]) -
         (prim, &[x]) if prim.is_view() && x.filled_with().is_some() => {
             graph.add(x.base().node().prim.clone(), &[], &shape, node.dtype)
         }
+        (prim, &[x]) if prim.is_view() && is_long_chain(x) => {
+            let viewed = graph.copy(old, inputs);
+            let source = descend(viewed, View::dense(viewed.count()), &|_| true);
+            graph.value(source.buffer).apply(Prim::Strided(source.view), &[], &shape)
+        }
         (Prim::Reshape, &[x]) => x.reshape(&shape),
         (Prim::Permute(axes), &[x]) => x.permute(axes),
         _ => fold(&node.prim, inputs).or_else(|| sink(old, inputs)).unwrap_or_else(|| graph.copy(old, inputs)),
     }
+}
+
+fn is_long_chain(x: Value) -> bool {
+    let mut chain = std::iter::successors(Some(x), |value| value.node().prim.is_view().then(|| value.input(0)));
+    chain.nth(LONGEST_CHAIN).is_some()
 }
 
 fn fold<'g>(prim: &Prim, inputs: &[Value<'g>]) -> Option<Value<'g>> {

@@ -52,6 +52,8 @@ pub(crate) struct Graph {
     nodes: RefCell<Vec<Rc<Node>>>,
     known: RefCell<FxHashMap<Rc<Node>, Id>>,
     origins: RefCell<Vec<Origin>>,
+    /// For each node, the one that it is a view of, or itself.
+    bases: RefCell<Vec<Id>>,
     /// The origin of the nodes that are being added. With none, each is its own.
     cause: Cell<Option<Origin>>,
     /// Memory is known to suffice for this many nodes.
@@ -82,6 +84,8 @@ impl Graph {
         let next = nodes.len();
         let id = if self.canonical { *self.known.borrow_mut().entry(node.clone()).or_insert(next) } else { next };
         if id == nodes.len() {
+            let base = if node.prim.is_view() { inputs[0].base().id } else { id };
+            self.bases.borrow_mut().push(base);
             nodes.push(node);
             self.origins.borrow_mut().push(self.cause.get().unwrap_or(Origin { node: id, phase: Phase::Forward }));
         }
@@ -156,11 +160,8 @@ impl<'g> Value<'g> {
     }
 
     /// The node that this one is a view of, or itself.
-    pub fn base(mut self) -> Self {
-        while self.node().prim.is_view() {
-            self = self.input(0);
-        }
-        self
+    pub fn base(self) -> Self {
+        self.graph.value(self.graph.bases.borrow()[self.id])
     }
 
     /// The number that fills this node, if one does.

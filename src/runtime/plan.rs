@@ -16,7 +16,8 @@ use crate::memory;
 use crate::ops::check_indices;
 use crate::program::{Role, Verified};
 
-/// The most memory that compiling takes for each node, and that linking takes for each kernel, as measured.
+/// Room that compiling asks for, for each node, and linking for each kernel. A graph of nothing but products, which
+/// take the most, needs about 2,300 bytes for the two together.
 const COMPILE_BYTES: usize = 1024;
 const LINK_BYTES: usize = 2048;
 

@@ -37,6 +37,24 @@ function capTextures() {
   };
 }
 
+/** As on older Apple GPUs, a framebuffer is refused if its targets have too many bits in all. */
+function capBitsPerPixel(most) {
+  const { prototype } = WebGL2RenderingContext;
+  const { drawBuffers, checkFramebufferStatus, drawArrays } = prototype;
+  const tooWide = new WeakSet();
+  const bound = (gl) => gl.getParameter(gl.FRAMEBUFFER_BINDING);
+  prototype.drawBuffers = function (targets) {
+    if (128 * targets.length > most) tooWide.add(bound(this));
+    drawBuffers.call(this, targets);
+  };
+  prototype.checkFramebufferStatus = function (target) {
+    return tooWide.has(bound(this)) ? this.FRAMEBUFFER_UNSUPPORTED : checkFramebufferStatus.call(this, target);
+  };
+  prototype.drawArrays = function (...given) {
+    if (!tooWide.has(bound(this))) drawArrays.apply(this, given);
+  };
+}
+
 function hideSoftwareAdapter() {
   Object.defineProperty(GPUAdapterInfo.prototype, "isFallbackAdapter", { get: () => false });
 }
@@ -72,6 +90,20 @@ test("WebGPU with the kernels of a real GPU", async (t) => {
 
 test("WebGL with textures of at most 2048 by 2048", async (t) => {
   assertPassed(t, await runSuite("edge-cases", { backend: "webgl" }, withScript(capTextures, "limit|long sums")));
+});
+
+for (const bits of [256, 128]) {
+  test(`WebGL with at most ${bits} bits a pixel`, async (t) => {
+    const options = {
+      before: (page) => page.addInitScript(capBitsPerPixel, bits),
+      query: { filter: "mnist-cnn, batch 5" },
+    };
+    assertPassed(t, await runSuite("vision", { backend: "webgl" }, options));
+  });
+}
+
+test("WebGL on Metal, and in a hidden tab", async (t) => {
+  assertPassed(t, await runSuite("webgl-quirks", { backend: "webgl" }));
 });
 
 test("a browser with no GPU", async (t) => {

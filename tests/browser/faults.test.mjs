@@ -24,5 +24,7 @@ function watchDevices() {
 testSuite("lifetimes", EVERY_BUILD);
 testSuite("limits", EVERY_BACKEND);
 testSuite("lost-device", GPUS, { before: (page) => page.addInitScript(watchDevices) });
+testSuite("failed-shaders", GPUS);
+testSuite("sharing", EVERY_BACKEND);
 testSuite("properties", EVERY_BACKEND);
 testSuite("budgets", EVERY_BACKEND, withModels);

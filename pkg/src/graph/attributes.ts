@@ -23,9 +23,8 @@ export interface PoolOptions {
 
 /** @internal */
 export function convolution(call: string, options: Omit<ConvOptions, "bias"> & { outputPadding?: Pair }) {
-  const usual = "bias stride padding dilation groups";
-  check.spelling(options, `${usual} outputPadding`);
-  check.fields(options, call, call.includes("Transpose") ? `${usual} outputPadding` : usual);
+  const known = "bias stride padding dilation outputPadding groups";
+  check.fields(check.spelling(options, known), call, known);
   const { stride = 1, padding = 0, dilation = 1, outputPadding = 0, groups = 1 } = options;
   const samePadding = padding === "same";
   return { stride, padding: samePadding ? 0 : padding, dilation, outputPadding, groups, samePadding };

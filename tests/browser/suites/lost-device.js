@@ -2,6 +2,7 @@
 import { assert, assertEqual, assertFails, assertNear } from "../support/assert.js";
 import { f32, filled, runner, sleep, using } from "../support/graphs.js";
 import { convNet, convNetBatch, trainSteps } from "../support/networks.js";
+import { patched } from "../support/patched.js";
 
 const ADAM = { loss: "crossEntropy", optimizer: "adam", lr: 0.01 };
 const GPU_FAULT = ["device-lost", "limit", "unsupported", "unavailable"];
@@ -10,17 +11,6 @@ function lose(backend) {
   for (const device of globalThis.seen[backend].splice(0)) {
     if (backend === "webgpu") device.destroy();
     else device.getExtension("WEBGL_lose_context")?.loseContext();
-  }
-}
-
-/** Runs `body` with a method replaced by `wrap(original)`. */
-async function patched(owner, name, wrap, body) {
-  const original = owner[name];
-  owner[name] = wrap(original);
-  try {
-    await body();
-  } finally {
-    owner[name] = original;
   }
 }
 
@@ -80,25 +70,6 @@ export default function (test, { Rlx, rlx, backend }) {
       await assertFails(forward, ["device-lost", "unavailable"]);
       assertNear(model.forwardCpu(x, params), logits, 1e-4);
     });
-    await assertRecovers();
-  });
-
-  test("a shader that the driver refuses is an error, not a result", async () => {
-    const run = runner(await Rlx.init(), { backend });
-    const body = () => assertFails(() => run({ x: f32([1, 2]) }, ({ x }) => ({ y: x.sin().cos().erf() })), GPU_FAULT);
-    if (backend === "webgpu") {
-      const spoil = (create) =>
-        function (descriptor) {
-          return create.call(this, { ...descriptor, code: `${descriptor.code} !` });
-        };
-      await patched(GPUDevice.prototype, "createShaderModule", spoil, body);
-    } else {
-      const spoil = (set) =>
-        function (shader, source) {
-          return set.call(this, shader, `${source} !`);
-        };
-      await patched(WebGL2RenderingContext.prototype, "shaderSource", spoil, body);
-    }
     await assertRecovers();
   });
 
