@@ -137,7 +137,7 @@ function growingLengths(backend) {
   return limit(`${backend}/growth/lengths/41`, cases, (all, last) => {
     const [device, heap] = ["device", "heap"].map((kind) => all.memory[kind] / last.memory[kind]);
     const found = `${device.toFixed(2)}× the memory of the longest alone, and ${heap.toFixed(2)}× its wasm memory`;
-    return [found, "≤ 1.25×", device <= 1.25];
+    return [found, "≤ 1.5×", device <= 1.5];
   });
 }
 

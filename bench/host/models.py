@@ -150,7 +150,8 @@ def deep(nodes: int) -> bytes:
     b = Builder()
     x = "input"
     for _ in range(nodes // 3):
-        x = b.op("Tanh", b.conv_norm("conv", "norm", x, 4, 4, 3))
+        x = b.op("Conv", x, b.draw("conv", (4, 4, 3, 3), 0.3), pads=[1] * 4)
+        x = b.op("Tanh", b.op("BatchNormalization", x, *(b.draw("norm", (4,), 0.05, mean) for mean in (1, 0, 0, 1))))
     return b.op.encode([("input", FLOAT, [1, 4, 4, 4])], (x, FLOAT, [1, 4, 4, 4]))
 
 

@@ -216,8 +216,10 @@ impl Function {
     /// A new function in which each live node is replaced by `rule(new graph, old node, its new inputs)`.
     pub fn rewrite(&self, rule: &mut dyn for<'g> FnMut(&'g Graph, Value, &[Value<'g>]) -> Value<'g>) -> Self {
         let graph = Rc::new(Graph { canonical: true, ..Graph::default() });
-        let mut moved = vec![0; self.graph.len()];
-        for (id, _) in self.live().into_iter().enumerate().filter(|&(_, live)| live) {
+        let (live, mut moved) = (self.live(), vec![0; self.graph.len()]);
+        // Growing the table would hash every node again.
+        graph.known.borrow_mut().reserve(live.iter().filter(|&&live| live).count());
+        for (id, _) in live.into_iter().enumerate().filter(|&(_, live)| live) {
             let old = self.graph.value(id);
             let inputs: Vec<Value> = old.node().inputs.iter().map(|&input| graph.value(moved[input])).collect();
             moved[id] = graph.on_behalf_of(old.origin(), || rule(&graph, old, &inputs).id);
