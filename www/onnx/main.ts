@@ -7,11 +7,17 @@ import { job, showStatus, start } from "../shared/job.js";
 import { offerRecovery, withdraw } from "../shared/notices.js";
 import { count, difference, duration, figure, megabytes } from "../shared/numbers.js";
 import { Refusal, isAbort, isDeviceLost, messageOf } from "../shared/remote.js";
+import { readShapes, showSizeFields } from "./sizes.js";
 import type { Api, Description, Shapes, Source } from "./worker.js";
 
 interface Run {
+  source: Source;
   shapes: Shapes;
+  backends: Backend[];
   rows: Map<Backend, HTMLElement>;
+  /** Why a backend's row has no figures. */
+  problems: Map<Backend, string>;
+  stopped: boolean;
 }
 
 let source: Source | undefined;
@@ -19,47 +25,15 @@ const worker = connect<Api>("onnx", (): unknown => source && worker.use(source))
 const table = byId<HTMLTableElement>("results");
 /** A run takes the place of the last only once it has something to show. */
 let onShow: Run | undefined;
-/** For each input, each axis's fixed size or the field that sets it. Axes with one name share a field. */
-let axes = new Map<string, (number | HTMLInputElement)[]>();
 
-/** A first guess, from the axis's place: batch first, and images as channels, height and width. */
-function usualSize(axis: number, rank: number): number {
-  if (axis === 0) return 1;
-  if (rank === 4) return axis === 1 ? 3 : 224;
-  return 32;
-}
-
-function showSizeFields(inputs: Description["inputs"]): void {
-  const fields = new Map<string, HTMLInputElement>();
-  axes = new Map(
-    inputs.map(({ name, shape }) => [
-      name,
-      shape.map((size, axis) => {
-        if (typeof size === "number") return size;
-        const label = size && size !== "?" ? size : `${name}, axis ${axis}`;
-        const value = String(usualSize(axis, shape.length));
-        if (!fields.has(label))
-          fields.set(label, element("input", { type: "number", min: "1", required: true, value }));
-        return fields.get(label)!;
-      }),
-    ]),
-  );
-  const labels = [...fields].map(([label, input]) => element("label", { className: "field" }, label, input));
-  byId("sizes").replaceChildren(...labels);
-  byId("sizes").hidden = !fields.size;
-}
-
-function readShapes(): Shapes {
-  const sizeOf = (axis: number | HTMLInputElement) => (typeof axis === "number" ? axis : axis.valueAsNumber);
-  return Object.fromEntries([...axes].map(([name, shape]) => [name, shape.map(sizeOf)]));
-}
+const listed = (backends: Backend[]) => new Intl.ListFormat("en").format(backends.map((backend) => NAMES[backend]));
 
 function showModel(title: string, { inputs, outputs, operators }: Description): void {
   byId("name").textContent = title;
   for (const [id, tensors] of Object.entries({ inputs, outputs })) {
     byId(id).replaceChildren(
-      ...tensors.map(({ name, shape, dtype }) => {
-        const type = element("code", {}, `${dtype} [${shape.join(", ")}]`);
+      ...tensors.map(({ name, shape, elementType }) => {
+        const type = element("code", {}, `${elementType} [${shape.join(", ")}]`);
         return element("tr", {}, element("th", { scope: "row" }, name), element("td", {}, type));
       }),
     );
@@ -71,9 +45,8 @@ function showModel(title: string, { inputs, outputs, operators }: Description): 
     ...uses.map(([name, times]) => element("li", {}, name, element("span", { className: "muted" }, ` ×${times}`))),
   );
   showSizeFields(inputs);
-  onShow = undefined;
   withdraw("offer");
-  table.hidden = true;
+  if (onShow) showRun(onShow);
   byId("model").hidden = false;
 }
 
@@ -91,11 +64,19 @@ const open = (picked: Picked[]) =>
     showStatus(`Loaded ${name}.`);
   });
 
+/** What the results belong to. */
+function captionOf(run: Run): string {
+  const file = run.source === source ? run.source.file : `${run.source.file} (opened earlier)`;
+  const inputs = Object.entries(run.shapes).map(([name, shape]) => `${name} [${shape.join(", ")}]`);
+  const unfinished = run.backends.filter((backend) => !run.rows.has(backend));
+  const stopped = run.stopped && unfinished.length > 0 ? ` Stopped before ${listed(unfinished)} finished.` : "";
+  return `${file}${inputs.length > 0 ? `, with ${inputs.join(", ")}` : ""}.${stopped}`;
+}
+
 function showRun(run: Run): void {
   if (onShow !== run) withdraw("offer");
   onShow = run;
-  const inputs = Object.entries(run.shapes).map(([name, shape]) => `${name} [${shape.join(", ")}]`);
-  byId("about").textContent = inputs.length ? `With ${inputs.join(", ")}.` : "";
+  byId("about").textContent = captionOf(run);
   table.tBodies[0].replaceChildren(...run.rows.values());
   table.hidden = false;
 }
@@ -106,27 +87,50 @@ async function measure(backend: Backend, shapes: Shapes): Promise<HTMLElement> {
   return resultRow(table, seriesLabel(backend), [...times, figure(timing.largest), difference(timing.difference)]);
 }
 
+function showProblem(run: Run, backend: Backend, error: unknown): void {
+  run.problems.set(backend, messageOf(error));
+  run.rows.set(backend, resultRow(table, seriesLabel(backend), [], messageOf(error)));
+  if (!onShow || onShow === run || isDeviceLost(error)) showRun(run);
+  const again = () => job(() => measureEach([backend], run));
+  if (isDeviceLost(error)) offerRecovery("The other results are kept.", `Run on ${NAMES[backend]} again`, again);
+}
+
 async function measureEach(backends: Backend[], run: Run): Promise<void> {
-  const problems: string[] = [];
   for (const [done, backend] of backends.entries()) {
     showStatus(`Running on ${NAMES[backend]}…`, done / backends.length);
     try {
       run.rows.set(backend, await measure(backend, run.shapes));
+      run.problems.delete(backend);
       showRun(run);
     } catch (error) {
-      if (isAbort(error)) throw error;
-      problems.push(`${NAMES[backend]}: ${messageOf(error)}`);
-      run.rows.set(backend, resultRow(table, seriesLabel(backend), [], messageOf(error)));
-      if (!onShow || onShow === run || isDeviceLost(error)) showRun(run);
-      const again = () => job(() => measureEach([backend], run));
-      if (isDeviceLost(error)) offerRecovery("The other results are kept.", `Run on ${NAMES[backend]} again`, again);
+      if (isAbort(error)) {
+        run.stopped = true;
+        if (onShow === run) showRun(run);
+        throw error;
+      }
+      showProblem(run, backend, error);
     }
   }
-  if (onShow !== run) throw new Error(problems.join("\n"));
-  showStatus("Finished.", 1);
+  if (onShow !== run)
+    throw new Error([...run.problems].map(([backend, text]) => `${NAMES[backend]}: ${text}`).join("\n"));
+  if (run.problems.size > 0) showStatus(`The run failed on ${listed([...run.problems.keys()])}.`);
+  else showStatus("Finished.", 1);
 }
 
-onSubmit("form", () => job(() => measureEach(chosenBackends(), { shapes: readShapes(), rows: new Map() })));
+function runModel(): Promise<void> {
+  const backends = chosenBackends();
+  const run: Run = {
+    source: source!,
+    shapes: readShapes(),
+    backends,
+    rows: new Map(),
+    problems: new Map(),
+    stopped: false,
+  };
+  return measureEach(backends, run);
+}
+
+onSubmit("form", () => job(runModel));
 byId("choose").onclick = () => pickFiles({}, open);
 acceptDrops(byId("drop"), open);
 

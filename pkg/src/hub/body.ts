@@ -86,6 +86,7 @@ export class Body {
   async #pull(): Promise<boolean> {
     const { value } = await this.#reader.read().catch((cause) => {
       this.#signal.throwIfAborted();
+      if (cause instanceof RlxError) throw cause;
       throw new RlxError("network", `cut off after ${this.#received} bytes (${messageOf(cause)})`, { cause });
     });
     this.#signal.throwIfAborted();

@@ -15,8 +15,9 @@ function streamOf(read: (offset: number) => Promise<Uint8Array>, close?: () => P
         offset += chunk.length;
         if (chunk.length > 0) return controller.enqueue(chunk);
         controller.close();
-      } catch (error) {
-        controller.error(error);
+      } catch (cause) {
+        const advice = "if it has changed or moved since it was chosen, choose it again";
+        controller.error(new RlxError("argument", `cannot be read: ${advice} (${messageOf(cause)})`, { cause }));
       }
       await close?.();
     },
@@ -33,7 +34,12 @@ export function memoryStore(files: Map<string, Contents>): Store {
         const given = [...files.keys()].slice(0, 12).join(", ") || "none";
         throw new MissingFile("argument", `${name} is not among the files given (${given})`);
       }
-      if (contents instanceof Blob) return { stream: contents.stream(), size: contents.size };
+      if (contents instanceof Blob) {
+        // Blob.stream() would hide the cause of a failure: Chromium calls each one a network error.
+        const read = async (offset: number) =>
+          new Uint8Array(await contents.slice(offset, offset + CHUNK_BYTES).arrayBuffer());
+        return { stream: streamOf(read), size: contents.size };
+      }
       const bytes = ArrayBuffer.isView(contents) ? contents : new Uint8Array(contents);
       return { stream: streamOf(async (offset) => bytes.subarray(offset, offset + CHUNK_BYTES)), size: bytes.length };
     },

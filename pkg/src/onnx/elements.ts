@@ -100,6 +100,11 @@ export const ELEMENTS: Record<number, Element | undefined> = {
   16: float("BF16", 2, (view, at) => fromBrainHalf(view.getUint16(at, true))),
 };
 
+const KINDS: Record<string, string> = { F: "float", BF: "bfloat", I: "int", U: "uint", BOOL: "bool" };
+
+/** The type's usual name, such as "int64" or "float16". */
+export const usualName = ({ name }: Element): string => name.replace(/\D+/, (kind) => KINDS[kind]);
+
 const OTHER_TYPES: Record<number, string> = { 8: "string", 14: "complex64", 15: "complex128", 21: "uint4", 22: "int4" };
 
 /** For a type that `ELEMENTS` lacks. */

@@ -14,7 +14,7 @@ import { toTensor } from "../tensor.js";
 import type { Backend, DType, Named, ProfileRow, Tensor, TensorLike } from "../types.js";
 import { forwardOf } from "./batches.js";
 import { type Operand, dtypeOf } from "./call.js";
-import { BOOL } from "./elements.js";
+import { BOOL, usualName } from "./elements.js";
 import { Known } from "./known.js";
 import type { Input, Port, Program } from "./program.js";
 import { translate } from "./translate.js";
@@ -23,10 +23,16 @@ import { translate } from "./translate.js";
 export interface OnnxPort {
   name: string;
   shape: (number | string)[];
+  /** What `run` takes or gives for it. */
   dtype: DType;
+  /** Its type in the file, such as "float32", "float16", "int64" or "bool". */
+  elementType: string;
 }
 
-const describe = ({ name, shape = [], type }: Port): OnnxPort => ({ name, shape: [...shape], dtype: dtypeOf(type) });
+function describe({ name, shape = [], type }: Port): OnnxPort {
+  return { name, shape: [...shape], dtype: dtypeOf(type), elementType: usualName(type) };
+}
+
 const namesOf = (ports: Port[]) => ports.map(({ name }) => name);
 
 function checkInputShape({ name, shape: stated }: Input, shape: number[], from = 0): void {

@@ -16,7 +16,7 @@ export default async function (test, { rlx, RlxError, backend }) {
 
   test("describes a model", async () => {
     const model = await load(dense.model);
-    assertEqual(model.inputs, [{ name: "x", shape: ["batch", 16], dtype: "f32" }]);
+    assertEqual(model.inputs, [{ name: "x", shape: ["batch", 16], dtype: "f32", elementType: "float32" }]);
     assertEqual([model.outputs.map(({ name }) => name), model.operators], [["y", "h"], { Gemm: 1, Mul: 1 }]);
     model.dispose();
   });

@@ -13,9 +13,11 @@ function node([op, inputs, output, attributes = {}]) {
   return part(1, [...names, ...text(4, op), ...Object.entries(attributes).flatMap(attribute)]);
 }
 
-/** A vector of floats, of any length. */
-function port(tag, name) {
-  return part(tag, [...text(1, name), ...part(2, part(1, [...number(1, FLOAT), ...part(2, part(1, text(2, "n")))]))]);
+/** `{ name, type, shape }`, with ONNX's number for the type. A name alone is a vector of floats, of any length. */
+function port(tag, given) {
+  const { name, type = FLOAT, shape = ["n"] } = typeof given === "string" ? { name: given } : given;
+  const axes = shape.flatMap((size) => part(1, typeof size === "string" ? text(2, size) : number(1, size)));
+  return part(tag, [...text(1, name), ...part(2, part(1, [...number(1, type), ...part(2, axes)]))]);
 }
 
 /** Each node is [operator, input names, output name, whole-number attributes]. */
