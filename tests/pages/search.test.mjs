@@ -71,6 +71,28 @@ test("ranks pasted text and files by meaning", async (t) => {
   await assertBest(page, "nocturnal birds", "Owls hunt at night.");
 });
 
+test("a hit has its heading, and opens to show its surroundings", async (t) => {
+  const page = await open(t, "search");
+  const notes = "# Taxes\n\nFile by April.\n\n# <i>Roses</i>\n\nCut them back in March.\n\nOne.\n\nTwo.\n\nThree.";
+  await choose(page, "Choose files", file("notes.md", notes));
+  assert.equal(await status(page), "5 passages ready, on CPU.");
+  await assertBest(page, "when to prune flowers", "Cut them back in March.");
+  const hit = page.locator("#hits li").first();
+  const shown = () => hit.locator("h3, p").allTextContents();
+  assert.deepEqual(await shown(), ["<i>Roses</i>", "Cut them back in March."]);
+  await hit.getByRole("button", { name: "Surroundings", expanded: false }).click();
+  assert.deepEqual(await shown(), [
+    "Taxes",
+    "File by April.",
+    "<i>Roses</i>",
+    "Cut them back in March.",
+    "One.",
+    "Two.",
+  ]);
+  await hit.getByRole("button", { name: "Surroundings", expanded: true }).click();
+  assert.equal((await shown()).length, 2);
+});
+
 test("goes on after a lost device, with the passages that it had read", async (t) => {
   const page = await open(t, "search");
   await press(page, "Try a sample");

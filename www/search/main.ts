@@ -1,16 +1,16 @@
 import { NAMES, showBackendMenu } from "../shared/backends.js";
 import { connect } from "../shared/connection.js";
-import { byId, element, onSubmit, smallButton, track, valueOf } from "../shared/dom.js";
+import { byId, element, onSubmit, smallButton, valueOf } from "../shared/dom.js";
 import { type Picked, acceptDrops, pickFiles } from "../shared/files.js";
 import { placement } from "../shared/hub.js";
 import { isBusy, job, showStatus, start } from "../shared/job.js";
 import { offerRecovery, showError, showNotice, withdraw } from "../shared/notices.js";
 import { count, duration, megabytes } from "../shared/numbers.js";
 import { Refusal, isAbort, isDeviceLost, messageOf } from "../shared/remote.js";
-import { unlessStopped } from "../shared/stop.js";
+import { hitItem } from "./hits.js";
+import { type Passage, splitPassages, withHeading } from "./passages.js";
 import { SAMPLE, SAMPLE_QUERY } from "./sample.js";
-import { decodeText, splitPassages } from "./text.js";
-import { keepOnly, rank, vectors } from "./vectors.js";
+import { type Sources, keepOnly, rank, vectors } from "./vectors.js";
 import type { Api } from "./worker.js";
 
 /** Passages to a call. Between calls a query can be answered, and a stop or a lost device loses no more than this. */
@@ -19,8 +19,8 @@ const SHOWN_HITS = 10;
 const LARGEST_FILE = 50e6;
 
 const worker = connect<Api>("search");
-const sources = new Map<string, string[]>();
-const allPassages = () => [...sources].flatMap(([source, texts]) => texts.map((text) => ({ source, text })));
+const sources: Sources = new Map();
+const allPassages = (): Passage[] => [...sources.values()].flat();
 
 function showSources(): void {
   const items = [...sources].map(([name, passages]) => {
@@ -44,7 +44,7 @@ async function read(texts: string[]): Promise<void> {
     const piece = texts.slice(done, done + PIECE);
     (await worker.embed(piece)).forEach((vector, i) => vectors.set(piece[i], vector));
   }
-  const ready = passages.filter(({ text }) => vectors.has(text)).length;
+  const ready = passages.filter((passage) => vectors.has(withHeading(passage))).length;
   const part = ready < passages.length ? `${ready} of ` : "";
   showStatus(`${part}${count(passages.length, "passage")} ready, on ${NAMES[backend]}.`, ready / passages.length);
 }
@@ -76,7 +76,7 @@ function update(change?: () => unknown): Promise<void> {
 function addSource(name: string, text: string): void {
   const passages = splitPassages(text);
   if (!passages.length) throw new Error("there are no words in it");
-  const taken = (key: string) => sources.has(key) && sources.get(key)!.join("\n") !== passages.join("\n");
+  const taken = (key: string) => sources.has(key) && JSON.stringify(sources.get(key)) !== JSON.stringify(passages);
   let key = name;
   for (let copy = 2; taken(key); copy++) key = `${name} (${copy})`;
   sources.set(key, passages);
@@ -89,7 +89,7 @@ function addFiles(picked: Picked[]): Promise<void> {
       const name = [...folders, file.name].join("/");
       try {
         if (file.size > LARGEST_FILE) throw new Error(`it is over ${megabytes(LARGEST_FILE)}`);
-        addSource(name, decodeText(new Uint8Array(await unlessStopped(() => file.arrayBuffer()))));
+        addSource(name, await worker.readText(file));
       } catch (error) {
         if (isAbort(error)) throw error;
         skipped.push(`Skipped ${name}: ${messageOf(error)}.`);
@@ -103,12 +103,9 @@ async function showHits(query: string): Promise<void> {
   const began = performance.now();
   const total = allPassages().length;
   const canSearch = query && vectors.size > 0 && (await worker.isLoaded());
-  const hits = canSearch ? rank(allPassages(), (await worker.embed([query]))[0]) : [];
+  const hits = canSearch ? rank(sources, (await worker.embed([query]))[0]) : [];
   const searched = hits.length;
-  const items = hits.slice(0, SHOWN_HITS).map(({ text, source, score }) => {
-    const about = element("div", { className: "row muted" }, source, track(score), score.toFixed(2));
-    return element("li", {}, element("p", {}, text), about);
-  });
+  const items = hits.slice(0, SHOWN_HITS).map((hit) => hitItem(hit, sources.get(hit.source)!));
   byId("hits").replaceChildren(...items);
   const scope = `${searched < total ? `${searched} of ` : ""}${count(total, "passage")}`;
   const idle = total ? "Type to search." : "There is no text to search yet.";

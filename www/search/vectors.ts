@@ -1,16 +1,22 @@
 // The passages' vectors. The page keeps them, so they outlive the worker and its device.
+import { type Passage, withHeading } from "./passages.js";
 
-export interface Passage {
-  text: string;
+/** Each source's passages, by its name. */
+export type Sources = Map<string, Passage[]>;
+
+export interface Hit {
+  passage: Passage;
   source: string;
+  /** The cosine between the passage and the query. */
+  score: number;
 }
 
-/** By text. */
+/** By the text that the model read. */
 export const vectors = new Map<string, Float32Array>();
 
 /** Forgets the vectors of all other texts, and gives those among `passages` that have none yet. */
 export function keepOnly(passages: Passage[]): string[] {
-  const texts = new Set(passages.map(({ text }) => text));
+  const texts = new Set(passages.map(withHeading));
   for (const text of vectors.keys()) if (!texts.has(text)) vectors.delete(text);
   // Texts of a similar length share a batch with the least padding.
   return [...texts].filter((text) => !vectors.has(text)).sort((a, b) => a.length - b.length);
@@ -22,11 +28,14 @@ function dot(a: Float32Array, b: Float32Array): number {
   return sum;
 }
 
-/** The passages read so far, with their cosines, best first. */
-export function rank(passages: Passage[], wanted: Float32Array): (Passage & { score: number })[] {
-  const scored = passages.flatMap((passage) => {
-    const vector = vectors.get(passage.text);
-    return vector ? [{ ...passage, score: dot(vector, wanted) }] : [];
-  });
-  return scored.sort((a, b) => b.score - a.score);
+/** The passages read so far, best first. */
+export function rank(sources: Sources, wanted: Float32Array): Hit[] {
+  const hits: Hit[] = [];
+  for (const [source, passages] of sources) {
+    for (const passage of passages) {
+      const vector = vectors.get(withHeading(passage));
+      if (vector) hits.push({ passage, source, score: dot(vector, wanted) });
+    }
+  }
+  return hits.sort((a, b) => b.score - a.score);
 }

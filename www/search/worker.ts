@@ -1,4 +1,4 @@
-// Embeds texts, away from the page's thread.
+// Reads files and embeds texts, away from the page's thread.
 import type { Backend, Bert } from "rlx";
 import { type Placement, common, downloadOptions, engine } from "../shared/engine.js";
 import { type Progress, expose, isDeviceLost } from "../shared/remote.js";
@@ -14,6 +14,12 @@ function unload(): void {
 
 const api = {
   ...common,
+
+  async readText(file: Blob): Promise<string> {
+    // The detector unpacks its tables when it is imported, which pasted text need not wait for.
+    const { decodeText } = await import("./decode.js");
+    return decodeText(new Uint8Array(await file.arrayBuffer()));
+  },
 
   isLoaded: () => loaded !== undefined,
 
