@@ -33,7 +33,8 @@ fn assert_refused<T>(result: Result<T>, kind: ErrorKind, words: &str) {
 #[test]
 fn a_tied_weight_loads_under_the_name_in_the_metadata() -> Result<()> {
     let header = r#"{"__metadata__":{"wte.weight":"head.weight"},"head.weight":{"dtype":"F32","shape":[2,1],"data_offsets":[0,8]}}"#;
-    let file = [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &3f32.to_le_bytes(), &4f32.to_le_bytes()].concat();
+    let file =
+        [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &3f32.to_le_bytes(), &4f32.to_le_bytes()].concat();
     let inputs = [("word", Shape::new(&[], DType::I32))];
     let model = Model::new(Device::Cpu, 0, &inputs, |nn, inputs| Ok(vec![nn.embedding("wte", inputs[0], 2, 1)?]))?;
     model.load(&file)?;

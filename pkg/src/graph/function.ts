@@ -104,9 +104,11 @@ export class Invocation {
   /** WebGPU says only later whether a new shader compiled. If not, the run did nothing, and this rejects. */
   #verdict(): Promise<unknown> | undefined {
     const { handle, awaited } = this.plan;
-    const stored = [...this.feeds.filter(isStored), ...awaited];
-    const waits = [handle.compiling(), ...stored.map(({ made }) => made)];
-    return waits.some(Boolean) ? Promise.all(waits) : undefined;
+    let verdict: Promise<unknown> | undefined = handle.compiling();
+    for (const feed of awaited.length > 0 ? [...this.feeds, ...awaited] : this.feeds) {
+      if (isStored(feed) && feed.made) verdict = Promise.all([verdict, feed.made]);
+    }
+    return verdict;
   }
 
   /** Runs, and reads nothing. The caller must await what it gives. */
@@ -118,7 +120,8 @@ export class Invocation {
   run(): Promise<Some<Tensor>> {
     const { handle, outputs } = this.plan;
     const verdict = this.launch();
-    return Promise.all([Promise.all(itemsOf(outputs).map(({ at }) => handle.read(at))), verdict]).then(([words]) =>
+    const reading = Promise.all(itemsOf(outputs).map(({ at }) => handle.read(at)));
+    return (verdict ? Promise.all([reading, verdict]).then(() => reading) : reading).then((words) =>
       mapSome(outputs, ({ at, shape, dtype }: Output) => fromWords(words[at], shape, dtype === "i32")),
     );
   }

@@ -25,7 +25,7 @@ export class Examples {
   /** `name` is what errors call them. */
   static ofBatch(network: Network, batch: Batch, name: string): Examples {
     const x = network.checkBatch(check.record(batch, name).x);
-    check.fields(batch, name, "x y");
+    if (Object.keys(batch).length > (batch.y ? 2 : 1)) check.fields(batch, name, "x y");
     const count = countOf(x);
     const checkTarget = (given: unknown, target?: string) => {
       const checked = checkInput(given, titleOf(target), network.store, true);

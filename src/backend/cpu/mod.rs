@@ -26,19 +26,19 @@ mod simd;
 mod tiles;
 mod window;
 mod winograd;
+mod words;
 
-use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
 use super::{Backend, Buffer, Charge, Device, Executable, Host, Pending, own_buffers, ready};
-use crate::error::{Result, ensure, error};
-use crate::memory;
+use crate::error::{Result, ensure};
 use crate::program::{SplitRule, Target, Verified};
 use access::Memory;
 use kernel::{CpuKernel, Workspace};
+use words::Words;
 
 const SLACK: usize = 16;
 
@@ -46,60 +46,6 @@ const SLACK: usize = 16;
 pub(crate) struct Cpu {
     /// One for each thread, grown to suit every program linked so far.
     workspaces: Rc<RefCell<Vec<Workspace>>>,
-}
-
-/// Zeroed words on a cache line, with slack after them.
-struct Words {
-    start: *mut f32,
-    layout: Layout,
-}
-
-/// Each growth of wasm memory is slow and may start a garbage collection, and a long sequence has thousands
-/// of small buffers. So when one of those makes the memory grow, it grows by enough for many more.
-#[cfg(target_arch = "wasm32")]
-fn growing_ahead<T>(bytes: usize, allocate: impl FnOnce() -> T) -> T {
-    const PAGE_BYTES: usize = 1 << 16;
-    const MOST_BYTES_AHEAD: usize = 8 << 20;
-    let pages = std::arch::wasm32::memory_size::<0>();
-    let allocated = allocate();
-    let ahead = (pages / 8 * PAGE_BYTES).min(MOST_BYTES_AHEAD);
-    if bytes < ahead && std::arch::wasm32::memory_size::<0>() > pages {
-        // Freed at once, for the allocator to keep. A failure does no harm.
-        let mut room = Vec::<u8>::new();
-        std::hint::black_box((room.try_reserve_exact(ahead).is_ok(), room));
-    }
-    allocated
-}
-
-#[cfg(not(target_arch = "wasm32"))]
-fn growing_ahead<T>(_bytes: usize, allocate: impl FnOnce() -> T) -> T {
-    allocate()
-}
-
-impl Words {
-    fn new(len: usize) -> Result<Self> {
-        let refusal = || error!(Limit, "cpu: out of memory for {} more bytes", len as u64 * 4);
-        let layout = Layout::array::<f32>(len.saturating_add(SLACK))
-            .and_then(|layout| layout.align_to(64))
-            .map_err(|_| refusal())?;
-        let allocate = || {
-            // SAFETY: the layout is not empty.
-            let start = growing_ahead(layout.size(), || unsafe { alloc_zeroed(layout) }).cast::<f32>();
-            (!start.is_null()).then(|| Self { start, layout }).filter(|_| memory::has_room(0))
-        };
-        memory::with_retry(allocate).ok_or_else(refusal)
-    }
-
-    fn len(&self) -> usize {
-        self.layout.size() / 4 - SLACK
-    }
-}
-
-impl Drop for Words {
-    fn drop(&mut self) {
-        // SAFETY: it was allocated with this layout.
-        unsafe { dealloc(self.start.cast(), self.layout) }
-    }
 }
 
 struct CpuBuffer {
