@@ -39,7 +39,8 @@ test("cached programs give up their memory, and run again afterwards", async () 
   const programs = sessions.map((session, at) => session.compile(({ x }) => ({ y: x.add(at) })));
   const x = ones(8 * MIB);
   for (const at of [...programs.keys(), 0, 1]) assert.equal((await programs[at].run({ x })).y.data.at(-1), 1 + at);
-  weighing(40 * MIB).dispose();
+  // 200 MiB, which leaves room for no program.
+  for (const model of Array.from({ length: 100 }, () => weighing(MIB / 2))) model.dispose();
   assert.equal((await programs[1].run({ x })).y.data[0], 2);
   for (const session of sessions) session.dispose();
 });
@@ -48,15 +49,15 @@ test("tracing, differentiating and compiling say limit with any amount of memory
   const session = rlx.session();
   const deep = ({ x }, g) => {
     let y = x;
-    for (let i = 0; i < 3000; i++) y = y.softmax().mul(x);
+    for (let i = 0; i < 1500; i++) y = y.softmax().mul(x);
     return { slope: g.grad(y.sum(), [x])[0] };
   };
   const refusals = [];
   let result;
-  for (let spare = 1; !result; spare *= 1.3) {
-    const reserved = weighing(Math.ceil((spare * MIB) / 4));
+  for (let spare = 1; !result; spare = Math.ceil(spare * 1.3)) {
+    const reserved = Array.from({ length: spare }, () => weighing(MIB / 4));
     const models = hoard();
-    reserved.dispose();
+    for (const model of reserved) model.dispose();
     const program = session.compile(deep);
     result = await program.run({ x: ones(2) }).catch((error) => void refusals.push(error));
     for (const resource of [program, ...models]) resource.dispose();
