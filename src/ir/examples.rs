@@ -1,6 +1,8 @@
 //! Whether a graph treats each example of a batch apart from the others, so that the batch can be run in pieces.
 
-use super::{Graph, Id, Prim, Value, count};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::{Binary, Graph, Id, Prim, Value, count};
 
 /// How a node's elements depend on the examples.
 #[derive(Clone, Copy, PartialEq)]
@@ -83,7 +85,33 @@ fn dependence(value: Value, earlier: &[Dependence], batch: usize) -> Dependence 
     found
 }
 
+/// One row of a constant whose rows are all alike, as when it has been repeated for each example. Otherwise all of it.
+fn without_repeats(words: &[u32], rows: usize) -> &[u32] {
+    let width = words.len() / rows.max(1);
+    if words[width..] == words[..words.len() - width] { &words[..width] } else { words }
+}
+
 impl Graph {
+    /// A hash of the numbers that are written into the graph. If it differs between two batch sizes, then the size or
+    /// an example's position is used as a number, which a piece would get wrong. Random counters do not matter.
+    pub fn hash_of_literals(&self) -> u64 {
+        let nodes = || (0..self.len()).map(|id| self.value(id).node());
+        let mut is_counter = vec![false; self.len()];
+        for node in nodes().filter(|node| node.prim == Prim::Binary(Binary::Hash)) {
+            node.inputs.iter().for_each(|&input| is_counter[self.value(input).base().id] = true);
+        }
+        let mut hasher = DefaultHasher::new();
+        for (node, _) in nodes().zip(is_counter).filter(|&(_, is_counter)| !is_counter) {
+            match node.prim {
+                Prim::Fill(bits) => bits.hash(&mut hasher),
+                Prim::Constant(ref words) => without_repeats(words, node.shape[0]).hash(&mut hasher),
+                Prim::Iota => count(&node.shape).hash(&mut hasher),
+                _ => {}
+            }
+        }
+        hasher.finish()
+    }
+
     /// Whether each output is the examples' own results, one example after another. The first axis of every input is
     /// the batch, which is at least 2. Where it cannot tell, the answer is no.
     pub fn keeps_examples_apart(&self, outputs: &[Id], batch: usize) -> bool {

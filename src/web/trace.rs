@@ -101,6 +101,10 @@ impl TraceHandle {
         Ok(batch < 2 || self.0.trace.graph.keeps_examples_apart(outputs, batch))
     }
 
+    pub fn hash_of_literals(&self) -> u64 {
+        self.0.trace.graph.hash_of_literals()
+    }
+
     /// With `hoist`, work on variables alone is done once and not on every run.
     pub fn compile(&self, outputs: &[usize], hoist: bool) -> Result<PlanHandle> {
         self.values(outputs)?;

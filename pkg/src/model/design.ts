@@ -42,6 +42,8 @@ export interface Survey {
   outputs: number[][];
   /** Whether each output is the examples' own results, one example after another. */
   keepsExamplesApart: boolean;
+  /** A hash of the numbers in its graph, which must not change with the size of a piece. */
+  literals: bigint;
   /** The models that it calls. */
   called: Store[];
 }
@@ -68,6 +70,7 @@ export function survey(design: Design, trial: Trial, declarations?: Declarations
       outputs: outputs.map(({ shape }) => shape),
       keepsExamplesApart:
         design.keepsExamplesApart ?? trace.handle.keeps_examples_apart(trace.nodes(outputs, "the outputs"), batch),
+      literals: design.keepsExamplesApart ? 0n : trace.handle.hash_of_literals(),
       called: [...trace.called],
     };
   });

@@ -73,11 +73,16 @@ export class Pieces {
     return Math.max(1, Math.min(fitting, MOST_PIECE_ROWS));
   }
 
-  /** Whether pieces of `rows` give the outputs of the whole: no example affects another, and each first axis grows. */
+  /**
+   * Whether pieces of `rows` give the outputs of the whole: no example affects another, the batch's size is not used as
+   * a number, and each first axis grows.
+   */
   canJoin(batch: Named<Checked>, rows: number): boolean {
     const single = this.#survey(batch, rows);
     const double = this.#survey(batch, 2 * rows);
     if (typeof single !== "object" || !single.keepsExamplesApart) return false;
+    const other = typeof double === "object" ? double : this.#survey(batch, rows === 1 ? 2 : 1);
+    if (typeof other === "object" && other.literals !== single.literals) return false;
     if (typeof double !== "object") return single.outputs.every((shape) => shape[0] % rows === 0);
     const grows = ([first, ...rest]: number[], at: number) => sameShape([2 * first, ...rest], double.outputs[at]);
     return double.keepsExamplesApart && single.outputs.every(grows);

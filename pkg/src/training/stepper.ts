@@ -107,6 +107,7 @@ export class Stepper {
     const step = this.bind(batch, isTallied);
     this.#handle.set_rate(rate, this.updates + 1);
     const result = launch(step);
+    if (result instanceof Promise) this.#undoIfRefused(result);
     this.hasLoss = true;
     this.pending += 1;
     if (this.pending < this.accumulate) return result;
@@ -114,6 +115,14 @@ export class Stepper {
     this.pending = 0;
     this.updates += 1;
     return result;
+  }
+
+  /** A step whose shaders turn out not to compile has not run, and so does not count. */
+  #undoIfRefused(verdict: Promise<unknown>): void {
+    const { hasLoss, pending, updates, steps } = this;
+    verdict.catch(() => {
+      if (steps < this.steps) Object.assign(this, { hasLoss, pending, updates });
+    });
   }
 
   /** Resolves when there is room for the next step. */

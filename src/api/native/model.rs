@@ -95,7 +95,7 @@ impl Model {
         devices::reopen(device);
         let fresh = Storage { encoding: Encoding::Plain, is_loaded: false };
         Ok(Self {
-            weights: Store::new(&Session::new(device, seed)?, &declarations.0.take(), &|_| fresh)?,
+            weights: Store::new(&Session::new(device, seed)?, &declarations.specs.take(), &|_| fresh)?,
             inputs: inputs.iter().map(|(name, shape)| (name.to_string(), shape.clone())).collect(),
             forward: Rc::new(forward),
             plans: Plans::default(),

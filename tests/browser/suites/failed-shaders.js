@@ -55,7 +55,9 @@ export default function (test, { rlx, backend }) {
     ]) {
       await using(rlx.model(forward, { input: [2], backend }), async (model) => {
         const before = await model.weights();
-        await assertRefused(() => train(model.trainer({ loss: "mse", optimizer: "sgd", lr: 1 }), filled([3, 2], 1)));
+        const trainer = model.trainer({ loss: "mse", optimizer: "sgd", lr: 1 });
+        await assertRefused(() => train(trainer, filled([3, 2], 1)));
+        await assertFails(() => trainer.loss(), "argument", "no loss yet");
         assertEqual(await model.weights(), before);
       });
     }

@@ -141,7 +141,10 @@ export default function (test, { rlx, backend }) {
     const forward = (ids, nn) => {
       batches.add(ids.shape[0]);
       let x = nn.gru("gru", nn.embedding("embed", ids, 3, 2), 2, { bidirectional: true }).output;
-      x = nn.multiheadAttention("attention", x, 2, { causal: true }).unsqueeze(1);
+      const repeated = nn.g.constant({ data: counting(ids.shape[0] * 2, (i) => i % 2), shape: [ids.shape[0], 2, 1] });
+      x = nn
+        .multiheadAttention("attention", x.add(repeated).add(nn.g.normal(x.shape)), 2, { causal: true })
+        .unsqueeze(1);
       x = nn.batchNorm("norm", nn.convTranspose2d("up", nn.conv2d("conv", x, 2, 1).maxPool2d(2), 2, 2));
       return { scores: nn.linear("fc", x.flatten(1), 2).softmax(), best: x.flatten(1).argmax(1) };
     };
@@ -149,6 +152,21 @@ export default function (test, { rlx, backend }) {
       await model.predict(i32(Array(2 * 1100).fill(1), [1100, 2]));
       assertEqual([batches.has(1100), batches.has(1100 - 1024)], [false, true]);
     });
+  });
+
+  test("a large batch is not cut where its size or an example's position is used as a number", async () => {
+    const x = filled([3000, 1], 3000);
+    for (const [forward, last] of [
+      [(x) => x.div(x.shape[0]), 1],
+      [(x, { g }) => x.sub(g.arange(x.shape[0]).unsqueeze(1)), 1],
+      [
+        (x, { g }) => x.add(g.constant({ data: Array.from({ length: x.shape[0] }, (_, at) => at), shape: x.shape })),
+        5999,
+      ],
+    ]) {
+      const { data } = await using(rlx.model(forward, { input: [1], backend }), (model) => model.predict(x));
+      assertEqual(data.at(-1), last, `${forward}`);
+    }
   });
 
   test("named axes may need sizes of their own", async () => {
