@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { alerts, loseDevice, press, status, stopStuckWorker, tick, useSite } from "./site.mjs";
+import { alerts, loseDevice, press, status, stopStuckWorker, tick, useSite, workerOf } from "./site.mjs";
 
 const open = useSite();
 
@@ -52,7 +52,7 @@ test("the profiler lists a training step's kernels on every backend", async (t) 
   const total = await page.textContent("#total");
   assert.match(total, /for mnist-cnn with a batch of 4, on WebGL2\.$/);
   await page.selectOption("#backend", "cpu");
-  await stopStuckWorker(page, () => page.click("#profile"));
+  await Promise.all([workerOf(page).waitForEvent("close"), stopStuckWorker(page, () => page.click("#profile"))]);
   assert.equal(await page.textContent("#total"), total);
   await press(page, "Profile");
   assert.match(await page.textContent("#total"), /on CPU\.$/);

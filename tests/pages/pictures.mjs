@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { file } from "./site.mjs";
 
 /** PNG files of "discs" or "stripes", each in its own colours and sizes, drawn by the page's browser. */
@@ -23,4 +24,26 @@ export async function pictures(page, kind, count, first = 0) {
     [kind, seeds],
   );
   return encoded.map((base64, i) => file(`${kind}-${seeds[i]}.png`, Buffer.from(base64, "base64")));
+}
+
+/** PNG files cut from one of the photographs among the fixtures. Each has its own place and size. */
+export async function crops(page, name, count, first = 0) {
+  const photo = readFileSync(new URL(`../fixtures/photos/${name}.jpg`, import.meta.url), "base64");
+  const seeds = Array.from({ length: count }, (_, i) => first + i);
+  const encoded = await page.evaluate(
+    async ([photo, seeds]) => {
+      const image = Object.assign(new Image(), { src: `data:image/jpeg;base64,${photo}` });
+      await image.decode();
+      return seeds.map((seed) => {
+        const canvas = Object.assign(document.createElement("canvas"), { width: 128, height: 128 });
+        const side = Math.min(image.width, image.height) * (0.6 + ((seed * 0.13) % 0.3));
+        const x = (image.width - side) * ((seed * 0.37) % 1);
+        const y = (image.height - side) * ((seed * 0.61) % 1);
+        canvas.getContext("2d").drawImage(image, x, y, side, side, 0, 0, 128, 128);
+        return canvas.toDataURL().split(",")[1];
+      });
+    },
+    [photo, seeds],
+  );
+  return encoded.map((base64, i) => file(`${name}-${seeds[i]}.png`, Buffer.from(base64, "base64")));
 }

@@ -56,7 +56,7 @@ export function useSite(models) {
     });
     const page = await context.newPage();
     page.setDefaultTimeout(PATIENCE_MS);
-    await beforeLoad?.(page);
+    await beforeLoad?.(page, site.url);
     await page.goto(`${site.url}${name}.html?${query}`);
     if (name !== "index") await idle(page);
     return page;
@@ -124,7 +124,7 @@ export function results(page) {
     );
 }
 
-const workerOf = (page) => page.workers().findLast((worker) => !worker.url().includes("rlx-worker"));
+export const workerOf = (page) => page.workers().findLast((worker) => !worker.url().includes("rlx-worker"));
 
 /** Presses Stop, and checks that the job ends as stopped. */
 export async function stop(page) {
@@ -144,7 +144,7 @@ export async function stopStuckWorker(page, begin, calls = 1) {
     });
   }, calls);
   await Promise.all([page.waitForEvent("console", (message) => message.text() === "stuck"), begin()]);
-  await Promise.all([worker.waitForEvent("close"), stop(page)]);
+  await stop(page);
 }
 
 /** Leaves the next request for `url` unanswered. Calls `begin`, and waits for that request. */

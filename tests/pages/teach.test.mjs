@@ -3,14 +3,13 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "nod
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
-import { pictures } from "./pictures.mjs";
+import { crops, pictures } from "./pictures.mjs";
 import {
   RESNET,
   alerts,
   choose,
   drop,
   file,
-  idle,
   loseDevice,
   press,
   status,
@@ -19,30 +18,9 @@ import {
   stopStuckWorker,
   useSite,
 } from "./site.mjs";
+import { SMALL_PICTURES, addTwoClasses, answer, card, classes, reload, store, storedBy } from "./teach.mjs";
 
 const open = useSite(RESNET);
-/** What version 1 of the page stored in the browser, and the metadata of the weights that it handed out. */
-const VERSION_1 = JSON.parse(readFileSync(new URL("fixtures/teach-v1.json", import.meta.url), "utf8"));
-
-const card = (page, i) => page.locator(".class").nth(i);
-const classes = (page) =>
-  page
-    .locator(".class")
-    .evaluateAll((cards) =>
-      cards.map((view) => [view.querySelector("input").value, view.querySelectorAll("img").length]),
-    );
-
-async function reload(page) {
-  await page.reload();
-  await idle(page);
-}
-
-async function addTwoClasses(page, each) {
-  for (const [i, kind] of ["discs", "stripes"].entries()) {
-    await card(page, i).getByLabel("Class name").fill(kind);
-    await choose(card(page, i), "Pictures", await pictures(page, kind, each));
-  }
-}
 
 async function assertTellsApart(page) {
   await choose(page, "Choose pictures", [
@@ -57,18 +35,13 @@ async function assertTellsApart(page) {
   ]);
 }
 
-function store(page, records) {
-  return page.evaluate(async (records) => {
-    const done = (request) => new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
-    const table = (await done(indexedDB.open("rlx-teach"))).transaction("records", "readwrite").objectStore("records");
-    const blobOf = (base64) => new Blob([Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0))]);
-    table.clear();
-    for (const [key, value] of Object.entries(records)) {
-      for (const field of ["blob", "file"]) if (value[field]) value[field] = blobOf(value[field]);
-      table.put(value, key);
-    }
-    return done(table.count());
-  }, records);
+async function downloadWeights(page) {
+  const [download] = await Promise.all([page.waitForEvent("download"), page.click("#download")]);
+  const weights = readFileSync(await download.path());
+  const start = 8 + weights.readUInt32LE(0);
+  const header = JSON.parse(weights.subarray(8, start));
+  const bytesOf = (name) => weights.subarray(...header[name].data_offsets.map((offset) => start + offset));
+  return { path: await download.path(), weights, header, bytesOf };
 }
 
 test("learns two classes, survives a reload, and its weights load in another browser", async (t) => {
@@ -94,14 +67,26 @@ test("learns two classes, survives a reload, and its weights load in another bro
   assert.equal(await page.inputValue("#epochs"), "25");
   await assertTellsApart(page);
 
-  const [download] = await Promise.all([page.waitForEvent("download"), page.click("#download")]);
-  const weights = readFileSync(await download.path());
-  const header = JSON.parse(weights.subarray(8, 8 + weights.readUInt32LE(0)));
-  assert.deepEqual(header.__metadata__, VERSION_1.metadata);
+  const { path, weights, header } = await downloadWeights(page);
+  assert.deepEqual(header.__metadata__, storedBy(1).metadata);
   assert.deepEqual(header["fc.weight"].shape, [2, 512]);
 
+  assert.ok(await page.isHidden("#outdated"));
+  await card(page, 0).getByLabel("Class name").fill("rounds");
+  assert.ok(await page.isVisible("#outdated"));
+  await card(page, 0).getByLabel("Class name").fill("discs");
+  assert.ok(await page.isHidden("#outdated"));
+  await card(page, 0).getByRole("button", { name: "Remove discs-1.png" }).click();
+  assert.ok(await page.isVisible("#outdated"));
+
   const other = await open(t, "teach");
-  await choose(other, "Load weights", await download.path());
+  const { classifier } = storedBy(1).records;
+  await store(other, { classifier: { ...classifier, classes: ["cats", "dogs"] } });
+  await reload(other);
+  const [question] = await Promise.all([answer(other, false), choose(other, "Load weights", path)]);
+  assert.match(question, /^Replace the classifier that knows cats and dogs\?/);
+  assert.equal(await other.textContent("#classifier"), "This classifier knows cats and dogs.");
+  await Promise.all([answer(other, true), choose(other, "Load weights", path)]);
   assert.equal(await other.textContent("#classifier"), "This classifier knows discs and stripes.");
   await choose(other, "Load weights", file("cut.safetensors", weights.subarray(0, 100_000)));
   assert.match((await alerts(other))[0], /^cut.safetensors was not loaded: /);
@@ -110,21 +95,53 @@ test("learns two classes, survives a reload, and its weights load in another bro
   await assertTellsApart(other);
 });
 
-test("fine-tunes the last stage, and can be stopped", async (t) => {
-  const page = await open(t, "teach");
-  await addTwoClasses(page, 4);
+test("more layers do no worse than the last alone on nine photographs, and can be stopped", async (t) => {
+  const page = await open(t, "teach", { ...SMALL_PICTURES, viewport: { width: 340, height: 700 } });
+  const photos = ["chelsea", "coffee", "rocket"];
+  const nameOf = (photo) => photo.repeat(10);
+  const tried = [];
+  await press(page, "Add a class");
+  for (const [i, photo] of photos.entries()) {
+    await card(page, i).getByLabel("Class name").fill(nameOf(photo));
+    await choose(card(page, i), "Pictures", await crops(page, photo, 3));
+    tried.push(...(await crops(page, photo, 8, 10)));
+  }
   await page.selectOption("#scope", "stage");
+  await page.fill("#epochs", "1000");
   await page.click("#run");
-  await statusMatches(page, /Epoch 2/);
-  await press(page, "Stop");
-  assert.deepEqual([await status(page), await page.isDisabled("#download")], ["Stopped.", true]);
-  await press(page, "Train");
-  assert.deepEqual([await status(page), await alerts(page)], ["Trained.", []]);
-  await assertTellsApart(page);
+  await statusMatches(page, /Epoch/);
+  await stop(page);
+  assert.ok(await page.isDisabled("#download"));
+
+  const outcomes = {};
+  for (const scope of ["head", "stage", "all"]) {
+    await page.selectOption("#scope", scope);
+    await press(page, "Train");
+    assert.deepEqual([await status(page), await alerts(page)], ["Trained.", []]);
+    await choose(page, "Choose pictures", tried);
+    const answers = (await page.locator(".guess h3").allTextContents()).reverse();
+    assert.deepEqual(
+      answers,
+      photos.flatMap((photo) => Array(8).fill(nameOf(photo))),
+      scope,
+    );
+    const chances = await page.locator(".guess .bar:first-child > :last-child").allTextContents();
+    const sureness = chances.reduce((sum, text) => sum + parseFloat(text), 0) / chances.length;
+    outcomes[scope] = { sureness, ...(await downloadWeights(page)) };
+    t.diagnostic(`${scope}: ${sureness.toFixed(1)}% sure`);
+    // The page rounds each chance to a whole percent.
+    assert.ok(sureness >= outcomes.head.sureness - 1, scope);
+  }
+  const watched = ["conv1.weight", "layer4.1.conv2.weight", "bn1.running_mean", "layer4.0.downsample.1.running_var"];
+  const changedBy = (scope) =>
+    watched.filter((name) => !outcomes[scope].bytesOf(name).equals(outcomes.head.bytesOf(name)));
+  assert.deepEqual(changedBy("stage"), ["layer4.1.conv2.weight"]);
+  assert.deepEqual(changedBy("all"), ["conv1.weight", "layer4.1.conv2.weight"]);
+  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 340);
 });
 
 test("offers to go on after a lost device", async (t) => {
-  const page = await open(t, "teach");
+  const page = await open(t, "teach", SMALL_PICTURES);
   await addTwoClasses(page, 3);
   await page.selectOption("#backend", "webgpu");
   await loseDevice(page, "webgpu");
@@ -146,36 +163,33 @@ test("takes classes from a folder, and pictures from the camera", async (t) => {
     }
   }
   await choose(page, "Add a folder of classes", folder);
-  await card(page, 1).getByRole("button", { name: "Camera" }).click();
+  await choose(page, "Add a folder of classes", folder);
+  assert.equal(await status(page), "Added 0 pictures. 4 were already there.");
+
+  // Two clicks, both before the browser has answered the first.
+  const streams = await card(page, 1)
+    .getByRole("button", { name: "Camera" })
+    .evaluateHandle((button) => {
+      const { mediaDevices } = navigator;
+      const ask = mediaDevices.getUserMedia.bind(mediaDevices);
+      const asked = [];
+      mediaDevices.getUserMedia = (wanted) => asked[asked.push(ask(wanted)) - 1];
+      button.click();
+      button.click();
+      return asked;
+    });
   await page.waitForFunction(() => document.querySelector("video").readyState >= 2);
   await page.click("#shoot");
   await page.getByText("1 picture taken").waitFor();
-  await page.keyboard.press("Escape");
+  await page.getByRole("button", { name: "Done" }).click();
+  await page.waitForFunction(() => !document.querySelector("video").srcObject);
+  assert.ok(await streams.evaluate(async (asked) => (await Promise.all(asked)).every(({ active }) => !active)));
   assert.deepEqual(await alerts(page), []);
   await reload(page);
   assert.deepEqual(await classes(page), [
     ["discs", 2],
     ["stripes", 3],
   ]);
-});
-
-test("reads what version 1 stored, and leaves a later version's records alone", async (t) => {
-  const page = await open(t, "teach");
-  await store(page, VERSION_1.records);
-  await reload(page);
-  assert.deepEqual(await classes(page), [
-    ["discs", 1],
-    ["stripes", 0],
-  ]);
-  assert.deepEqual([await page.inputValue("#scope"), await page.inputValue("#epochs")], ["stage", "7"]);
-  assert.equal(await page.textContent("#classifier"), "This classifier knows discs and stripes.");
-
-  await store(page, { ...VERSION_1.records, version: 2 });
-  for (let visits = 0; visits < 2; visits++) {
-    await reload(page);
-    assert.match((await alerts(page))[0], /not being saved.*version 2/);
-    await card(page, 0).getByLabel("Class name").fill("changed");
-  }
 });
 
 test("Stop ends the adding of pictures, and keeps those that were added", async (t) => {

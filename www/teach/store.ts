@@ -1,10 +1,7 @@
-// What survives a reload, in IndexedDB. A record for each class and picture lets two tabs work side by side.
-import { createStore, delMany, entries, setMany } from "idb-keyval";
-import { showNotice } from "../shared/notices.js";
-import { messageOf } from "../shared/remote.js";
-import type { Scope } from "./worker.js";
-
-const VERSION = 1;
+// What survives a reload: a record for each class and picture, one for the classifier and one for the settings.
+import { promisifyRequest } from "idb-keyval";
+import { type Entry, failedToStore, read, write } from "./database.js";
+import type { Scope } from "./training.js";
 
 export interface Class {
   id: string;
@@ -22,82 +19,75 @@ export interface Classifier {
   file: Blob;
   /** [step, loss] */
   losses: [number, number][];
+  /** What it learned each class from. Not known for one from a file, or from version 1. */
+  pictureIds?: string[][];
 }
 export interface Settings {
   scope: Scope;
   epochs: number;
 }
-interface Saved {
-  classes: Class[];
-  pictures: Picture[];
-  classifier?: Classifier;
-  settings?: Settings;
-}
-
-const database = createStore("rlx-teach", "records");
-let writable = true;
-let warned = false;
+export type FilledClass = Class & { pictures: Picture[] };
 
 let lastTime = 0;
 /** Ids sort by age, which keeps things in the order they were added. */
-export function newId(): string {
+function newId(): string {
   lastTime = Math.max(lastTime + 1, Date.now());
   return `${lastTime}-${Math.random().toString(36).slice(2, 8)}`;
 }
 
-function warn(reason: string): void {
-  if (!warned) showNotice("storage", `Your work is not being saved, so a reload will lose it: ${reason}`);
-  warned = true;
-}
+const classEntry = ({ id, name }: Class): Entry => [`class/${id}`, { id, name }];
+const pictureRemoval = ({ id }: Picture): Entry => [`picture/${id}`, undefined];
 
-export async function loadSaved(): Promise<Saved> {
-  try {
-    const records = new Map(await entries<string, unknown>(database));
-    const version = records.get("version") ?? VERSION;
-    if (version !== VERSION)
-      throw new Error(`what is stored has version ${String(version)}, and this page reads ${VERSION}.`);
-    const all = <T>(prefix: string) =>
-      [...records].filter(([key]) => key.startsWith(prefix)).map(([, value]) => value as T);
-    return {
-      classes: all<Class>("class/"),
-      pictures: all<Picture>("picture/"),
-      classifier: records.get("classifier") as Classifier | undefined,
-      settings: records.get("settings") as Settings | undefined,
-    };
-  } catch (error) {
-    // Records that this page cannot read are left as they are.
-    writable = false;
-    warn(messageOf(error));
-    return { classes: [], pictures: [] };
-  }
-}
-
-async function write(change: () => Promise<void>): Promise<void> {
-  try {
-    if (writable) await change();
-    warned &&= !writable;
-  } catch (error) {
-    warn(messageOf(error) || "the browser's storage is full.");
-  }
-}
-
-const save = (key: string, value: unknown) =>
-  write(() =>
-    setMany(
-      [
-        ["version", VERSION],
-        [key, value],
-      ],
-      database,
-    ),
+export function allClasses(): FilledClass[] {
+  const classes = new Map<string, FilledClass>(
+    read<Class>("class/").map((item) => [item.id, { ...item, pictures: [] }]),
   );
-
-export const saveClass = (item: Class) => save(`class/${item.id}`, item);
-export const savePicture = (item: Picture) => save(`picture/${item.id}`, item);
-export const saveClassifier = (classifier: Classifier) => save("classifier", classifier);
-export const saveSettings = (settings: Settings) => save("settings", settings);
-
-export function forget(classes: Class[], pictures: Picture[]): Promise<void> {
-  const keys = [...classes.map(({ id }) => `class/${id}`), ...pictures.map(({ id }) => `picture/${id}`)];
-  return write(() => delMany(keys, database));
+  for (const picture of read<Picture>("picture/")) {
+    const id = picture.classId;
+    // Version 1 can hold pictures whose class is gone.
+    if (!classes.has(id)) classes.set(id, { id, name: "Recovered pictures", pictures: [] });
+    classes.get(id)!.pictures.push(picture);
+  }
+  return [...classes.values()];
 }
+
+export const picturesOf = (item: Class) => read<Picture>("picture/").filter(({ classId }) => classId === item.id);
+
+export const classNamed = (name: string) => allClasses().find((item) => item.name.trim() === name.trim());
+
+export const saveClass = (item: Class) => write([classEntry(item)]);
+
+export function addClass(name?: string): Class {
+  let number = allClasses().length + 1;
+  while (classNamed(`Class ${number}`)) number++;
+  const item = { id: newId(), name: name ?? `Class ${number}` };
+  void saveClass(item);
+  return item;
+}
+
+/** With all its pictures, even those that another tab has only just added. */
+export function deleteClass(item: Class): Promise<void> {
+  return write([[`class/${item.id}`, undefined], ...picturesOf(item).map(pictureRemoval)], async (table) => {
+    const pictures = await promisifyRequest<Picture[]>(table.getAll(IDBKeyRange.bound("picture/", "picture/\uffff")));
+    return pictures.filter(({ classId }) => classId === item.id).map(pictureRemoval);
+  });
+}
+
+/** If another tab has just deleted the class, it comes back. */
+export function addPicture(owner: Class, name: string, blob: Blob): Promise<void> {
+  const picture: Picture = { id: newId(), classId: owner.id, name, blob };
+  return write([[`picture/${picture.id}`, picture]], async (table) => {
+    const hasClass = await promisifyRequest(table.count(`class/${owner.id}`));
+    return hasClass ? [] : [classEntry(owner)];
+  });
+}
+
+export const deletePicture = (picture: Picture) => write([pictureRemoval(picture)]);
+
+export const currentClassifier = () => read<Classifier>("classifier").at(0);
+export const isClassifierUnsaved = () => failedToStore("classifier");
+export const saveClassifier = (classifier: Classifier) => write([["classifier", classifier]]);
+export const deleteClassifier = () => write([["classifier", undefined]]);
+
+export const savedSettings = () => read<Settings>("settings").at(0);
+export const saveSettings = (settings: Settings) => write([["settings", settings]]);
