@@ -63,7 +63,9 @@ export function useSite(models) {
   };
 }
 
-export const idle = (page) => page.waitForSelector("body[data-state=idle]");
+/** A locator would notice up to half a second late, at every job of every test. */
+export const idle = (page) =>
+  page.waitForFunction(() => document.body?.dataset.state === "idle", null, { polling: 20 });
 export const alerts = (page) => page.locator("#alerts p").allTextContents();
 export const status = (page) => page.textContent("#status");
 /** Looks at every frame. A locator looks only twice a second, and a short run's status can come and go in between. */
