@@ -73,7 +73,9 @@ async function cargo(name, backends) {
     `-Ctarget-feature=${features}`,
     ...CODEGEN.map((argument) => `-Cllvm-args=${argument}`),
     ...(shared ? SHARED_MEMORY.map((argument) => `-Clink-arg=${argument}`) : []),
-    // Panic messages hold source paths. The crate's own are relative already.
+    // A panic then names no file and line, which saves 7 KB gzipped. Native builds still do.
+    "-Zlocation-detail=none",
+    // The standard library's own messages may still hold source paths.
     `--remap-path-prefix=${process.env.CARGO_HOME ?? join(homedir(), ".cargo")}=cargo`,
     `--remap-path-prefix=${sysroot()}=rust`,
   ];
@@ -82,7 +84,7 @@ async function cargo(name, backends) {
     CARGO_ENCODED_RUSTFLAGS: flags.join("\x1f"),
     // A fifth smaller than level 3. The kernels inline and unroll by hand, so they are as fast.
     CARGO_PROFILE_RELEASE_OPT_LEVEL: "s",
-    ...(shared && { RUSTC_BOOTSTRAP: "1" }),
+    RUSTC_BOOTSTRAP: "1",
   };
   const args = [
     // Asking for the cdylib alone matters: cargo skips link-time optimisation when it also makes an rlib.

@@ -4,8 +4,10 @@
 use std::cell::Cell;
 use std::hint::black_box;
 
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 
+/// What a node of a graph takes while it is traced, with room to spare.
+pub(crate) const NODE_BYTES: usize = 512;
 /// What is always left free, for work too small to ask.
 const RESERVE: usize = 1 << 20;
 
@@ -33,8 +35,15 @@ pub(crate) fn has_room(bytes: usize) -> bool {
     !cfg!(target_arch = "wasm32") || pieces.iter_mut().all(|room| black_box(room).try_reserve_exact(piece).is_ok())
 }
 
-/// Fails unless there is room to work on a graph of `nodes`, at `bytes_each`.
-pub(crate) fn ensure_room(nodes: usize, bytes_each: usize) -> Result<()> {
-    let found = with_retry(|| has_room(nodes.saturating_mul(bytes_each)).then_some(()));
-    found.ok_or_else(|| error!(Limit, "out of memory for a graph of {nodes} nodes: dispose of what is no longer used"))
+fn shortage(what: &str) -> Error {
+    error!(Limit, "out of memory for {what}: dispose of what is no longer used")
+}
+
+/// Fails unless there is room to work on `items`, at `bytes_each`.
+pub(crate) fn ensure_room(items: usize, bytes_each: usize, what: &str) -> Result<()> {
+    with_retry(|| has_room(items.saturating_mul(bytes_each)).then_some(())).ok_or_else(|| shortage(what))
+}
+
+pub(crate) fn zeros(len: usize, what: &str) -> Result<Vec<u32>> {
+    with_retry(|| bytemuck::allocation::try_zeroed_vec(len).ok().filter(|_| has_room(0))).ok_or_else(|| shortage(what))
 }

@@ -113,3 +113,8 @@ export function spelling<T extends object>(value: T, known: string): T {
   if (mistake !== undefined) throw new RlxError("argument", noSuchOption(mistake, names));
   return value;
 }
+
+/** Refuses what `spelling` does, and warns of any other field but the `known` ones. */
+export function options<T extends object>(value: T, call: string, known: string): T {
+  return fields(spelling(value, known), call, known);
+}

@@ -40,6 +40,7 @@ export function watchArguments<T extends object, Base = object>(
       }
       return method.apply(this, given);
     }
+    Object.defineProperty(watched, "name", { value: name });
     Object.defineProperty(methods, name, { value: watched });
   }
   return methods;

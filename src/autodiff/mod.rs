@@ -14,7 +14,7 @@ pub(crate) fn grad<'g>(loss: Value<'g>, targets: &[Value<'g>]) -> Result<Vec<Val
     let all_float = loss.dtype() == DType::F32 && targets.iter().all(|target| target.dtype() == DType::F32);
     ensure!(all_float, Argument, "grad: the loss and the values to differentiate by must be f32, not i32");
     let graph = loss.graph;
-    memory::ensure_room(graph.len(), 8 * size_of::<Sum>())?;
+    memory::ensure_room(graph.len(), 8 * size_of::<Sum>(), "the gradients")?;
 
     // Only nodes downstream of a target get a gradient, so frozen weights and inputs cost nothing.
     let mut varies = vec![false; graph.len()];

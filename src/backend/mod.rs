@@ -1,5 +1,13 @@
 //! What a device must do: hold buffers, and run a `Program` over them. No backend knows an operation by name.
 
+/// A file of shaders/, as build.rs has left it.
+#[cfg(any(gpu, gl))]
+macro_rules! template {
+    ($path:literal) => {
+        include_str!(concat!(env!("OUT_DIR"), "/", $path))
+    };
+}
+
 pub(crate) mod cpu;
 #[cfg(any(gpu, gl))]
 mod shader;

@@ -115,7 +115,7 @@ impl Graph {
         const BYTES_EACH: usize = 128;
         ensure!(self.len() <= MAX_NODES, Limit, "the graph is past the limit of {MAX_NODES} nodes");
         if self.len() >= self.room.get() {
-            memory::ensure_room(self.len(), BYTES_EACH)?;
+            memory::ensure_room(self.len(), BYTES_EACH, "the graph")?;
             self.room.set(self.len() + NODES_AHEAD);
         }
         Ok(())

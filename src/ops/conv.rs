@@ -3,6 +3,7 @@
 
 use crate::error::{MAX_ELEMENTS, Result, bail, ensure};
 use crate::ir::{DType, Prim, Value, Window, check_shape, count};
+use crate::memory;
 
 /// How a convolution's window moves. Each pair is (height, width); a 1-D convolution uses the second of each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -246,6 +247,7 @@ pub(crate) fn pool(
             return Ok(covered.reshape(&[n, h, kernel[0], w, kernel[1], c]).mean(&[2, 4]).reshape(&shape));
         }
         // Otherwise a depthwise convolution with ones, over the number of taps that count.
+        memory::ensure_room(h + w, 64, "the divisors of a pool")?;
         let taps = |axis: usize, layout: &[usize]| {
             let margin = |sides: [usize; 2]| if count_include_pad { sides[axis] as isize } else { 0 };
             let counted = -margin(geometry.before)..x.size(axis + 1) as isize + margin(geometry.after);

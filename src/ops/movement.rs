@@ -3,6 +3,7 @@
 use super::{as_indices, axes_of, axis_of, fits};
 use crate::error::{MAX_NODES, Result, bail, ensure};
 use crate::ir::{DType, Value, check_shape, count};
+use crate::memory;
 
 /// One size may be -1.
 pub(crate) fn reshape<'g>(x: Value<'g>, sizes: &[isize]) -> Result<Value<'g>> {
@@ -130,7 +131,7 @@ pub(crate) fn split_evenly(x: Value, size: usize, axis: isize) -> Result<Vec<Val
     ensure!(size > 0 || length == 0, Argument, "the size of a piece must be at least 1");
     let pieces = length.div_ceil(size.max(1)).max(1);
     ensure!(pieces <= MAX_NODES, Limit, "{pieces} pieces are past the limit of {MAX_NODES} nodes");
-    crate::memory::ensure_room(pieces, 512)?;
+    memory::ensure_room(pieces, memory::NODE_BYTES, "the pieces")?;
     split(x, &(0..pieces).map(|at| size.min(length - at * size)).collect::<Vec<_>>(), axis)
 }
 

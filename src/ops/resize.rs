@@ -5,6 +5,7 @@ use super::conv::channels_last;
 use super::movement;
 use crate::error::{MAX_ELEMENTS, Result, ensure};
 use crate::ir::{DType, Value, check_shape, count};
+use crate::memory;
 
 /// How values between pixels are made up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +91,7 @@ fn weighted_taps<'g>(x: Value<'g>, axis: usize, size: usize, taps_of: &dyn Fn(us
     // The tables are built on the host, and take a few entries for each pixel along the longer side.
     const LONGEST: usize = MAX_ELEMENTS / 256;
     ensure!(size.max(x.size(axis)) <= LONGEST, Limit, "a side of a picture is limited to {LONGEST} pixels");
+    memory::ensure_room(size.max(x.size(axis)), 320, "the tables of a resize")?;
     let all: Vec<Taps> = (0..size).map(taps_of).collect();
     let width = all.iter().map(|taps| taps.weights.len()).max().unwrap_or(1);
     check_shape(&x.shape_with(axis, size * width))?;

@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
 use crate::backend::{Buffer, Device, Executable};
-use crate::memory;
 
 /// A program that is bound to buffers.
 pub(crate) struct Linked {
@@ -31,7 +30,6 @@ impl Lease {
             leases.retain(|lease| lease.strong_count() > 0);
             leases.push(Rc::downgrade(&lease));
         });
-        memory::on_shortage(|| take_back(Device::Cpu, &|_| true));
         lease
     }
 

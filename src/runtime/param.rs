@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::{Session, Variable};
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::formats::{Bytes, Element, stored};
 use crate::ir::{Encoding, View, count};
 use crate::memory;
@@ -31,8 +31,7 @@ fn gather(view: &View, source: &[u32], start: usize, mut words: &mut [u32]) {
 }
 
 fn zeros(len: usize) -> Result<Vec<u32>> {
-    let allocate = || bytemuck::allocation::try_zeroed_vec(len).ok().filter(|_| memory::has_room(0));
-    memory::with_retry(allocate).ok_or_else(|| error!(Limit, "out of memory for {} more bytes", len * 4))
+    memory::zeros(len, "a copy of a weight")
 }
 
 impl Param {

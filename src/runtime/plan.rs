@@ -58,7 +58,7 @@ impl Plan {
         options: CompileOptions,
         hoist: bool,
     ) -> Result<Self> {
-        memory::ensure_room(function.graph.len(), COMPILE_BYTES)?;
+        memory::ensure_room(function.graph.len(), COMPILE_BYTES, "compiling")?;
         let mut optimised = compile::optimise(function, &session.backend.target(), options)?;
         let mut hoisted = Vec::new();
         if hoist {
@@ -86,7 +86,7 @@ impl Plan {
         options: CompileOptions,
         scratch: Rc<Scratch>,
     ) -> Result<Self> {
-        memory::ensure_room(function.graph.len(), COMPILE_BYTES)?;
+        memory::ensure_room(function.graph.len(), COMPILE_BYTES, "compiling")?;
         let program = compile::generate(function, &session.backend.target(), options).verify()?;
         let updated: FxHashMap<u32, Id> = function.updates.iter().copied().collect();
         let mut variables = Vec::new();
@@ -131,7 +131,7 @@ impl Plan {
                 Role::Variable(_) => variables.next().map(|(variable, _)| variable.buffer()).transpose()?,
             });
         }
-        memory::ensure_room(self.program.kernels.len(), LINK_BYTES)?;
+        memory::ensure_room(self.program.kernels.len(), LINK_BYTES, "linking")?;
         Ok(self.lease.set(Linked { executable: backend.link(&self.program, &buffers)?, buffers }))
     }
 
@@ -139,6 +139,15 @@ impl Plan {
     pub fn is_stale(&self) -> bool {
         self.variables.iter().any(|(variable, _)| variable.is_disposed())
             || self.hoisted.iter().any(|group| group.plan.is_stale())
+    }
+
+    /// The bytes of its constants, and of the hoisted values that no other plan uses.
+    pub fn private_bytes(&self) -> f64 {
+        let constants = self.program.buffers.iter().filter(|slot| matches!(slot.role, Role::Constant(_)));
+        let own = self.hoisted.iter().filter(|group| Rc::strong_count(group) == 1);
+        // A constant is kept in the program as well as on the device.
+        let words: f64 = constants.map(|slot| 2.0 * slot.len as f64).sum();
+        4.0 * (words + own.flat_map(|group| &group.results).map(|result| result.words() as f64).sum::<f64>())
     }
 
     /// Until it is known that all its shaders have compiled, what completes when they have, or fails.

@@ -15,6 +15,10 @@ use crate::program::FreeList;
 
 /// Outgrowing a buffer of fewer words than this is not worth linking other plans again.
 const SMALL: usize = 1024;
+/// A buffer serves a need of down to this fraction of it, so that a small plan does not keep a huge one alive.
+const MOST_WASTE: usize = 64;
+/// A buffer counts as outgrown by a need of up to this many times its size.
+const MOST_GROWTH: usize = 8;
 
 /// The plans own the buffers, so each goes with the last plan that uses it.
 #[derive(Default)]
@@ -32,7 +36,8 @@ impl Scratch {
         let (mut lent, mut missing) = (vec![None; lens.len()], Vec::new());
         while let Some(at) = wanted.take_largest() {
             let len = lens[at];
-            lent[at] = unlent.take(len, &|size| size >= len && size / 64 <= len).and_then(|buffer| buffer.upgrade());
+            lent[at] =
+                unlent.take(len, &|size| size >= len && size / MOST_WASTE <= len).and_then(|buffer| buffer.upgrade());
             if lent[at].is_none() {
                 missing.push(at);
             }
@@ -40,9 +45,9 @@ impl Scratch {
 
         let (mut outgrown, mut roomy_lens) = (FxHashSet::default(), lens.to_vec());
         for &at in missing.iter().filter(|&&at| lens[at] >= SMALL) {
-            if let Some(buffer) = unlent.take(lens[at], &|size| (lens[at] / 8..lens[at]).contains(&size)) {
+            if let Some(buffer) = unlent.take(lens[at], &|size| (lens[at] / MOST_GROWTH..lens[at]).contains(&size)) {
                 outgrown.insert(buffer.as_ptr().addr());
-                // What has grown once is likely to grow again.
+                // What has grown once is likely to grow again, so it gets an eighth more.
                 roomy_lens[at] += lens[at] / 8;
             }
         }

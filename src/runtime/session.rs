@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::hoisted::HoistedIndex;
 use super::scratch::Scratch;
-use super::{Variable, devices};
+use super::{Variable, devices, lease};
 use crate::backend::{Backend, Buffer, Device, bytes_in_use};
 use crate::error::{ErrorKind, Result, ensure};
 use crate::ir::DType;
@@ -29,6 +29,7 @@ impl Session {
             ErrorKind::Unavailable => cause.within(&format!("the {device} backend is unavailable")),
             _ => cause,
         };
+        memory::on_shortage(|| lease::take_back(Device::Cpu, &|_| true));
         let backend = devices::get(device).map_err(explain)?;
         Ok(Rc::new(Self {
             device,

@@ -10,7 +10,7 @@ use super::{Plan, Port, Session, Variable};
 use crate::backend::Backend;
 use crate::compile::CompileOptions;
 use crate::error::{Result, ensure, error};
-use crate::ir::{Binary, DType, Function, Graph, Id, Prim, Value, check_shape, count};
+use crate::ir::{Binary, DType, Function, Graph, Id, Origin, Phase, Prim, Value, check_shape, count};
 
 struct Leaf {
     variable: Rc<Variable>,
@@ -49,8 +49,8 @@ impl Trace {
     }
 
     /// The arithmetic operations so far, and the elements of the largest tensor that is given or computed. Work on
-    /// weights alone is left out, as it is done once.
-    pub fn cost(&self) -> [f64; 2] {
+    /// weights alone is left out, as it is done once. The elements of all its results come third.
+    pub fn cost(&self) -> [f64; 3] {
         let work = |value: Value| match value.node().prim {
             Prim::Matmul { .. } => 2.0 * value.count() as f64 * value.input(0).size(value.rank() - 1) as f64,
             Prim::Conv { .. } => 2.0 * value.count() as f64 * count(&value.input(1).shape()[..3]) as f64,
@@ -62,7 +62,8 @@ impl Trace {
         let all = || (0..self.graph.len()).map(|id| self.graph.value(id));
         let values = || all().filter(|&value| !fixed[value.id].is_worth_keeping(value));
         let computed = values().filter(|&value| work(value) > 0.0 || matches!(value.node().prim, Prim::Input(_)));
-        [values().map(work).sum(), computed.map(Value::count).max().unwrap_or(0) as f64]
+        let kept = all().filter(|&value| fixed[value.id].is_worth_keeping(value)).map(|value| value.count() as f64);
+        [values().map(work).sum(), computed.map(Value::count).max().unwrap_or(0) as f64, kept.sum()]
     }
 
     pub fn input(&self, shape: &[usize], dtype: DType) -> Result<Value<'_>> {
@@ -91,7 +92,7 @@ impl Trace {
     pub fn weight(&self, name: &str, variable: &Rc<Variable>) -> Value<'_> {
         let at = self.position(variable);
         let Leaf { node, assigned, .. } = self.leaves.borrow()[at];
-        self.labels.note_weight(node, name);
+        self.labels.note_weight(self.graph.value(node), name);
         self.graph.value(assigned.unwrap_or(node))
     }
 
@@ -132,7 +133,8 @@ impl Trace {
         let session = self.session.as_ref().ok_or_else(|| error!(Argument, "the trace has no device"))?;
         if self.draws.get() > 0 {
             let state = session.random_state()?;
-            self.assign(&state, self.variable(&state) + 1.0)?;
+            let next = self.graph.on_behalf_of(Origin::general(Phase::Update), || self.variable(&state) + 1.0);
+            self.assign(&state, next)?;
         }
         let (leaves, positions) = (self.leaves.borrow(), self.positions.borrow());
         let updates = leaves.iter().filter_map(|leaf| Some((leaf.variable.id, leaf.assigned?))).collect();

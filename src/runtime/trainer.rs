@@ -130,7 +130,7 @@ impl Trainer {
 
     /// Assigns the optimizer's step, given a gradient or none for each trained weight.
     fn descend<'g>(&self, trace: &'g Trace, mut gradients: Vec<Option<Value<'g>>>) -> Result<()> {
-        memory::ensure_room(gradients.len(), UPDATE_BYTES)?;
+        memory::ensure_room(gradients.len(), UPDATE_BYTES, "the graph")?;
         trace.graph.on_behalf_of(Origin::general(Phase::Update), || self.optimizer.clip(&mut gradients));
         let parts = self.optimizer.state_names().len();
         for (at, Param { variable: weight, .. }) in trained(&self.weights, &self.is_trained).into_iter().enumerate() {
@@ -163,15 +163,18 @@ impl Trainer {
         update.as_ref().map_or(Ok(()), Plan::run)
     }
 
-    /// A plan whose one output is, for each trained weight, how many of its elements are finite.
-    pub fn compile_finite_counts(&self) -> Result<Plan> {
+    /// A plan whose one output scores each tensor that a step may change: 2 for each finite element, 1 for each
+    /// infinite one, and 0 for NaN.
+    pub fn compile_health(&self) -> Result<Plan> {
         let trace = Trace::new(&self.weights.session);
-        let mut counts = Vec::new();
-        for weight in trained(&self.weights, &self.is_trained) {
-            let sizes = trace.variable(&weight.variable).unary(Unary::Abs);
-            counts.push(within_limits(sizes.lt(f64::INFINITY).total().reshape(&[1]))?);
+        let mut scores = Vec::new();
+        for (param, &is_trained) in self.weights.params.iter().zip(&self.is_trained) {
+            if is_trained || param.spec.kind != ParamKind::Weight {
+                let sizes = trace.variable(&param.variable).float().unary(Unary::Abs);
+                scores.push(within_limits((sizes.lt(f64::INFINITY) + sizes.le(f64::INFINITY)).total().reshape(&[1]))?);
+            }
         }
-        trace.compile(&[Value::concat(&counts, 0).id], false)
+        trace.compile(&[Value::concat(&scores, 0).id], false)
     }
 
     /// Readies the device for update number `update`, counted from 1.

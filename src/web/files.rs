@@ -7,11 +7,14 @@ use super::convert::bytes_of;
 use crate::error::Result;
 use crate::formats::safetensors::{self, Entry};
 use crate::ir::DType;
+use crate::memory;
 
 /// The tensors, each as [name, dtype, shape, begin, end], and the metadata as pairs.
 #[wasm_bindgen(unchecked_return_type = "[[string, string, number[], number, number][], [string, string][]]")]
 pub fn parse_safetensors_header(json: &Uint8Array) -> Result<Array> {
     safetensors::check_header_length(json.length().into())?;
+    // A header of many short entries takes far more memory than its text.
+    memory::ensure_room(json.length() as usize, 48, "the file's header")?;
     let header = safetensors::parse_header(&json.to_vec())?;
     let entries = header.entries.into_iter().map(|Entry { name, dtype, shape, begin, end }| {
         let shape: Array = shape.into_iter().map(JsValue::from).collect();

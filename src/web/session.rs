@@ -101,6 +101,10 @@ impl PlanHandle {
         self.0.outputs[output].dtype == DType::I32
     }
 
+    pub fn private_bytes(&self) -> f64 {
+        self.0.private_bytes()
+    }
+
     pub fn is_stale(&self) -> bool {
         self.0.is_stale()
     }

@@ -12,6 +12,7 @@ use super::trace::TraceHandle;
 use crate::error::{Result, ensure};
 use crate::formats::Element;
 use crate::ir::{DType, Encoding};
+use crate::memory;
 use crate::nn::{ParamKind, ParamSpec};
 use crate::runtime::{Declarations, Scope, Storage, Store};
 
@@ -92,7 +93,10 @@ impl StoreHandle {
         let (stored, decoder) = (param.variable.read(false), param.decoder());
         promise(Box::pin(async move {
             let stored = stored.await?;
-            decoder.map_or(Ok(stored.clone()), |decode| Ok(Uint32Array::from(&decode(&stored.to_vec())?[..])))
+            let Some(decode) = decoder else { return Ok(stored) };
+            let mut words = memory::zeros(stored.length() as usize, "a copy of a weight")?;
+            stored.copy_to(&mut words);
+            Ok(Uint32Array::from(&decode(&words)?[..]))
         }))
     }
 

@@ -7,7 +7,7 @@ use super::convert::dtype;
 use super::session::{PlanHandle, VariableHandle};
 use super::store::StoreHandle;
 use super::table;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure};
 use crate::ir::{DType, Value, check_shape, count};
 use crate::memory;
 use crate::ops::table::within_limits;
@@ -56,22 +56,18 @@ impl TraceHandle {
 
     pub fn constant(&self, words: &Uint32Array, shape: &[usize], integer: bool) -> Result<usize> {
         check_shape(shape)?;
-        // A constant is copied once into the graph and once to the device, and a failed copy would be fatal.
-        let reserve = || {
-            let mut room = Vec::<[u32; 2]>::new();
-            std::hint::black_box(&mut room).try_reserve(count(shape)).ok().filter(|()| memory::has_room(0))
-        };
-        memory::with_retry(reserve)
-            .ok_or_else(|| error!(Limit, "out of memory for a constant of shape {shape:?}: use a variable"))?;
+        // It is copied on its way into the graph, and a failed copy would be fatal.
+        drop(std::hint::black_box(memory::zeros(2 * count(shape), "a constant, which could be a variable")?));
         ensure!(words.length() as usize == count(shape), Shape, "shape {shape:?} needs {} values", count(shape));
         id(self.0.trace.graph.constant(&words.to_vec(), shape, dtype(integer)))
     }
 
     /// Adds a row of the table. An input of -1 is an optional one that is left out.
     pub fn call(&self, name: &str, inputs: &[i32], attributes: &JsValue) -> Result<Vec<usize>> {
-        // Joining a long list adds nodes for each of its items.
-        if inputs.len() > 256 {
-            memory::ensure_room(inputs.len(), 512)?;
+        // Joining a list adds nodes for each of its items, and the reserve holds only so many.
+        const LONG_LIST: usize = 256;
+        if inputs.len() > LONG_LIST {
+            memory::ensure_room(inputs.len(), memory::NODE_BYTES, "the graph")?;
         }
         let inputs = inputs.iter().map(|&input| usize::try_from(input).ok().map(|id| self.value(id)).transpose());
         let results = table::call(&self.0, name, &inputs.collect::<Result<Vec<_>>>()?, attributes)?;
@@ -91,7 +87,7 @@ impl TraceHandle {
         self.0.trace.assign(&variable.0, self.value(value)?)
     }
 
-    /// The arithmetic operations so far, and the elements of the largest tensor.
+    /// The arithmetic operations so far, and the elements of the largest tensor and of those made from weights alone.
     pub fn cost(&self) -> Vec<f64> {
         self.0.trace.cost().to_vec()
     }

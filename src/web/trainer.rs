@@ -78,8 +78,8 @@ impl TrainerHandle {
         self.0.compile(&trace.0.trace, trace.value(loss)?, tally).map(PlanHandle)
     }
 
-    pub fn compile_finite_counts(&self) -> Result<PlanHandle> {
-        self.0.compile_finite_counts().map(PlanHandle)
+    pub fn compile_health(&self) -> Result<PlanHandle> {
+        self.0.compile_health().map(PlanHandle)
     }
 
     pub fn set_rate(&self, lr: f64, update: u32) -> Result<()> {

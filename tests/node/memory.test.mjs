@@ -45,6 +45,29 @@ test("cached programs give up their memory, and run again afterwards", async () 
   for (const session of sessions) session.dispose();
 });
 
+test("tables, headers and copies of weights say limit too", async () => {
+  const session = rlx.session();
+  const model = rlx.model((x, nn) => nn.linear("fc", x, 2048), { input: [2048] });
+  const file = rlx.writeSafetensors({}, Object.fromEntries(Array.from({ length: 100000 }, (_, at) => [at, ""])));
+  const reserved = weighing(MIB);
+  const models = hoard();
+  reserved.dispose();
+  const run = (change) => session.compile(({ x }) => ({ y: change(x) })).run({ x: ones(1, 1, 1, 3) });
+  await assert.rejects(model.save(), LIMIT);
+  await assert.rejects(
+    run((x) => x.interpolate([1, 1e6], { mode: "bicubic" })),
+    LIMIT,
+  );
+  await assert.rejects(
+    run((x) => x.tile([1, 1, 1, 1e6]).avgPool2d([1, 3], { stride: 1 })),
+    LIMIT,
+  );
+  assert.throws(() => rlx.readSafetensors(file), LIMIT);
+  for (const resource of [session, ...models]) resource.dispose();
+  assert.ok((await model.save()).length > 16 * MIB);
+  model.dispose();
+});
+
 test("tracing, differentiating and compiling say limit with any amount of memory left, and Rlx goes on", async () => {
   const session = rlx.session();
   const deep = ({ x }, g) => {

@@ -23,8 +23,7 @@ export interface PoolOptions {
 
 /** @internal */
 export function convolution(call: string, options: Omit<ConvOptions, "bias"> & { outputPadding?: Pair }) {
-  const known = "bias stride padding dilation outputPadding groups";
-  check.fields(check.spelling(options, known), call, known);
+  check.options(options, call, "bias stride padding dilation outputPadding groups");
   const { stride = 1, padding = 0, dilation = 1, outputPadding = 0, groups = 1 } = options;
   const samePadding = padding === "same";
   return { stride, padding: samePadding ? 0 : padding, dilation, outputPadding, groups, samePadding };

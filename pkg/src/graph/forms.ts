@@ -1,7 +1,7 @@
 // PyTorch's positional forms of calls that take a list or options here. The types do not offer them, but JavaScript
 // lets them through, and they would otherwise mean something else.
 import * as check from "../check.js";
-import type { Form } from "../ignored.js";
+import { type Form, warnOnce } from "../ignored.js";
 
 /** `flip(0, 1)` as `flip([0, 1])`. */
 const list: Form = (given) => (given.length > 1 && given.every((item) => typeof item === "number") ? [given] : given);
@@ -32,7 +32,27 @@ const normalize: Form = (given) => {
   return given.slice(1);
 };
 
+/** `mse(y, "sum")` as `mse(y, { reduction: "sum" })`. */
+const reduction: Form = ([targets, second, ...rest]) => [
+  targets,
+  typeof second === "string" ? { reduction: second } : second,
+  ...rest,
+];
+
+/** For a call whose later arguments are all numbers. It goes on without them if they are something else. */
+export const numbersAfter =
+  (first: number, call: string): Form =>
+  (given) => {
+    if (given.slice(first).every((item) => item === undefined || typeof item === "number")) return given;
+    warnOnce(`${call} takes only numbers there, and ignores the rest`);
+    return given.slice(0, first);
+  };
+
 export const FORMS = {
+  softplus: numbersAfter(0, "softplus(beta, threshold)"),
+  crossEntropy: options(1, "weight"),
+  mse: reduction,
+  binaryCrossEntropy: reduction,
   reshape: list,
   permute: list,
   expand: list,

@@ -2,6 +2,7 @@ import * as check from "../check.js";
 import { watchArguments } from "../ignored.js";
 import { checkShape, isInteger, isIntegerType, toTensor, wordsOf } from "../tensor.js";
 import type { DType, TensorLike } from "../types.js";
+import { numbersAfter } from "./forms.js";
 import { zerosAndOnes } from "./slips.js";
 import type { Trace } from "./trace.js";
 import type { Operand, Value } from "./value.js";
@@ -39,25 +40,25 @@ export class Graph {
 
   /** As Python's range: `(length)` or `(start, end, step)`. It is i32 if those are all whole. */
   arange(lengthOrStart: number, end?: number, step = 1): Value {
-    if (end === undefined) return this.#trace.add("arange", [], { length: sizes([lengthOrStart], "arange")[0] });
-    const bounds = [lengthOrStart, end, step];
-    const [start] = bounds;
-    const isSound = bounds.every(Number.isFinite) && step !== 0 && (end - start) / step >= 0;
+    if (end === undefined && step === 1)
+      return this.#trace.add("arange", [], { length: sizes([lengthOrStart], "arange")[0] });
+    const bounds = end === undefined ? [0, lengthOrStart, step] : [lengthOrStart, end, step];
+    const [start, stop] = bounds;
+    const isSound = bounds.every(Number.isFinite) && step !== 0 && (stop - start) / step >= 0;
     check.expect(isSound, "arange: start, end and step", "finite, with a step that leads to the end", bounds);
-    const steps = this.arange(Math.ceil((end - start) / step));
+    const steps = this.arange(Math.ceil((stop - start) / step));
     return (bounds.every((bound) => (bound | 0) === bound) ? steps : steps.cast("f32")).mul(step).add(start);
   }
 
   /** From `low` up to `high`. Fresh on each run; the same seed gives the same stream on every backend. */
   uniform(shape: number[], low = 0, high = 1): Value {
     const drawn = this.#trace.add("uniform", [], { shape: sizes(shape, "uniform") });
-    const width = check.number(high, "uniform: high") - check.number(low, "uniform: low");
-    return low === 0 && high === 1 ? drawn : drawn.mul(width).add(low);
+    return low === 0 && high === 1 ? drawn : drawn.mul(high - low).add(low);
   }
 
   normal(shape: number[], mean = 0, std = 1): Value {
     const drawn = this.#trace.add("normal", [], { shape: sizes(shape, "normal") });
-    return mean === 0 && std === 1 ? drawn : drawn.mul(std).add(mean);
+    return mean === 0 && std === 1 ? drawn : drawn.mul(check.amount(std, "normal: std")).add(mean);
   }
 
   concat(values: Value[], axis = 0): Value {
@@ -91,4 +92,12 @@ export class Graph {
   }
 }
 
-watchArguments(Graph.prototype, { full: 3, arange: 3, uniform: 3, normal: 3, concat: 2, stack: 2 });
+watchArguments(
+  Graph.prototype,
+  { full: 3, arange: 3, uniform: 3, normal: 3, concat: 2, stack: 2 },
+  {
+    arange: numbersAfter(1, "arange(start, end, step)"),
+    uniform: numbersAfter(1, "uniform(shape, low, high)"),
+    normal: numbersAfter(1, "normal(shape, mean, std)"),
+  },
+);

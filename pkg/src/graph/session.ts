@@ -11,6 +11,7 @@ import type { Backend, Named, Options, ProfileRow, Tensor, TensorLike } from "..
 import { checkInput, dtypeOf, toFeed } from "./feed.js";
 import { type Invocation, TracedFunction } from "./function.js";
 import { Graph } from "./graph.js";
+import { withRoom } from "./plan.js";
 import { Store, withDeclarations } from "./store.js";
 import { Value } from "./value.js";
 import { Variable } from "./variable.js";
@@ -36,7 +37,7 @@ export class Session extends Resource {
     const tensor = toTensor(initial, "the variable");
     const type = { shape: tensor.shape, dtype: dtypeOf(tensor) };
     this.#store.life.check();
-    const handle = this.#store.session.variable(Uint32Array.from(type.shape), type.dtype === "i32");
+    const handle = withRoom(() => this.#store.session.variable(Uint32Array.from(type.shape), type.dtype === "i32"));
     const variable = new Variable(this.#store, handle, type);
     try {
       variable.write(tensor);

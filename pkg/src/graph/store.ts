@@ -6,7 +6,7 @@ import { core } from "../core/load.js";
 import { RlxError } from "../errors.js";
 import type { DeclarationsHandle, SessionHandle, Storage, StoreHandle } from "../generated/relaxed.js";
 import type { Backend } from "../types.js";
-import { dropStalePlans } from "./plan.js";
+import { dropStalePlans, withRoom } from "./plan.js";
 import { Weights } from "./weights.js";
 
 /** Lends `use` a list to which traces add the weights that they ask for. */
@@ -44,7 +44,8 @@ export class Store {
     this.seed = check.seed(seed);
     const storage = declarations.weights().map(([name]) => storageOf(name));
     this.session = this.life.own(new core.SessionHandle(numberOf(backend), this.seed));
-    this.handle = this.life.setUp(() => this.life.own(new core.StoreHandle(this.session, declarations, storage)));
+    const allocate = () => new core.StoreHandle(this.session, declarations, storage);
+    this.handle = this.life.setUp(() => this.life.own(withRoom(allocate)));
     this.weights = new Weights(this.life, this.handle);
   }
 

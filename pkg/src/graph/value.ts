@@ -435,17 +435,17 @@ export class Value {
     labels: Value,
     options: { weight?: Value; labelSmoothing?: number; ignoreIndex?: number; reduction?: Reduction } = {},
   ): Value {
-    check.only(options, "weight labelSmoothing ignoreIndex reduction");
+    check.options(options, "crossEntropy", "weight labelSmoothing ignoreIndex reduction");
     const { weight, labelSmoothing = 0, ignoreIndex = -100, reduction = "mean" } = options;
     return apply("crossEntropyWith", [this, labels, weight], { labelSmoothing, ignoreIndex, reduction });
   }
   /** These are logits. */
   binaryCrossEntropy(targets: Value, options: { posWeight?: Value; reduction?: Reduction } = {}): Value {
-    const { posWeight, reduction = "mean" } = check.only(options, "posWeight reduction");
+    const { posWeight, reduction = "mean" } = check.options(options, "binaryCrossEntropy", "posWeight reduction");
     return apply("binaryCrossEntropyWith", [this, targets, posWeight], { reduction });
   }
   mse(targets: Value, options: { reduction?: Reduction } = {}): Value {
-    const { reduction = "mean" } = check.only(options, "reduction");
+    const { reduction = "mean" } = check.options(options, "mse", "reduction");
     return apply("mseWith", [this, targets], { reduction });
   }
   l1(targets: Value, options: { reduction?: Reduction } = {}): Value {

@@ -2,6 +2,7 @@ import * as check from "../check.js";
 import { Lifetime } from "../core/lifetime.js";
 import { RlxError } from "../errors.js";
 import type { VariableHandle } from "../generated/relaxed.js";
+import { watchArguments } from "../ignored.js";
 import { sameShape, toTensor, wordsOf } from "../tensor.js";
 import type { DType, Tensor, TensorLike } from "../types.js";
 import { type Stored, readStored } from "./feed.js";
@@ -59,3 +60,5 @@ export class Variable extends Value {
     this.dispose();
   }
 }
+
+watchArguments<Variable, Value>(Variable.prototype, {});

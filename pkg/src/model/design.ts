@@ -38,6 +38,8 @@ export interface Survey {
   work: number;
   /** Elements in the largest tensor, for each example. */
   largest: number;
+  /** Elements in all the tensors that are made from weights alone, which `largest` leaves out. */
+  hoisted: number;
   /** The shape of each output. */
   outputs: number[][];
   /** Whether each output is the examples' own results, one example after another. */
@@ -63,10 +65,11 @@ export function survey(design: Design, trial: Trial, declarations?: Declarations
     const { ports } = design.signature;
     const inputs = ports.map(({ name, dtype }, at) => [name, trace.input([batch, ...examples[at]], dtype)]);
     const outputs = itemsOf(forward(design, trace, Object.fromEntries(inputs), training));
-    const [work, largest] = trace.handle.cost().map((total) => total / batch);
+    const [work, largest, hoisted] = trace.handle.cost();
     return {
-      work,
-      largest: Math.max(largest, 1),
+      work: work / batch,
+      largest: Math.max(largest / batch, 1),
+      hoisted,
       outputs: outputs.map(({ shape }) => shape),
       keepsExamplesApart:
         design.keepsExamplesApart ?? trace.handle.keeps_examples_apart(trace.nodes(outputs, "the outputs"), batch),

@@ -49,6 +49,8 @@ export function withTies(
   rename: (name: string) => string,
   weights: Weights,
 ): Named<Tensor> {
+  // Metadata that only looks like a tie is not put to `rename` without need.
+  if (weights.list.every(({ name }) => Object.hasOwn(tensors, name))) return tensors;
   const all = new Map(Object.entries(tensors));
   for (const [alias, stored] of ties.map((names) => names.map((name) => rename(name)))) {
     if (!weights.find(alias) || Object.hasOwn(tensors, alias)) continue;

@@ -111,7 +111,7 @@ export class Model<Input = Some<Value>, Output = Value> extends Resource {
     bytes: Uint8Array | ArrayBuffer,
     options: { strict?: boolean; rename?: (name: string) => string } = {},
   ): Promise<Metadata> {
-    const { strict = true, rename = (name: string) => name } = check.only(options, "strict rename");
+    const { strict = true, rename = (name: string) => name } = check.options(options, "load", "strict rename");
     const stage = check.flag(strict, "strict") ? stageWeights : stageCommonWeights;
     const { tensors, metadata } = readSafetensors(bytes);
     check.callback(rename, "rename");

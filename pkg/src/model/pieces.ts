@@ -61,8 +61,12 @@ export class Pieces {
   /** The elements of the largest tensor, for each example. */
   largest(batch: Named<Checked>): number {
     const found = this.#survey(batch, 2);
-    if (typeof found === "object") return found.largest;
-    return found === "too large" ? Infinity : 1;
+    if (typeof found !== "object") return found === "too large" ? Infinity : 1;
+    if (found.hoisted / 2 <= found.largest) return found.largest;
+    // Work on weights alone counts as far as it grows with the batch, as when a weight is repeated for each example.
+    const grown = this.#survey(batch, 4);
+    if (typeof grown !== "object") return found.hoisted / 2;
+    return Math.max(grown.largest, (grown.hoisted - found.hoisted) / 2);
   }
 
   /** How many examples to run at once. `others` are cut with them. */

@@ -31,7 +31,7 @@ function checkOptions(options: FitOptions): void {
     signal,
     onProgress,
     onEpoch,
-  } = check.fields(check.spelling(options, OPTIONS), "fit", OPTIONS);
+  } = check.options(options, "fit", OPTIONS);
   check.whole(epochs, "epochs");
   check.expect(signal === undefined || signal instanceof AbortSignal, "signal", "an AbortSignal", signal);
   if (onProgress !== undefined) check.callback(onProgress, "onProgress");
@@ -88,12 +88,14 @@ function validatorOf(stepper: Stepper, { validation }: FitOptions, heldOut?: Exa
  * them against how they are now, since a weight may hold an infinity on purpose.
  */
 function watchWeights(stepper: Stepper): () => Promise<void> {
-  const atStart = stepper.countFinite();
+  const atStart = stepper.readHealth();
   // If training fails first, nobody waits for this.
   atStart.catch(() => {});
   return async () => {
-    const [before, after] = await Promise.all([atStart, stepper.countFinite()]);
-    const spoilt = stepper.trained.find((_, at) => after[at] < before[at]);
+    // A callback may have disposed of the trainer after the last step.
+    if (stepper.life.disposed) return;
+    const [before, after] = await Promise.all([atStart, stepper.readHealth()]);
+    const spoilt = stepper.changing.find((_, at) => after[at] < before[at]);
     if (!spoilt) return;
     const advice = "try a lower lr, and look for a gradient that is not finite, as that of sqrt is at 0";
     throw new RlxError("diverged", `training has left NaN or infinity in "${spoilt.name}": ${advice}`);

@@ -6,6 +6,7 @@ import { core } from "../core/load.js";
 import { Backlog } from "../core/pace.js";
 import type { PlanHandle, TrainerHandle, VariableHandle } from "../generated/relaxed.js";
 import { type Invocation, TracedFunction } from "../graph/function.js";
+import { withRoom } from "../graph/plan.js";
 import type { Value } from "../graph/value.js";
 import { type Weight, Weights } from "../graph/weights.js";
 import type { Network } from "../model/network.js";
@@ -25,7 +26,6 @@ export class Stepper {
   readonly accumulate: number;
   /** The model's tensors that a step may change. */
   readonly changing: Weight[];
-  readonly trained: Weight[];
   readonly state: Weights;
   /** Empty unless several steps make an update. */
   readonly gradientSums: Weights;
@@ -43,7 +43,7 @@ export class Stepper {
   readonly #loss: VariableHandle;
   readonly #totals: VariableHandle;
   readonly #backlog: Backlog | undefined;
-  #finiteCounts: PlanHandle | undefined;
+  #health: PlanHandle | undefined;
 
   constructor(
     readonly network: Network,
@@ -57,7 +57,7 @@ export class Stepper {
       Number(kind === "weight" && !!trainable(name)),
     );
     const life = new Lifetime("trainer", network.life);
-    const handle = life.setUp(() => life.own(new core.TrainerHandle(store.handle, settings, trained)));
+    const handle = life.setUp(() => life.own(withRoom(() => new core.TrainerHandle(store.handle, settings, trained))));
 
     this.life = life;
     this.objective = objective;
@@ -65,7 +65,6 @@ export class Stepper {
     this.optimizer = options.optimizer;
     this.accumulate = settings.accumulate;
     this.changing = store.weights.list.filter(({ kind }, at) => trained[at] || kind !== "weight");
-    this.trained = store.weights.list.filter((_, at) => trained[at]);
     this.state = new Weights(life, life.own(handle.state()));
     this.gradientSums = new Weights(life, life.own(handle.gradient_sums()));
     this.lr = options.lr;
@@ -144,10 +143,10 @@ export class Stepper {
     return [...(await this.#read(this.#totals))] as Totals;
   }
 
-  /** For each of the `trained` weights as it is at the call, how many of its elements are finite. */
-  async countFinite(): Promise<Uint32Array> {
+  /** For each of the `changing` tensors as it is at the call, a score that falls as elements turn infinite or NaN. */
+  async readHealth(): Promise<Uint32Array> {
     this.life.check();
-    const plan = (this.#finiteCounts ??= this.life.own(this.#handle.compile_finite_counts()));
+    const plan = (this.#health ??= this.life.own(this.#handle.compile_health()));
     plan.run();
     return plan.read(0);
   }

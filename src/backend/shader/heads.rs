@@ -5,12 +5,12 @@ use crate::error::Result;
 use crate::ir::{Combine, DType};
 use crate::program::{Kernel, Kind, Merge, Scatter, Source, Stencil};
 
-const HEAD: &str = include_str!("../../../shaders/common/head.wgsl");
-const WINDOW: &str = include_str!("../../../shaders/common/window.wgsl");
-const GATHER: &str = include_str!("../../../shaders/common/gather.wgsl");
-const SCATTER: &str = include_str!("../../../shaders/common/scatter.wgsl");
-const MERGE: &str = include_str!("../../../shaders/common/merge.wgsl");
-const PLACE: &str = include_str!("../../../shaders/common/place.wgsl");
+const HEAD: &str = template!("common/head.wgsl");
+const WINDOW: &str = template!("common/window.wgsl");
+const GATHER: &str = template!("common/gather.wgsl");
+const SCATTER: &str = template!("common/scatter.wgsl");
+const MERGE: &str = template!("common/merge.wgsl");
+const PLACE: &str = template!("common/place.wgsl");
 
 impl Writer<'_> {
     /// Defines `head(i)`, if the kernel has such a head.

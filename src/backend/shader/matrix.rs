@@ -4,7 +4,7 @@ use super::{Fields, Writer};
 use crate::error::Result;
 use crate::program::{Gemm, Kernel, Matrix, Walk};
 
-const MATRIX: &str = include_str!("../../../shaders/common/matrix.wgsl");
+const MATRIX: &str = template!("common/matrix.wgsl");
 
 /// Whether four indices from a multiple of four, along `walks`, are always one aligned vector.
 fn has_vectors(matrix: &Matrix, walks: &[Walk], others: &[Walk]) -> bool {

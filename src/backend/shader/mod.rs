@@ -20,7 +20,7 @@ use crate::error::Result;
 use crate::ir::Encoding;
 use crate::program::Slot;
 
-const SCALAR_FUNCTIONS: &str = include_str!("../../../shaders/common/scalar.wgsl");
+const SCALAR_FUNCTIONS: &str = template!("common/scalar.wgsl");
 
 /// Collects one shader's functions, uniforms and bindings.
 pub(super) struct Writer<'a> {

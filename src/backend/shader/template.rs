@@ -59,7 +59,7 @@ impl Fields {
                 }
             } else if line.starts_with('#') && !line.starts_with("#define ") && !line.starts_with("#version ") {
                 return Err(fault("an unknown or stray directive,", line));
-            } else if !line.trim_ascii_start().starts_with("//") {
+            } else {
                 self.substitute(line, text)?;
             }
         }
@@ -111,8 +111,7 @@ mod tests {
 
     #[test]
     fn fields_flags_and_loops() {
-        let template =
-            "// a comment\n#if wide\n#for i rows\n{{i}}\n#end\n#else\nnarrow\n#end\n#for i 1\n{{row1}}\n#end";
+        let template = "#if wide\n#for i rows\n{{i}}\n#end\n#else\nnarrow\n#end\n#for i 1\n{{row1}}\n#end";
         assert_eq!(render(template).unwrap(), "0\n1\nlast\n");
     }
 

@@ -4,13 +4,13 @@ use crate::backend::shader::{Lanes, Writer, translate};
 use crate::error::Result;
 use crate::program::{Gemm, Kernel, Kind, Slot};
 
-pub(super) const VERTEX: &str = include_str!("../../../shaders/glsl/vertex.glsl");
-const PRELUDE: &str = include_str!("../../../shaders/glsl/prelude.glsl");
-const BUFFER: &str = include_str!("../../../shaders/glsl/buffer.glsl");
-const MAP: &str = include_str!("../../../shaders/glsl/map.glsl");
-const REDUCE: &str = include_str!("../../../shaders/glsl/reduce.glsl");
-const GEMM: &str = include_str!("../../../shaders/glsl/gemm.glsl");
-const TILES: &str = include_str!("../../../shaders/glsl/tiles.glsl");
+pub(super) const VERTEX: &str = template!("glsl/vertex.glsl");
+const PRELUDE: &str = template!("glsl/prelude.glsl");
+const BUFFER: &str = template!("glsl/buffer.glsl");
+const MAP: &str = template!("glsl/map.glsl");
+const REDUCE: &str = template!("glsl/reduce.glsl");
+const GEMM: &str = template!("glsl/gemm.glsl");
+const TILES: &str = template!("glsl/tiles.glsl");
 
 pub(super) struct Shader {
     pub text: String,

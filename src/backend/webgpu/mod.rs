@@ -37,10 +37,13 @@ impl WebGpu {
     /// Starts on all the new shaders at once, except the first, which the caller is about to wait for anyway.
     #[cfg(target_arch = "wasm32")]
     fn precompile(&self, shaders: &[shaders::Shader]) {
-        let mut fresh = std::collections::HashSet::new();
-        let texts = shaders.iter().map(|shader| &shader.text[..]);
-        let new_texts = texts.filter(|text| !self.pipelines.borrow().contains(text) && fresh.insert(*text));
-        new_texts.skip(1).for_each(browser::precompile);
+        let mut fresh: Vec<&str> = Vec::new();
+        for text in shaders.iter().map(|shader| &shader.text[..]) {
+            if !self.pipelines.borrow().contains(text) && !fresh.contains(&text) {
+                fresh.push(text);
+            }
+        }
+        fresh.into_iter().skip(1).for_each(browser::precompile);
     }
 }
 

@@ -4,13 +4,13 @@ use crate::backend::shader::{Fields, Lanes, Writer};
 use crate::error::Result;
 use crate::program::{Gemm, Kernel, Kind, Slot};
 
-const PRELUDE: &str = include_str!("../../../shaders/wgsl/prelude.wgsl");
-const BUFFER: &str = include_str!("../../../shaders/wgsl/buffer.wgsl");
-const MAP: &str = include_str!("../../../shaders/wgsl/map.wgsl");
-const REDUCE: &str = include_str!("../../../shaders/wgsl/reduce.wgsl");
-const GEMM: &str = include_str!("../../../shaders/wgsl/gemm.wgsl");
-const DIRECT: &str = include_str!("../../../shaders/wgsl/gemm-direct.wgsl");
-const EMIT: &str = include_str!("../../../shaders/wgsl/emit.wgsl");
+const PRELUDE: &str = template!("wgsl/prelude.wgsl");
+const BUFFER: &str = template!("wgsl/buffer.wgsl");
+const MAP: &str = template!("wgsl/map.wgsl");
+const REDUCE: &str = template!("wgsl/reduce.wgsl");
+const GEMM: &str = template!("wgsl/gemm.wgsl");
+const DIRECT: &str = template!("wgsl/gemm-direct.wgsl");
+const EMIT: &str = template!("wgsl/emit.wgsl");
 
 const MAP_THREADS: usize = 128;
 const DIRECT_THREADS: usize = 64;

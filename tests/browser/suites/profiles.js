@@ -22,16 +22,23 @@ export default function (test, { rlx, backend }) {
       for (const label of ["loss forward", "head update", "stem.conv update", " update"]) {
         assert(labelsOf(rows).includes(label), `no row is "${label}": ${labelsOf(rows)}`);
       }
-      // The first row moves the input's channels last, before any layer.
-      assertEqual([...new Set(labelsOf(await model.profile(x)))], [" forward", "stem.conv forward", "head forward"]);
+      assertEqual([...new Set(labelsOf(await model.profile(x)))], ["stem.conv forward", "head forward"]);
     }));
+
+  test("a norm's statistics count with the norm, and a built-in model's layers have their names", async () => {
+    const normed = (x, nn) => nn.linear("fc", nn.layerNorm("norm", x), 3);
+    const layersOf = (model, input) =>
+      using(model, async () => [...new Set((await model.profile(input)).map(({ layer }) => layer))]);
+    assertEqual(await layersOf(rlx.model(normed, { input: [16], backend }), filled([2, 16], 1)), ["norm", "fc"]);
+    assertEqual(await layersOf(rlx.model("mnist-mlp", { backend }), filled([2, 784], 1)), ["fc1", "fc2"]);
+  });
 
   test("a session's rows have a phase, and the layers of a model that it calls", () =>
     using(rlx.model(forward, { input: [4, 8, 8], backend }), (model) =>
       using(rlx.session({ backend }), async (session) => {
         const program = session.compile(({ x }, g) => ({ slope: g.grad(model.call(x.exp()).square().sum(), [x])[0] }));
         const labels = labelsOf(await program.profile({ x }));
-        assertEqual(labels[0], " forward");
+        assertEqual(labels[0].split(" ")[1], "forward");
         assert(labels.includes("head backward") && labels.includes("stem.conv backward"), `${labels}`);
       }),
     ));

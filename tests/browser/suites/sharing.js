@@ -87,6 +87,27 @@ export default function (test, { rlx, backend }) {
     assertEqual(batches.at(-1), 300, "the rows of a piece");
   });
 
+  test("a weight that is repeated for each example does make them small", async () => {
+    const batches = [];
+    const forward = (x, nn) => {
+      batches.push(x.shape[0]);
+      const queries = nn.param("queries", [1, 600, 2], "ones").expand([x.shape[0], 600, 2]);
+      return nn.linear("project", queries, 512, { bias: false }).sum(1).add(x);
+    };
+    await using(rlx.model(forward, { input: [1], backend }), (model) => model.predict(filled([40, 1], 1)));
+    assert(!batches.includes(40), "the batch ran whole");
+  });
+
+  test("plans with large constants of their own are not all kept", () =>
+    using(rlx.session({ backend }), async (session) => {
+      const before = held();
+      const program = session.compile(({ x }, g) => ({
+        y: x.add(g.constant(floats("c", [2 ** 20 + x.shape[0], 1])).slice(0, 0, 1)),
+      }));
+      for (let length = 1; length <= 10; length++) await program.run({ x: filled([length], 0) });
+      assert(held() - before < 2 ** 24, `ten plans hold ${held() - before} bytes`);
+    }));
+
   test("values that differ only in a constant are kept apart", () => {
     const forward = (x, nn) => ({ y: x.mul(nn.param("w", [2], "ones").add(x.shape[0]).exp()) });
     return usingAll([rlx.model(forward, { input: [2], backend })], async (model) => {

@@ -24,9 +24,11 @@ export default function (test, { rlx, backend }) {
       .add(nn.param("mask", [4]))
       .softmax()
       .slice(1, 0, 1);
-  withModel("a weight that was infinite on purpose is not", masked, async (model) => {
+  withModel("a weight that was infinite on purpose is not, until it turns NaN", masked, async (model) => {
     model.setWeights({ mask: f32([0, 0, 0, -Infinity]) });
     assertEqual((await model.trainer(SGD).fit({ x: filled([8, 4], 1), y })).length, 1);
+    const decaying = model.trainer({ ...SGD, weightDecay: 0.1 });
+    await assertFails(() => decaying.fit({ x: filled([8, 4], 1), y }), "diverged", "mask");
   });
 
   withModel("a misshapen validation target is refused before the first step", distance, async (model) => {
