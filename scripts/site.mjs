@@ -48,6 +48,8 @@ async function bundle() {
     },
     outdir: "dist",
     bundle: true,
+    splitting: true,
+    chunkNames: "part-[hash]",
     minify: true,
     format: "esm",
     target: "es2022",
@@ -76,7 +78,7 @@ export async function buildSite(out = join(WWW, "dist")) {
     ...Object.entries(PAGES).map(([name, { file }]) => [file ?? `${name}.html`, html(name)]),
     ["icon.svg", readFileSync(join(WWW, "icon.svg"))],
   ]);
-  publish(out, files, (name) => name.startsWith("rlx-"));
+  publish(out, files, (name) => /^(rlx|part)-/.test(name));
   return out;
 }
 

@@ -43,10 +43,12 @@ test("the profiler lists a training step's kernels on every backend", async (t) 
     assert.deepEqual(await alerts(page), []);
     const kernels = await page.locator("#kernels .bar").allTextContents();
     assert.match(await page.textContent("#total"), new RegExp(`^${kernels.length} kernels`));
-    assert.ok(
-      kernels.some((text) => text.includes("conv")),
-      backend,
-    );
+    for (const row of ["conv1, forward: conv", "conv2, backward: conv", "loss, forward: ", ", update: map"]) {
+      assert.ok(
+        kernels.some((text) => text.includes(row)),
+        `${backend} has no "${row}"`,
+      );
+    }
   }
 
   const total = await page.textContent("#total");

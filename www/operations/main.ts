@@ -1,4 +1,4 @@
-import type { Backend, VisionSlug } from "rlx";
+import type { Backend, KernelTime, ProfileRow, VisionSlug } from "rlx";
 import { NAMES, chosenBackends, showBackendChoices, showBackendMenu } from "../shared/backends.js";
 import { connect } from "../shared/connection.js";
 import { bar, byId, element, onSubmit, valueOf } from "../shared/dom.js";
@@ -7,7 +7,7 @@ import { DEVICE_LOST, offerRecovery, showError, withdraw } from "../shared/notic
 import { count, duration, figure } from "../shared/numbers.js";
 import { isAbort, isDeviceLost, messageOf } from "../shared/remote.js";
 import { type Operation, operations, rate } from "./operations.js";
-import type { Api, Profile, Timing } from "./worker.js";
+import type { Api, Timing } from "./worker.js";
 
 interface Run {
   shrink: number;
@@ -20,10 +20,15 @@ const worker = connect<Api>("operations");
 /** A run takes the place of the last only once it has something to show. */
 let onShow: Run | undefined;
 
-function kernelBars(profile: Profile, backend: Backend): HTMLElement[] {
+function kernelBars(profile: KernelTime[], backend: Backend): HTMLElement[] {
   const sorted = profile.toSorted((a, b) => b.ms - a.ms);
   return sorted.map(({ kernel, ms }) => bar(kernel, ms / sorted[0].ms, duration(ms), backend));
 }
+
+const named = ({ layer, phase, kernel, ms }: ProfileRow): KernelTime => ({
+  kernel: `${layer ? `${layer}, ` : ""}${phase}: ${kernel}`,
+  ms,
+});
 
 function operationView(operation: Operation, results: Map<Backend, Timing | string>): HTMLElement {
   const timed = [...results].filter((entry): entry is [Backend, Timing] => typeof entry[1] !== "string");
@@ -124,7 +129,7 @@ async function profileStep(): Promise<void> {
     const kernels = await worker.profileStep(slug, backend, batch);
     const total = kernels.reduce((sum, { ms }) => sum + ms, 0);
     byId("total").textContent = `${count(kernels.length, "kernel")}, ${duration(total)} in all, for ${subject}.`;
-    byId("kernels").replaceChildren(...kernelBars(kernels, backend));
+    byId("kernels").replaceChildren(...kernelBars(kernels.map(named), backend));
     showStatus("Ready.");
   } finally {
     byId("profiling").textContent = "";

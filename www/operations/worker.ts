@@ -1,14 +1,13 @@
 // Times and profiles, away from the page's thread.
-import type { Backend, Session, Tensor, Value, VisionSlug } from "rlx";
+import type { Backend, ProfileRow, Session, Tensor, Value, VisionSlug } from "rlx";
 import { common, engine } from "../shared/engine.js";
 import { medianTime, noise, product } from "../shared/numbers.js";
 import { expose } from "../shared/remote.js";
 import { type Operation, TAKEN, inputValue, operations, takenRow } from "./operations.js";
 
-export type Profile = { kernel: string; ms: number }[];
 export interface Timing {
   ms: number;
-  profile: Profile;
+  profile: ProfileRow[];
 }
 
 const BUDGET_MS = 250;
@@ -68,7 +67,7 @@ const api = {
     return { ms: (await medianTime(() => burst(runs), BUDGET_MS)) / runs, profile: await program.profile({}) };
   },
 
-  async profileStep(slug: VisionSlug, backend: Backend, batch: number): Promise<Profile> {
+  async profileStep(slug: VisionSlug, backend: Backend, batch: number): Promise<ProfileRow[]> {
     const rlx = await engine();
     using model = rlx.model(slug, { backend });
     const trainer = model.trainer({ loss: "crossEntropy", optimizer: "adam", lr: 1e-3 });

@@ -16,7 +16,7 @@ const api = {
   ...common,
 
   async readText(file: Blob): Promise<string> {
-    // The detector unpacks its tables when it is imported, which pasted text need not wait for.
+    // The detector's tables are a large download, which pasted text need not wait for.
     const { decodeText } = await import("./decode.js");
     return decodeText(new Uint8Array(await file.arrayBuffer()));
   },
