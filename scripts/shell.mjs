@@ -53,6 +53,21 @@ export async function runSteps(steps) {
   }
 }
 
+const activities = new Set();
+let reminder;
+
+/** Waits for quiet `work`. Every 15 seconds meanwhile, one line names all such work that is under way. */
+export async function announce(activity, work) {
+  const remind = () => console.error(`rlx:   ${[...activities].join(", ")} (${Math.round(process.uptime())} s so far)`);
+  reminder ??= setInterval(() => activities.size && remind(), 15_000).unref();
+  activities.add(activity);
+  try {
+    return await work;
+  } finally {
+    activities.delete(activity);
+  }
+}
+
 /** What a program prints, or undefined if it is missing or fails. */
 export function output(program, args, options = {}) {
   const result = spawnSync(program, args, { cwd: ROOT, encoding: "utf8", ...options });
@@ -63,7 +78,7 @@ export function output(program, args, options = {}) {
 export function installPackages(folder = ROOT) {
   const changed = (file) => statSync(join(folder, file), { throwIfNoEntry: false })?.mtimeMs ?? 0;
   if (changed("node_modules/.package-lock.json") >= changed("package-lock.json")) return;
-  run("npm", ["install", "--ignore-scripts", "--no-save"], { cwd: folder });
+  run("npm", ["install", "--ignore-scripts", "--no-save", "--loglevel=error"], { cwd: folder });
 }
 
 export function findChromium() {

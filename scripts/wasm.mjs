@@ -4,7 +4,7 @@ import { cpSync, existsSync, readFileSync, renameSync, rmSync, writeFileSync } f
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { shortenImports } from "./binary.mjs";
-import { TARGET, runAsync } from "./shell.mjs";
+import { TARGET, announce, runAsync } from "./shell.mjs";
 import { WASM_TARGET, needBindgen, needWasmOpt, sysroot } from "./toolchain.mjs";
 
 const SHARED_MEMORY = [
@@ -132,12 +132,12 @@ async function stageModule(name, module, bindgen, { backends, optimise }) {
 
 /** Much of a build keeps only one core busy, so those with threads and those without run side by side. */
 export async function compile(names, options) {
-  const bindgen = needBindgen();
+  const bindgen = announce("compiling wasm-bindgen", needBindgen());
   let done = 0;
   async function inTurn(lane) {
     for (const name of lane) {
-      const module = await cargo(name, options.backends);
-      await stageModule(name, module, await bindgen, options);
+      const module = await announce(`compiling ${name}`, cargo(name, options.backends));
+      await announce(`binding and shrinking ${name}`, stageModule(name, module, await bindgen, options));
       console.error(`rlx:   ${name} is ready (${++done} of ${names.length})`);
     }
   }

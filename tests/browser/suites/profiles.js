@@ -30,7 +30,8 @@ export default function (test, { rlx, backend }) {
     const layersOf = (model, input) =>
       using(model, async () => [...new Set((await model.profile(input)).map(({ layer }) => layer))]);
     assertEqual(await layersOf(rlx.model(normed, { input: [16], backend }), filled([2, 16], 1)), ["norm", "fc"]);
-    assertEqual(await layersOf(rlx.model("mnist-mlp", { backend }), filled([2, 784], 1)), ["fc1", "fc2"]);
+    const builtIn = await layersOf(rlx.model("mnist-cnn", { backend }), filled([2, 1, 28, 28], 1));
+    assertEqual(builtIn, ["conv1", "conv2", "fc"]);
   });
 
   test("a session's rows have a phase, and the layers of a model that it calls", () =>
