@@ -58,12 +58,13 @@ export async function downloads() {
   }
 }
 
-/** The first path in a mangled name: a crate, and for this crate its module too. */
+/** The first of this crate's modules in a name with Rust's v0 mangling, or else the first crate. */
 function ownerOf(symbol) {
-  const text = symbol.replaceAll("..", "::");
-  const own = /(?:^|\W|\$|_ZN3)rlx(?:::|\d+)(backend(?:::|\d+))?([a-z_]+)/.exec(text);
-  if (own) return `rlx::${own[1] ? "backend::" : ""}${own[2]}`;
-  return /^(?:_ZN\d+)?(?:_?\$LT\$|<)?([a-z][a-z_]*?[a-z])(?:::|\d)/.exec(text)?.[1] ?? "exports and others";
+  // Each part of a path is its length, then its text.
+  const own = /_3rlx(7backend)?(\d+)(.*)/.exec(symbol);
+  if (own) return `rlx::${own[1] ? "backend::" : ""}${own[3].slice(0, Number(own[2]))}`;
+  const crate = /^_R.*?Cs[0-9A-Za-z]+_(\d+)(.*)/.exec(symbol);
+  return crate ? crate[2].slice(0, Number(crate[1])) : "exports and others";
 }
 
 /** Bytes by owner in cargo's output, which still has the functions' names. wasm-opt has not yet shrunk it. */
