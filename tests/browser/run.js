@@ -19,12 +19,16 @@ function fail(name, error) {
   log(`FAILED ${name}\n  ${message}`);
 }
 
-function withDeadline(promise, seconds) {
+async function withDeadline(body, seconds) {
   let timer;
   const late = new Promise((_, reject) => {
     timer = setTimeout(() => reject(new Error(`no result within ${seconds} s`)), seconds * 1000);
   });
-  return Promise.race([promise, late]).finally(() => clearTimeout(timer));
+  try {
+    return await Promise.race([body(), late]);
+  } finally {
+    clearTimeout(timer);
+  }
 }
 
 async function start() {
@@ -48,7 +52,7 @@ async function runSuite(suite, context) {
     console.debug(name);
     const started = performance.now();
     try {
-      const figure = await withDeadline(body(), Number(query.get("timeout") ?? 600));
+      const figure = await withDeadline(body, Number(query.get("timeout") ?? 600));
       if (figure !== undefined) summary.figures[name] = figure;
       summary.passed += 1;
     } catch (error) {
