@@ -5,7 +5,7 @@
 //! if others need it too. Otherwise it starts a kernel of its own.
 
 use super::heads;
-use crate::ir::{Dim, Function, Graph, Id, Origin, Prim, Value, View};
+use crate::ir::{Dim, Function, Graph, Id, Origin, Phase, Prim, Value, View};
 use crate::program::{Instr, Kernel, Kind, Source, Step, Store, Target};
 
 /// Bounds the size of a shader and the registers of the CPU's evaluator.
@@ -275,7 +275,11 @@ impl Group {
             let (buffer, step) = (self.uses[index].node, self.emit_use(graph, index, &mut steps, &mut done));
             stores.push(Store { buffer, step, per_row: graph.value(buffer).count() < self.count });
         }
-        let Self { count, origin, .. } = *self;
+        let Self { count, mut origin, .. } = *self;
+        let is_update = |store: &Store| graph.value(store.buffer).origin().phase == Phase::Update;
+        if origin.phase == Phase::Backward && stores.iter().any(is_update) {
+            origin.phase = Phase::BackwardAndUpdate;
+        }
         Kernel { kind: self.kind.clone(), count, operands: self.operands.clone(), steps, stores, origin }
     }
 

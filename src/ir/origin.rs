@@ -8,6 +8,8 @@ pub(crate) enum Phase {
     Backward,
     /// The optimizer's work.
     Update,
+    /// Of a kernel alone: it finishes a gradient and applies it.
+    BackwardAndUpdate,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -43,7 +43,7 @@ test("the profiler lists a training step's kernels on every backend", async (t) 
     assert.deepEqual(await alerts(page), []);
     const kernels = await page.locator("#kernels .bar").allTextContents();
     assert.match(await page.textContent("#total"), new RegExp(`^${kernels.length} kernels`));
-    for (const row of ["conv1, forward: conv", "conv2, backward: conv", "loss, forward: ", ", update: map"]) {
+    for (const row of ["conv1, forward: conv", "conv2, backward: conv", "loss, forward: ", "fc, backward+update: "]) {
       assert.ok(
         kernels.some((text) => text.includes(row)),
         `${backend} has no "${row}"`,

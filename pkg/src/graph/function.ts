@@ -11,7 +11,7 @@ import { Trace } from "./trace.js";
 import type { Value } from "./value.js";
 
 /** In the core's order. */
-const PHASES = ["forward", "backward", "update"] as const;
+const PHASES = ["forward", "backward", "update", "backward+update"] as const;
 
 /** What a function does. `Setting` is plain data that changes its graph, as the shapes of the inputs do. */
 export interface Definition<Setting> {

@@ -25,6 +25,14 @@ export default function (test, { rlx, backend }) {
       assertEqual([...new Set(labelsOf(await model.profile(x)))], ["stem.conv forward", "head forward"]);
     }));
 
+  test("an update that is fused with its gradient shows in the phase", () =>
+    using(rlx.model(forward, { input: [4, 8, 8], backend }), async (model) => {
+      const rows = await model.trainer({ loss: "crossEntropy", optimizer: "sgd", lr: 0.1 }).profile(x, y);
+      for (const label of ["head backward", "head backward+update", "stem.conv backward+update"]) {
+        assert(labelsOf(rows).includes(label), `no row is "${label}": ${labelsOf(rows)}`);
+      }
+    }));
+
   test("a norm's statistics count with the norm, and a built-in model's layers have their names", async () => {
     const normed = (x, nn) => nn.linear("fc", nn.layerNorm("norm", x), 3);
     const layersOf = (model, input) =>
