@@ -43,7 +43,9 @@ test("the profiler lists a training step's kernels on every backend", async (t) 
     assert.deepEqual(await alerts(page), []);
     const kernels = await page.locator("#kernels .bar").allTextContents();
     assert.match(await page.textContent("#total"), new RegExp(`^${kernels.length} kernels`));
-    for (const row of ["conv1, forward: conv", "conv2, backward: conv", "loss, forward: ", "fc, backward+update: "]) {
+    // On WebGL2, Adam has kernels of its own.
+    const update = backend === "webgl" ? "fc, update: map" : "fc, backward+update: gemm";
+    for (const row of ["conv1, forward: conv", "conv2, backward: conv", "loss, forward: ", update]) {
       assert.ok(
         kernels.some((text) => text.includes(row)),
         `${backend} has no "${row}"`,
