@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { ROWS, queryOf } from "./rows.mjs";
 
-export const PEERS = { tfjs: "TF.js", jax: "jax-js", ort: "onnxruntime-web", rlx: "Rlx, to compare" };
+export const PEERS = { tfjs: "TF.js", jax: "jax-js", ort: "onnxruntime-web", torch: "PyTorch", rlx: "Rlx, to compare" };
 const TOLERANCE = 2e-3;
 const SOFTWARE = /swiftshader|llvmpipe/i;
 
@@ -44,11 +44,14 @@ function outcome(row, ours, rivals) {
   const differing = new Set(
     rivals.filter((rival) => !rival.error && !agree(ours, rival)).map((rival) => PEERS[rival.peer]),
   );
+  const memory = row.memoryTarget && ours.memory.device / best.memory.device;
   const verdict = differing.size
     ? `**answer differs from ${[...differing].join(", ")}**`
-    : ratio >= row.target
+    : ratio >= row.target && !(memory > row.memoryTarget)
       ? "met"
       : "**missed**";
+  if (memory)
+    return [`${figure(ratio)}×, in ${figure(memory)}× the memory`, `${target}, ≤ ${row.memoryTarget}×`, verdict];
   return [`${best.error ? "> " : ""}${figure(ratio)}×`, target, verdict];
 }
 

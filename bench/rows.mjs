@@ -66,6 +66,13 @@ function lstm(backend, length, target) {
   return race(`${backend}/train/lstm/${batch}x${length}`, ours, rivals, target, { flops });
 }
 
+/** With AdamW, against PyTorch on the same card. */
+function trainReal(model, size, target) {
+  const ours = { backend: "webgpu", workload: `real:${model}:${size}`, burst: 10 };
+  const rivals = [{ peer: "torch", backend: "cuda" }];
+  return race(`webgpu/train/${model}/${size}`, ours, rivals, target, { memoryTarget: 1.1 });
+}
+
 function inferenceFlops(model, size) {
   const [batch, length] = size.split("x").map(Number);
   if (model === "minilm") return batch * length * 6 * (2 * 12 * 384 ** 2 + 4 * length * 384);
@@ -205,6 +212,9 @@ export const ROWS = [
 
   ...Object.keys(MODELS).map((slug) => train("webgpu", slug, 64, 3)),
   lstm("webgpu", 200, 3),
+  trainReal("gpt", "16x256", 1.2),
+  trainReal("gpt", "2x2048", 1),
+  trainReal("resnet18", "32", 1.2),
   infer("webgpu/infer", "minilm", "1x128", 2),
   infer("webgpu/infer", "minilm", "32x128", 2),
   infer("webgpu/infer", "resnet18", "1", 1.5),

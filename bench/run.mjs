@@ -1,4 +1,5 @@
 // `npm run bench`: runs Rlx and its peers in turn, each case in a fresh headless Chromium, and prints the table.
+import { spawnSync } from "node:child_process";
 import { appendFileSync, existsSync } from "node:fs";
 import { cpus } from "node:os";
 import { join } from "node:path";
@@ -6,9 +7,9 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { chromium } from "playwright-core";
-import { downloadModel } from "../scripts/models.mjs";
 import { serve } from "../scripts/serve.mjs";
-import { CACHE, ROOT, attempt, fail, findChromium } from "../scripts/shell.mjs";
+import { ROOT, fail, findChromium } from "../scripts/shell.mjs";
+import { PYTHON, RANDOM_MODELS, modelMounts } from "./models.mjs";
 import { fastest, report } from "./report.mjs";
 import { queryOf, selectRows } from "./rows.mjs";
 import { buildSite } from "./site.mjs";
@@ -41,24 +42,6 @@ const SOAK_LIMIT_MS = 3_600_000;
 const HOPELESS = 1.5;
 
 const launch = () => chromium.launch({ executablePath: findChromium(), args: FLAGS });
-
-/** Real MiniLM from the hub, so that its ONNX graph is an exporter's own; the other models with random weights. */
-async function modelMounts(cases) {
-  const modelOf = ({ workload }) =>
-    /^infer:(\w+)/.exec(workload)?.[1] ?? /^growth:onnx:(\d+)/.exec(workload)?.[1].replace(/^/, "deep-");
-  const needed = new Set(cases.map(modelOf).filter(Boolean));
-  const random = join(CACHE, "bench-models");
-  const mounts = { "/models/": random };
-  if (!options["random-weights"] && needed.delete("minilm")) {
-    const files = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"];
-    mounts["/models/minilm/"] = await downloadModel("sentence-transformers/all-MiniLM-L6-v2", files);
-    mounts["/models/minilm-onnx/"] = join(await downloadModel("Xenova/all-MiniLM-L6-v2", ["onnx/model.onnx"]), "onnx");
-  }
-  if (needed.size && !attempt(process.env.PYTHON ?? "python3", ["bench/host/models.py", random, ...needed])) {
-    fail("these rows need Python with numpy: pip install numpy, or set PYTHON");
-  }
-  return mounts;
-}
 
 async function hasHardwareGpu(url) {
   const browser = await launch();
@@ -110,10 +93,18 @@ async function runCase(url, item, limitMs) {
   }
 }
 
+/** Gives nothing where there is no PyTorch with CUDA. */
+function runTorch(item) {
+  const args = [join(ROOT, "bench/host/torch_peer.py"), `${queryOf(item)}&budget=${options.budget}`, RANDOM_MODELS];
+  const { status, stdout } = spawnSync(PYTHON, args, { encoding: "utf8", stdio: ["ignore", "pipe", "inherit"] });
+  if (status !== 0) return { ...item, error: "no result" };
+  return stdout.trim() ? JSON.parse(stdout) : undefined;
+}
+
 function worthRepeating(item, row, results) {
   const of = (cases) => fastest(results.filter((result) => cases.some((c) => queryOf(c) === queryOf(result))));
   const own = of([item]);
-  if (own.error || row.slow) return false;
+  if (!own || own.error || row.slow) return false;
   return item.peer === "rlx" || own.ms < HOPELESS * of(row.cases.filter(({ peer }) => peer === item.peer)).ms;
 }
 
@@ -128,7 +119,10 @@ if (!existsSync(join(options.dist, "rlx.js"))) fail("run `npm run build` first")
 const mounts = {
   "/": await buildSite(),
   "/rlx/": options.dist,
-  ...(await modelMounts(rows.flatMap((row) => row.cases))),
+  ...(await modelMounts(
+    rows.flatMap((row) => row.cases),
+    { randomWeights: options["random-weights"] },
+  )),
 };
 const server = await serve({ mounts, isolate: true, handle: receive });
 const onCpu = ({ id }) => id.startsWith("cpu/");
@@ -143,7 +137,12 @@ for (const row of rows) {
   for (let round = 0; round < Number(options.repeat); round++) {
     for (const item of row.cases.filter(({ peer }) => !options.ours || peer === "rlx")) {
       if (round && !worthRepeating(item, row, mine)) continue;
-      const result = { ...(await runCase(server.url, item, row.slow ? SOAK_LIMIT_MS : CASE_LIMIT_MS)), row: row.id };
+      const posted =
+        item.peer === "torch"
+          ? runTorch(item)
+          : await runCase(server.url, item, row.slow ? SOAK_LIMIT_MS : CASE_LIMIT_MS);
+      if (!posted) continue;
+      const result = { ...posted, row: row.id };
       mine.push(result);
       if (options.out) appendFileSync(options.out, `${JSON.stringify(result)}\n`);
       console.error(`${queryOf(item)}: ${result.error ?? `${result.ms.toFixed(3)} ms`}`);

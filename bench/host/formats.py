@@ -27,6 +27,16 @@ def safetensors(tensors: dict) -> bytes:
     return b"".join([struct.pack("<Q", len(text)), text, *(tensor.tobytes() for tensor in tensors.values())])
 
 
+def read_safetensors(data: bytes) -> dict[str, np.ndarray]:
+    """Reads what `safetensors` wrote."""
+    start = 8 + struct.unpack_from("<Q", data)[0]
+    tensors = {}
+    for name, entry in json.loads(data[8:start]).items():
+        begin, end = entry["data_offsets"]
+        tensors[name] = np.frombuffer(data[start + begin : start + end], "<f4").reshape(entry["shape"])
+    return tensors
+
+
 def varint(n: int) -> bytes:
     n %= 1 << 64
     return bytes([n]) if n < 128 else bytes([n & 127 | 128]) + varint(n >> 7)

@@ -155,7 +155,36 @@ def deep(nodes: int) -> bytes:
     return b.op.encode([("input", FLOAT, [1, 4, 4, 4])], (x, FLOAT, [1, 4, 4, 4]))
 
 
+def gpt(length: int) -> bytes:
+    """The weights of page/real.js's GPT, as safetensors."""
+    layers, width, words = 6, 384, 8192
+    b = Builder()
+
+    def linear(name: str, inputs: int, outputs: int) -> None:
+        b.draw(f"{name}.weight", (outputs, inputs), inputs**-0.5)
+        b.draw(f"{name}.bias", (outputs,), 0.02)
+
+    def norm(name: str) -> None:
+        b.draw(f"{name}.weight", (width,), 0.05, 1)
+        b.draw(f"{name}.bias", (width,), 0.02)
+
+    b.draw("words.weight", (words, width), 1)
+    b.draw("places", (length, width), 0.1)
+    for i in range(layers):
+        for part in ["query", "key", "value", "out"]:
+            linear(f"blocks.{i}.{part}", width, width)
+        linear(f"blocks.{i}.up", width, 4 * width)
+        linear(f"blocks.{i}.down", 4 * width, width)
+        norm(f"blocks.{i}.first_norm")
+        norm(f"blocks.{i}.second_norm")
+    norm("last_norm")
+    linear("head", width, words)
+    return safetensors(b.weights)
+
+
 MODELS = {
+    "gpt-256": (lambda _folder: gpt(256), "gpt-256.safetensors"),
+    "gpt-2048": (lambda _folder: gpt(2048), "gpt-2048.safetensors"),
     "deep-2000": (lambda _folder: deep(2000), "deep-2000.onnx"),
     "deep-20000": (lambda _folder: deep(20000), "deep-20000.onnx"),
     "minilm": (minilm, "minilm-onnx/model.onnx"),

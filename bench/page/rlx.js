@@ -3,6 +3,7 @@
 import Rlx from "./rlx/rlx.js";
 import { GROWTH, cosineHead } from "./growth.js";
 import { log, run } from "./measure.js";
+import { ADAMW, REAL } from "./real.js";
 import {
   LEARNING_RATE,
   LSTM,
@@ -14,6 +15,8 @@ import {
   trainingData,
   uniform,
 } from "./workloads.js";
+
+const SGD = { loss: "crossEntropy", optimizer: "sgd", lr: LEARNING_RATE };
 
 let rlx;
 let options;
@@ -34,8 +37,8 @@ function trainerFor(slug, batch) {
 }
 
 /** Gives a function that takes some steps on this batch, and reads the last one's loss. */
-function stepsOf(model, x, labels, trainable) {
-  const trainer = model.trainer({ loss: "crossEntropy", optimizer: "sgd", lr: LEARNING_RATE, trainable });
+function stepsOf(model, x, labels, settings = SGD) {
+  const trainer = model.trainer(settings);
   alive.push(trainer);
   profileOnce = () => trainer.profile(x, labels);
   return async (steps) => {
@@ -68,6 +71,14 @@ run({
     return () => train(burst);
   },
 
+  async real(name, size, { burst }) {
+    const { model, x, labels } = await REAL[name](rlx, options, size);
+    const train = stepsOf(model, x, labels, ADAMW);
+    // Adam magnifies rounding over whole bursts, so the answer is the losses of the first three steps.
+    facts.checks = [...(await train(1)), ...(await train(1)), ...(await train(1))];
+    return () => train(burst);
+  },
+
   lstm(length, _, { burst }) {
     const { weights, x, labels } = lstmData(Number(length));
     const forward = (x, nn) => nn.linear("head", nn.lstm("lstm", x, LSTM.hidden).hidden.squeeze(0), 10);
@@ -75,7 +86,7 @@ run({
     // TensorFlow.js has one bias where PyTorch has two, so the second stays at zero.
     const second = "lstm.bias_hh_l0";
     model.setWeights({ ...weights, [second]: { data: new Float32Array(4 * LSTM.hidden), shape: [4 * LSTM.hidden] } });
-    const train = stepsOf(model, x, labels, (name) => name !== second);
+    const train = stepsOf(model, x, labels, { ...SGD, trainable: (name) => name !== second });
     return () => train(burst);
   },
 
