@@ -10,6 +10,7 @@ export const RANDOM_MODELS = join(CACHE, "bench-models");
 function modelOf({ workload }) {
   const [kind, name, size] = workload.split(":");
   if (kind === "real" && name === "gpt") return `gpt-${size.split("x")[1]}`;
+  if (kind === "chain") return `chain-${name}`;
   if (kind === "growth" && name === "onnx") return `deep-${size}`;
   if (kind === "infer" || kind === "real") return name;
 }

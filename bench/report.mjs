@@ -1,65 +1,45 @@
-// Turns posted results into the table: node bench/report.mjs results.jsonl...
-import { readFileSync } from "node:fs";
+// Turns results into the console's table, with each row's target: node bench/report.mjs results.jsonl...
+import {
+  PEERS,
+  ceilingsOf,
+  fastest,
+  faultOf,
+  figure,
+  isSoftware,
+  rateText,
+  ratioText,
+  readResults,
+  resultsOf,
+  timeOf,
+  timeText,
+} from "./results.mjs";
 import { ROWS, queryOf } from "./rows.mjs";
-
-export const PEERS = { tfjs: "TF.js", jax: "jax-js", ort: "onnxruntime-web", torch: "PyTorch", rlx: "Rlx, to compare" };
-const TOLERANCE = 2e-3;
-const SOFTWARE = /swiftshader|llvmpipe/i;
-
-export const figure = (x) => Number(x.toPrecision(3)).toLocaleString("en-US", { maximumFractionDigits: 4 });
-
-/** Other work on the machine only ever adds time, so the least of the repeated medians is the best estimate. */
-export function fastest(results) {
-  const timed = results.filter((result) => !result.error).sort((a, b) => a.ms - b.ms);
-  return timed[0] ?? results.find((result) => result.overMs) ?? results[0];
-}
-
-function agree(ours, theirs) {
-  // They read the losses of different steps. The same peer also runs with our burst.
-  if (ours.burst !== theirs.burst) return true;
-  const scale = Math.max(...theirs.checks.map(Math.abs));
-  // JSON carries NaN as null.
-  const close = (a, b) => a !== null && b !== null && Math.abs(a - b) <= TOLERANCE * scale;
-  return ours.checks.slice(0, theirs.checks.length).every((value, i) => close(value, theirs.checks[i]));
-}
 
 function timeCell(result) {
   if (!result) return "";
-  if (result.error) return result.overMs ? `> ${figure(result.overMs)}` : "failed";
-  return figure(result.ms) + (result.variant && result.peer !== "rlx" ? ` (${result.variant})` : "");
+  return timeText(result) + (result.variant && result.peer !== "rlx" && !result.error ? ` (${result.variant})` : "");
 }
 
 /** [ratio or finding, target, verdict] */
 function outcome(row, ours, rivals) {
-  if (ours.error) return ["", "", "**failed**"];
+  if (ours.error) return ["", "", ""];
   if (row.judge) {
     if (rivals.length < row.cases.length - 1 || rivals.some((result) => result.error)) return ["", "", "incomplete"];
     const [found, target, met] = row.judge(ours, ...rivals);
     return [found, target, met ? "met" : "**missed**"];
   }
-  const target = `${row.target}×`;
   const best = fastest(rivals);
-  if (!best || (best.error && !best.overMs)) return ["", target, "no rival ran"];
-  const ratio = (best.error ? best.overMs : best.ms) / ours.ms;
-  const differing = new Set(
-    rivals.filter((rival) => !rival.error && !agree(ours, rival)).map((rival) => PEERS[rival.peer]),
-  );
-  const memory = row.memoryTarget && ours.memory.device / best.memory.device;
-  const verdict = differing.size
-    ? `**answer differs from ${[...differing].join(", ")}**`
-    : ratio >= row.target && !(memory > row.memoryTarget)
-      ? "met"
-      : "**missed**";
-  if (memory)
-    return [`${figure(ratio)}×, in ${figure(memory)}× the memory`, `${target}, ≤ ${row.memoryTarget}×`, verdict];
-  return [`${best.error ? "> " : ""}${figure(ratio)}×`, target, verdict];
-}
-
-function rateCell(row, ours, ceilings) {
-  if (!row.flops || ours.error) return "";
-  const rate = row.flops / ours.ms / 1e6;
-  const ceiling = ceilings[ours.backend];
-  return figure(rate) + (ceiling ? ` (${Math.round((100 * rate) / ceiling)}%)` : "");
+  const found = [ratioText(ours, best), row.minCosine && `cosine ${ours.cosine?.toFixed(5)}`];
+  const target = `${row.target}×${row.memoryTarget ? `, memory ≤ ${row.memoryTarget}×` : ""}`;
+  let met = timeOf(best) / ours.ms >= row.target;
+  if (row.memoryTarget) {
+    const share = ours.memory.device / best?.memory?.device;
+    found.push(`${figure(ours.memory.device / 1e6)} MB`, share && `${figure(share)}× the memory`);
+    met &&= share <= row.memoryTarget;
+  }
+  const shortfall = best?.overMs ? "cut off too soon to tell" : "**missed**";
+  const verdict = met ? "met" : shortfall;
+  return [found.filter(Boolean).join(", "), target, timeOf(best) === undefined ? "no rival ran" : verdict];
 }
 
 function profileText(result) {
@@ -68,53 +48,39 @@ function profileText(result) {
   return ["", `${queryOf(result)}: ${lines.length} kernels, ${figure(total)} ms`, "```", ...lines, "```"];
 }
 
-/** The fastest result of each of a row's cases. One taken for another row was not timed in turn with these. */
-export function resultsOf(row, results) {
-  const own = results.filter((result) => (result.row ?? row.id) === row.id);
-  return row.cases.map((item) => fastest(own.filter((result) => queryOf(result) === queryOf(item))));
-}
-
-/** GFLOP/s by backend. */
-function ceilingsOf(results) {
-  const measured = results.filter(({ peer, error }) => peer === "ceiling" && !error).sort((a, b) => b.ms - a.ms);
-  return Object.fromEntries(measured.map(({ backend, flops, ms }) => [backend, flops / ms / 1e6]));
-}
-
-/** `sound` is false when Rlx failed or an answer differed. A missed target leaves it true. */
+/** `sound` is false when Rlx failed or its answer was wrong. A missed target leaves it true. */
 export function report(results, { rows = ROWS } = {}) {
-  const ceilings = ceilingsOf(results);
   const header = ["work", "Rlx, ms", ...Object.values(PEERS), "ratio", "target", "result", "GFLOP/s (of ceiling)"];
   const table = [header, header.map(() => "---")];
+  let sound = true;
   for (const row of rows) {
     const [ours, ...others] = resultsOf(row, results);
     if (!ours || ours.peer === "ceiling") continue;
     const rivals = others.filter(Boolean);
     const times = Object.keys(PEERS).map((peer) => timeCell(fastest(rivals.filter((rival) => rival.peer === peer))));
-    table.push([row.id, timeCell(ours), ...times, ...outcome(row, ours, rivals), rateCell(row, ours, ceilings)]);
+    const [found, target, verdict] = outcome(row, ours, rivals);
+    const fault = faultOf(row, ours, rivals);
+    if (fault) sound = false;
+    const result = fault ? `**${fault}**` : verdict;
+    table.push([row.id, timeCell(ours), ...times, found, target, result, rateText(row, ours, results)]);
   }
-  const adapters = new Set(results.map(({ gpu }) => gpu).filter(Boolean));
+  const distinct = (key) => [...new Set(results.map((result) => result[key]).filter(Boolean))];
   const errors = new Set(results.filter((r) => r.error && !r.overMs).map((r) => `- \`${queryOf(r)}\`: ${r.error}`));
   const text = [
     ...table.map((cells) => `| ${cells.join(" | ")} |`),
     "",
-    ...[...adapters].map(
-      (name) => `- Adapter: ${name}${SOFTWARE.test(name) ? " (software: not a GPU's timings)" : ""}`,
-    ),
-    ...Object.entries(ceilings).map(([backend, rate]) => `- Ceiling of ${backend}: ${figure(rate)} GFLOP/s`),
+    ...distinct("machine").map((name) => `- Machine: ${name}`),
+    ...distinct("gpu").map((name) => `- Adapter: ${name}${isSoftware(name) ? " (software: not a GPU's timings)" : ""}`),
+    ...Object.entries(ceilingsOf(results)).map(([backend, rate]) => `- Ceiling of ${backend}: ${figure(rate)} GFLOP/s`),
     ...errors,
     ...results.filter((result) => result.profile).flatMap(profileText),
   ].join("\n");
-  return { text, sound: !/\*\*(failed|answer differs)/.test(text) };
-}
-
-/** Log lines may lie between the results. */
-export function readResults(files) {
-  const lines = (files.length ? files : [0]).flatMap((file) => readFileSync(file, "utf8").split("\n"));
-  return lines.filter((line) => line.startsWith('{"peer"')).map((line) => JSON.parse(line));
+  return { text, sound };
 }
 
 if (process.argv[1] === import.meta.filename) {
-  const { text, sound } = report(readResults(process.argv.slice(2)));
+  const files = process.argv.slice(2);
+  const { text, sound } = report(readResults(files.length ? files : [0]));
   console.log(text);
   process.exitCode = sound ? 0 : 1;
 }

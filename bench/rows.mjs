@@ -1,7 +1,19 @@
 // The rows of the benchmark table and their targets. A case is one page load: the query of page/index.html.
-import { LSTM, MODELS, OPS } from "./page/workloads.js";
+import { CONVOLUTIONS, LSTM, MODELS, OPS, UPSAMPLINGS } from "./page/workloads.js";
 
-const DEFAULTS = { peer: "rlx", backend: "wasm", workload: "", threads: 1, variant: "", burst: 1, once: false };
+/** The commit whose build the peer "released" is. */
+export const RELEASED = "a86dede";
+
+export const DEFAULTS = {
+  peer: "rlx",
+  backend: "wasm",
+  workload: "",
+  threads: 1,
+  variant: "",
+  precision: "f32",
+  burst: 1,
+  once: false,
+};
 
 /** The same string for a case and for a result that it posted. */
 export function queryOf(item) {
@@ -11,7 +23,11 @@ export function queryOf(item) {
   return differing.map((key) => `${key}=${item[key]}`).join("&");
 }
 
-/** `target` is the least allowed ratio of the fastest rival's time to ours. Rivals inherit what they do not name. */
+/**
+ * `target` is the least allowed ratio of the fastest rival's time to ours. Rivals inherit what they do not name.
+ * `work` may hold `flops`; `memoryTarget`, the most of the rival's memory that we may take; and `minCosine`, which
+ * checks our answer against our own in f32 instead of the rivals'.
+ */
 function race(id, ours, rivals, target, work = {}) {
   const cases = rivals.map((rival) => ({ ...ours, variant: "", ...rival }));
   return { id, cases: [{ peer: "rlx", ...ours }, ...cases.map((c) => ({ peer: "rlx", ...c }))], target, ...work };
@@ -79,15 +95,54 @@ function inferenceFlops(model, size) {
   return batch * { resnet18: 3.63e9, mobilenet: 0.6e9 }[model];
 }
 
-function infer(group, model, size, target, { variant, rivals = ORT } = {}) {
-  const ours = { backend: BACKENDS[group.split("/")[0]], workload: `infer:${model}:${size}`, variant };
-  return race(`${group}/${model}/${size}`, ours, rivals, target, { flops: inferenceFlops(model, size) });
+const ortModes = (backend) => (backend === "webgpu" ? modes("ort", "", "capture") : ORT);
+
+function infer(group, model, size, target, { variant, rivals = [] } = {}) {
+  const backend = BACKENDS[group.split("/")[0]];
+  const ours = { backend, workload: `infer:${model}:${size}`, variant };
+  const work = { flops: inferenceFlops(model, size) };
+  return race(`${group}/${model}/${size}`, ours, [...rivals, ...ortModes(backend)], target, work);
+}
+
+/** Against the int8 file that transformers.js runs, which rounds in another way. */
+function quantisedMinilm(group, size, target, variant) {
+  const ours = { workload: `infer:minilm:${size}`, precision: "q8", variant };
+  return race(`${group}/minilm-q8/${size}`, ours, ORT, target, { minCosine: 0.999 });
+}
+
+/** The cosines allow for the rounding of 32 products in a row. */
+const ENCODINGS = {
+  f16: { memoryTarget: 0.55, minCosine: 0.9999 },
+  q8: { memoryTarget: 0.3, minCosine: 0.995 },
+  q4: { memoryTarget: 0.18, minCosine: 0.8 },
+};
+
+function oneRow(backend) {
+  const f32 = { backend: BACKENDS[backend], workload: `chain:${backend === "cpu" ? 4 : 16}` };
+  const weights = ({ memory }) => [`${Math.round(memory.device / 1e6)} MB`, "", true];
+  const encoded = Object.entries(ENCODINGS).map(([precision, work]) =>
+    race(`${backend}/one-row/${precision}`, { ...f32, precision }, [{ precision: "f32" }], 1, work),
+  );
+  return [limit(`${backend}/one-row/f32`, [f32], weights), ...encoded];
+}
+
+function againstReleased(backend, slug, batch, target) {
+  const {
+    cases: [ours],
+    flops,
+  } = train(backend, slug, batch);
+  return race(`${backend}/released/${slug}/${batch}`, ours, [{ peer: "released" }], target, { flops });
 }
 
 const MATMUL = { flops: 2 * 1024 ** 3 };
 const OP_TARGETS = { matmul: 1.4, logsumexp: 3, "add-transposed": 2, exp: 2, take: 2 };
-// Outside jit, jax-js answers a transpose with a view, and moves nothing until the result is read.
-const peersOf = (name) => OP_PEERS.filter(({ variant }) => variant !== "eager" || name !== "reshape-transposed");
+
+function peersOf(name) {
+  if (name in CONVOLUTIONS || name in UPSAMPLINGS) return ORT;
+  // Outside jit, jax-js answers a transpose with a view, and moves nothing until the result is read.
+  return OP_PEERS.filter(({ variant }) => variant !== "eager" || name !== "reshape-transposed");
+}
+
 const operation = (name) =>
   race(
     `cpu/op/${name}`,
@@ -175,7 +230,7 @@ function soak(backend) {
 const ceiling = (backend) =>
   limit(`${backend}/ceiling`, [{ peer: "ceiling", backend: BACKENDS[backend], workload: "ceiling" }]);
 
-const BUILT_IN_OR_ORT = { variant: "onnx", rivals: [{ peer: "rlx" }, ...ORT] };
+const BUILT_IN_OR_ORT = { variant: "onnx", rivals: [{ peer: "rlx" }] };
 
 export const ROWS = [
   ...Object.keys(BACKENDS).map(ceiling),
@@ -184,8 +239,11 @@ export const ROWS = [
   train("cpu", "mnist-mlp", 1, 3),
   train("cpu", "mnist-mlp", 64, 1.5),
   lstm("cpu", 200, 3),
-  infer("cpu/infer", "minilm", "1x128", 1.3),
-  infer("cpu/infer", "minilm", "16x32", 1.3),
+  infer("cpu/infer", "minilm", "1x128", 2),
+  infer("cpu/infer", "minilm", "16x32", 2),
+  quantisedMinilm("cpu/infer", "1x128", 1.3),
+  quantisedMinilm("cpu/infer", "16x32", 1.3),
+  quantisedMinilm("cpu/simd128", "1x128", 1, "simd128"),
   infer("cpu/infer", "resnet18", "1", 1.3),
   ...Object.keys(OPS)
     .filter((name) => name !== "matmul-4096" && !LONG_OPS.includes(name))
@@ -232,11 +290,17 @@ export const ROWS = [
   ...LONG_OPS.map((name) => longOperation("webgpu", name)),
 
   ...Object.keys(MODELS).map((slug) => train("webgl", slug, 64, slug === "mnist-mlp" ? 1.5 : 5)),
+
+  againstReleased("cpu", "mnist-cnn", 64, 1.7),
+  againstReleased("webgl", "resnet", 64, 1.5),
+  ...Object.keys(BACKENDS).flatMap(oneRow),
   ...Object.keys(BACKENDS).flatMap((backend) =>
     Object.entries(GROWING).map(([name, size]) => tenfold(backend, name, size)),
   ),
   ...[growingLengths, weightWork, firstStep, scaling, soak].flatMap((row) => Object.keys(BACKENDS).map(row)),
 ];
+
+export const onCpu = ({ id }) => id.startsWith("cpu/");
 
 /** The rows whose id holds one of the filters. A slow row runs only when a filter says "soak". */
 export function selectRows(filters) {

@@ -10,8 +10,9 @@ import { chromium } from "playwright-core";
 import { serve } from "../scripts/serve.mjs";
 import { ROOT, fail, findChromium } from "../scripts/shell.mjs";
 import { PYTHON, RANDOM_MODELS, modelMounts } from "./models.mjs";
-import { fastest, report } from "./report.mjs";
-import { queryOf, selectRows } from "./rows.mjs";
+import { report } from "./report.mjs";
+import { fastest } from "./results.mjs";
+import { onCpu, queryOf, selectRows } from "./rows.mjs";
 import { buildSite } from "./site.mjs";
 
 const { values: options, positionals: filters } = parseArgs({
@@ -20,6 +21,9 @@ const { values: options, positionals: filters } = parseArgs({
     repeat: { type: "string", default: "3" },
     budget: { type: "string", default: "2000" },
     dist: { type: "string", default: join(ROOT, "pkg/dist") },
+    limit: { type: "string", default: "60" },
+    released: { type: "string" },
+    skip: { type: "string", multiple: true, default: [] },
     out: { type: "string" },
     ...Object.fromEntries(
       ["list", "ours", "profile", "random-weights", "software-gpu"].map((f) => [f, { type: "boolean" }]),
@@ -36,21 +40,29 @@ const FLAGS = [
   "--enable-unsafe-webgpu",
   options["software-gpu"] ? "--enable-unsafe-swiftshader" : "--enable-gpu",
 ];
-const CASE_LIMIT_MS = 60_000;
-const SOAK_LIMIT_MS = 3_600_000;
+/** A page that has posted nothing by then has hung. It cuts off a slow peer itself, at `--limit`. */
+const CASE_TIMEOUT_MS = 1000 * Number(options.limit) + 120_000;
+const SOAK_TIMEOUT_MS = 3_600_000;
+const PROCESSOR = `${cpus()[0].model}, ${cpus().length} cores`;
 /** A peer's mode that took this many times its best mode's time is not run again. */
 const HOPELESS = 1.5;
 
 const launch = () => chromium.launch({ executablePath: findChromium(), args: FLAGS });
 
-async function hasHardwareGpu(url) {
+/** The adapter's name, or nothing if it is software. */
+async function hardwareGpu(site) {
+  const server = await serve({ mounts: { "/": site } });
   const browser = await launch();
   try {
     const page = await browser.newPage();
-    await page.goto(`${url}index.html`);
-    return await page.evaluate(async () => (await navigator.gpu?.requestAdapter())?.info.isFallbackAdapter === false);
+    await page.goto(`${server.url}index.html`);
+    return await page.evaluate(async () => {
+      const info = (await navigator.gpu?.requestAdapter())?.info;
+      if (info?.isFallbackAdapter === false) return info.description || `${info.vendor} ${info.architecture}`;
+    });
   } finally {
     await browser.close();
+    await server.close();
   }
 }
 
@@ -74,7 +86,7 @@ async function receive(request, response) {
   return true;
 }
 
-async function runCase(url, item, limitMs) {
+async function runCase(url, item, timeoutMs) {
   const browser = await launch();
   let timer;
   try {
@@ -82,9 +94,9 @@ async function runCase(url, item, limitMs) {
     await waitForIdle();
     const posted = new Promise((resolve) => (deliver = resolve));
     page.on("crash", () => deliver({ error: "the tab crashed" }));
-    // A first call may take all of the limit; the extra time is for loading.
-    timer = setTimeout(deliver, limitMs + 5000, { error: "too slow", overMs: limitMs / (item.burst ?? 1) });
-    const extra = `&budget=${options.budget}${options.profile ? "&profile=1" : ""}`;
+    timer = setTimeout(deliver, timeoutMs, { error: "no result" });
+    const profile = options.profile && item.peer === "rlx" ? "&profile=1" : "";
+    const extra = `&budget=${options.budget}&limit=${options.limit}${profile}`;
     await page.goto(`${url}index.html?${queryOf(item)}${extra}`, { waitUntil: "commit" });
     return { peer: item.peer, ...item, ...(await posted) };
   } finally {
@@ -101,11 +113,17 @@ function runTorch(item) {
   return stdout.trim() ? JSON.parse(stdout) : undefined;
 }
 
+function wanted(item) {
+  if (options.ours && item.peer !== "rlx" && item.peer !== "ceiling") return false;
+  if (item.peer === "released" && !options.released) return false;
+  return !options.skip.some((text) => queryOf(item).includes(text));
+}
+
 function worthRepeating(item, row, results) {
-  const of = (cases) => fastest(results.filter((result) => cases.some((c) => queryOf(c) === queryOf(result))));
-  const own = of([item]);
-  if (!own || own.error || row.slow) return false;
-  return item.peer === "rlx" || own.ms < HOPELESS * of(row.cases.filter(({ peer }) => peer === item.peer)).ms;
+  const timed = results.filter(({ error }) => !error);
+  const own = fastest(timed.filter((result) => queryOf(result) === queryOf(item)));
+  if (!own || row.slow) return false;
+  return item.peer === "rlx" || own.ms < HOPELESS * fastest(timed.filter(({ peer }) => peer === item.peer)).ms;
 }
 
 let rows = selectRows(filters);
@@ -115,34 +133,37 @@ if (options.list) {
   process.exit();
 }
 if (!existsSync(join(options.dist, "rlx.js"))) fail("run `npm run build` first");
+if (options.released && !existsSync(join(options.released, "rlx.js")))
+  fail(`${options.released} holds no build of Rlx`);
 
-const mounts = {
-  "/": await buildSite(),
-  "/rlx/": options.dist,
-  ...(await modelMounts(
-    rows.flatMap((row) => row.cases),
-    { randomWeights: options["random-weights"] },
-  )),
-};
-const server = await serve({ mounts, isolate: true, handle: receive });
-const onCpu = ({ id }) => id.startsWith("cpu/");
-if (!rows.every(onCpu) && !options["software-gpu"] && !(await hasHardwareGpu(server.url))) {
+const site = await buildSite();
+const gpu = rows.every(onCpu) ? undefined : await hardwareGpu(site);
+if (!rows.every(onCpu) && !options["software-gpu"] && !gpu) {
   console.error("There is no hardware GPU, so its rows are left out. --software-gpu runs them, to check answers only.");
   rows = rows.filter(onCpu);
 }
+const cases = rows.flatMap((row) => row.cases);
+const mounts = {
+  "/": site,
+  "/rlx/": options.dist,
+  ...(options.released && { "/released/": options.released }),
+  ...(await modelMounts(cases, { randomWeights: options["random-weights"] })),
+};
+const server = await serve({ mounts, isolate: true, handle: receive });
 
 const results = [];
 for (const row of rows) {
+  const machine = gpu && !onCpu(row) ? `${gpu} with ${PROCESSOR}` : PROCESSOR;
   const mine = [];
   for (let round = 0; round < Number(options.repeat); round++) {
-    for (const item of row.cases.filter(({ peer }) => !options.ours || peer === "rlx")) {
+    for (const item of row.cases.filter(wanted)) {
       if (round && !worthRepeating(item, row, mine)) continue;
       const posted =
         item.peer === "torch"
           ? runTorch(item)
-          : await runCase(server.url, item, row.slow ? SOAK_LIMIT_MS : CASE_LIMIT_MS);
+          : await runCase(server.url, item, row.slow ? SOAK_TIMEOUT_MS : CASE_TIMEOUT_MS);
       if (!posted) continue;
-      const result = { ...posted, row: row.id };
+      const result = { ...posted, row: row.id, machine };
       mine.push(result);
       if (options.out) appendFileSync(options.out, `${JSON.stringify(result)}\n`);
       console.error(`${queryOf(item)}: ${result.error ?? `${result.ms.toFixed(3)} ms`}`);
@@ -152,5 +173,5 @@ for (const row of rows) {
 }
 await server.close();
 const table = report(results, { rows });
-console.log(`${table.text}\n- Processor: ${cpus()[0].model}, ${cpus().length} cores`);
+console.log(table.text);
 process.exitCode = table.sound ? 0 : 1;

@@ -13,7 +13,7 @@ const ASSETS = [
   ...["mjs", "wasm", "asyncify.mjs", "asyncify.wasm"].map((ending) => `${ORT}.${ending}`),
 ];
 
-/** The site expects Rlx in rlx/ and the models in models/. */
+/** The site expects Rlx in rlx/, any earlier build in released/, and the models in models/. */
 export async function buildSite(outdir = join(HERE, "dist")) {
   installPackages(HERE);
   rmSync(outdir, { recursive: true, force: true });
@@ -21,7 +21,6 @@ export async function buildSite(outdir = join(HERE, "dist")) {
     entryPoints: ["rlx", "tfjs", "jax", "ort", "ceiling"].map((peer) => join(HERE, "page", `${peer}.js`)),
     outdir,
     bundle: true,
-    external: ["./rlx/rlx.js"],
     splitting: true,
     format: "esm",
     minifyWhitespace: true,

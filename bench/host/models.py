@@ -155,6 +155,15 @@ def deep(nodes: int) -> bytes:
     return b.op.encode([("input", FLOAT, [1, 4, 4, 4])], (x, FLOAT, [1, 4, 4, 4]))
 
 
+def chain(pairs: int) -> bytes:
+    """Products of one row, from 1,024 values to 4,096 and back, each with weights of its own."""
+    b = Builder()
+    x = "input"
+    for inputs, outputs in [(1024, 4096), (4096, 1024)] * pairs:
+        x = b.op("MatMul", x, b.draw("weight", (inputs, outputs), inputs**-0.5))
+    return b.op.encode([("input", FLOAT, [1, 1024])], (x, FLOAT, [1, 1024]))
+
+
 def gpt(length: int) -> bytes:
     """The weights of page/real.js's GPT, as safetensors."""
     layers, width, words = 6, 384, 8192
@@ -183,6 +192,8 @@ def gpt(length: int) -> bytes:
 
 
 MODELS = {
+    "chain-4": (lambda _folder: chain(4), "chain-4.onnx"),
+    "chain-16": (lambda _folder: chain(16), "chain-16.onnx"),
     "gpt-256": (lambda _folder: gpt(256), "gpt-256.safetensors"),
     "gpt-2048": (lambda _folder: gpt(2048), "gpt-2048.safetensors"),
     "deep-2000": (lambda _folder: deep(2000), "deep-2000.onnx"),

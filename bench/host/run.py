@@ -1,11 +1,13 @@
-"""Runs the rows whose id holds one of the filters, Rlx and its peers in turn, and prints each result as a line of JSON."""
+"""Runs the rows whose id holds one of the filters, Rlx and its peers in turn, and prints each result as JSON."""
 
 import argparse
+import functools
 import json
 import os
 import platform
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -37,10 +39,17 @@ def options() -> argparse.Namespace:
     return args
 
 
-def processor() -> str:
+@functools.cache
+def machine() -> str:
+    """A browser hides the card's model, so the driver is asked for it."""
     info = Path("/proc/cpuinfo")
     found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return f"{found[1] if found else platform.processor()}, {os.cpu_count()} cores"
+    processor = f"{found[1] if found else platform.processor()}, {os.cpu_count()} cores"
+    if not shutil.which("nvidia-smi"):
+        return processor
+    query = ["nvidia-smi", "--id=0", "--query-gpu=name", "--format=csv,noheader"]
+    done = subprocess.run(query, capture_output=True, text=True, check=False)
+    return f"{done.stdout.strip()} with {processor}" if done.returncode == 0 else processor
 
 
 def run_case(case: Json, args: argparse.Namespace) -> Json | None:
@@ -84,7 +93,7 @@ def run_row(row: Json, args: argparse.Namespace) -> None:
     cases = [
         case
         for case in row["cases"]
-        if (case["peer"] == "rlx" or not args.ours) and not any(text in case["query"] for text in args.skip)
+        if (case["peer"] in ("rlx", "ceiling") or not args.ours) and not any(text in case["query"] for text in args.skip)
     ]
     times: dict[str, float] = {}
     for repeat in range(1 if row["slow"] else args.repeat):
@@ -94,7 +103,7 @@ def run_row(row: Json, args: argparse.Namespace) -> None:
             result = run_case(case, args)
             if result is None:
                 continue
-            record({**result, "row": row["id"], "processor": processor()}, case["query"], args.out)
+            record({**result, "row": row["id"], "machine": machine()}, case["query"], args.out)
             if "error" not in result:
                 times[case["query"]] = min(result["ms"], times.get(case["query"], result["ms"]))
 

@@ -40,7 +40,8 @@ class GptBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         normed = self.first_norm(x)
-        q, k, v = (part(normed).unflatten(2, (HEADS, -1)).transpose(1, 2) for part in (self.query, self.key, self.value))
+        projections = (self.query, self.key, self.value)
+        q, k, v = (project(normed).unflatten(2, (HEADS, -1)).transpose(1, 2) for project in projections)
         x = x + self.out(F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2))
         x = x + self.down(F.gelu(self.up(self.second_norm(x))))
         return x

@@ -1,4 +1,5 @@
 // Reads the URL query, times one workload and POSTs the result to /result.
+import { postAfter } from "./watchdog.js";
 
 const query = new URLSearchParams(location.search);
 const config = {
@@ -7,11 +8,14 @@ const config = {
   workload: query.get("workload") ?? "op:matmul",
   threads: Number(query.get("threads") ?? 1),
   variant: query.get("variant") ?? "",
+  precision: query.get("precision") ?? "f32",
   burst: Number(query.get("burst") ?? 1),
   /** Time the first call alone, with the set-up before it. */
   once: query.has("once"),
 };
 const BUDGET_MS = Number(query.get("budget") ?? 2000);
+/** How long a peer's first call may take. */
+const LIMIT_MS = 1000 * Number(query.get("limit") ?? 60);
 const MIN_SAMPLES = 5;
 const CAP_MS = 20000;
 const MIN_SAMPLE_MS = 10; // performance.now() ticks at 0.1 ms without cross-origin isolation
@@ -40,9 +44,11 @@ async function measure(step, setupMs) {
     }
     return (compute || performance.now() - start) / repeats / config.burst;
   }
+  const cutOff = { ...config, error: "too slow", overMs: LIMIT_MS / config.burst };
+  const inTime = config.peer === "rlx" ? undefined : await postAfter(LIMIT_MS, cutOff);
   const start = performance.now();
   const elapsed = () => performance.now() - start;
-  const firstMs = await sample(1);
+  const firstMs = await sample(1).finally(inTime);
   if (config.once) return { ms: setupMs + firstMs, setupMs, checks: answers.flat() };
 
   const warm = [firstMs];
@@ -56,6 +62,11 @@ async function measure(step, setupMs) {
   while (elapsed() < (samples.length < MIN_SAMPLES ? latest : until)) samples.push(await sample(repeats));
   // With no samples, only the cold first call fitted under the cap.
   return { ms: median(samples) ?? firstMs, samples: samples.length, firstMs, checks: answers.flat() };
+}
+
+function browserName() {
+  const version = /Chrome\/(\d+)/.exec(navigator.userAgent)?.[1];
+  return version ? `Chromium ${version}` : navigator.userAgent;
 }
 
 async function gpuName(backend) {
@@ -74,7 +85,7 @@ async function gpuName(backend) {
  * `peer[KIND](NAME, SIZE, config)` sets it up and returns a step function.
  */
 export async function run(peer) {
-  const result = { ...config };
+  const result = { ...config, budget: BUDGET_MS, browser: browserName() };
   try {
     const [kind, name, size] = config.workload.split(":");
     if (!peer[kind]) throw new Error(`${config.peer} has no "${kind}" workloads`);

@@ -1,13 +1,15 @@
 // Rlx, through its public interface alone. Backends: wasm (its "cpu"), webgl, webgpu.
 // variant=simd128 forces the build that Safari gets; variant=onnx imports the model instead of using the built-in one.
-import Rlx from "./rlx/rlx.js";
+// peer=released loads another build of Rlx.
 import { GROWTH, cosineHead } from "./growth.js";
 import { log, run } from "./measure.js";
 import { ADAMW, REAL } from "./real.js";
 import {
+  CONVOLUTIONS,
   LEARNING_RATE,
   LSTM,
   ONNX_FILES,
+  UPSAMPLINGS,
   inferenceInputs,
   lstmData,
   opInputs,
@@ -22,6 +24,8 @@ let rlx;
 let options;
 /** Set by each workload: one run's time per kernel. */
 let profileOnce;
+/** Set by a workload that is not in f32: the cosine of its output to the output in f32. */
+let cosineToF32;
 const facts = {};
 // Held to the end, so that the memory figure does not depend on the garbage collector.
 const alive = [];
@@ -54,8 +58,44 @@ async function steadyProfile() {
   return runs[0].map(({ kernel }, i) => ({ kernel, ms: Number(Math.min(...runs.map((r) => r[i].ms)).toFixed(4)) }));
 }
 
+function cosine(a, b) {
+  const dot = (x, y) => x.reduce((sum, value, i) => sum + value * y[i], 0);
+  return dot(a, b) / Math.sqrt(dot(a, a) * dot(b, b));
+}
+
+/** `open(options)` loads a model, and resolves to functions that run it and profile it. */
+async function inferenceStep(open, precision) {
+  const { step, profile } = await open({ ...options, cache: false, precision });
+  profileOnce = profile;
+  if (precision !== "f32") {
+    cosineToF32 = async () => cosine(await step(), await (await open({ ...options, cache: false })).step());
+  }
+  return step;
+}
+
+async function openOnnx(file, inputs, load) {
+  const model = await rlx.loadOnnx(new URL(file, location.href), load);
+  alive.push(model);
+  return {
+    step: async () => (await model.run(inputs))[model.outputs[0].name].data,
+    profile: () => model.profile(inputs),
+  };
+}
+
+async function openBuiltIn(name, inputs, load) {
+  const folder = new URL(`models/${name}/`, location.href);
+  if (name === "resnet18") {
+    const model = await rlx.loadResNet(folder, load);
+    return { step: async () => (await model.predict(inputs.input)).data, profile: () => model.profile(inputs.input) };
+  }
+  const bert = await rlx.loadBert(folder, load);
+  const tokens = { inputIds: inputs.input_ids, attentionMask: inputs.attention_mask };
+  return { step: async () => (await bert.forward(tokens)).data, profile: () => bert.profile(tokens) };
+}
+
 run({
-  async init({ backend, threads, variant }) {
+  async init({ peer, backend, threads, variant }) {
+    const { default: Rlx } = await import(new URL(`${peer}/rlx.js`, location.href).href);
     rlx = await Rlx.init({ threads, webgpu: backend === "webgpu", relaxedSimd: variant !== "simd128" });
     if (rlx.threads !== threads) throw new Error(`asked for ${threads} threads and got ${rlx.threads}`);
     options = { backend: backend === "wasm" ? "cpu" : backend };
@@ -63,7 +103,11 @@ run({
   },
 
   async finish({ profile }) {
-    return { ...facts, memory: memory(), ...(profile && profileOnce && { profile: await steadyProfile() }) };
+    // The memory is read before the f32 model is loaded.
+    facts.memory = memory();
+    if (profile && profileOnce) facts.profile = await steadyProfile();
+    if (cosineToF32) facts.cosine = await cosineToF32();
+    return facts;
   },
 
   train(slug, batch, { burst }) {
@@ -122,31 +166,24 @@ run({
 
   cosine: (form) => cosineHead(rlx, options, form === "normalised"),
 
-  async infer(name, size, { variant }) {
+  infer(name, size, { variant, precision }) {
     const inputs = inferenceInputs(name, size);
-    const load = { ...options, cache: false };
-    if (variant === "onnx") {
-      const model = await rlx.loadOnnx(new URL(ONNX_FILES[name], location.href), load);
-      alive.push(model);
-      profileOnce = model.profile?.bind(model, inputs);
-      return async () => (await model.run(inputs))[model.outputs[0].name].data;
-    }
-    const folder = new URL(`models/${name}/`, location.href);
-    if (name === "resnet18") {
-      const model = await rlx.loadResNet(folder, load);
-      profileOnce = () => model.profile(inputs.input);
-      return async () => (await model.predict(inputs.input)).data;
-    }
-    const bert = await rlx.loadBert(folder, load);
-    const tokens = { inputIds: inputs.input_ids, attentionMask: inputs.attention_mask };
-    profileOnce = () => bert.profile(tokens);
-    return async () => (await bert.forward(tokens)).data;
+    const open = (load) =>
+      variant === "onnx" ? openOnnx(ONNX_FILES[name], inputs, load) : openBuiltIn(name, inputs, load);
+    return inferenceStep(open, precision);
+  },
+
+  chain(pairs, _, { precision }) {
+    const inputs = { input: uniform([1, 1024], 0) };
+    return inferenceStep((load) => openOnnx(`models/chain-${pairs}.onnx`, inputs, load), precision);
   },
 
   op(name, _, { burst }) {
     const session = rlx.session(options);
     const [a, b] = opInputs(name).map((input) => session.variable(input));
     const indices = takeIndices().map((data) => session.variable({ data, shape: [data.length] }));
+    const conv = ({ output, ...settings }) => [() => a.conv2d(b, settings), output];
+    const upsample = (output) => [() => a.interpolate(output.slice(2), { mode: "bilinear" }), output];
     const [op, shape = a.shape] = {
       matmul: [() => a.matmul(b)],
       "matmul-4096": [() => a.matmul(b)],
@@ -159,6 +196,10 @@ run({
       logsumexp: [() => a.logsumexp(-1), [64, 10]],
       take: [(i) => a.take(indices[i]), [10, 500]],
       "reshape-transposed": [() => a.permute([1, 0, 2]).reshape([-1]), [256 * 256 * 128]],
+      "conv-dilated": conv(CONVOLUTIONS["conv-dilated"]),
+      "conv-grouped": conv(CONVOLUTIONS["conv-grouped"]),
+      upsample: upsample(UPSAMPLINGS.upsample),
+      "upsample-wide": upsample(UPSAMPLINGS["upsample-wide"]),
       topk: [() => a.topk(50).values, [50]],
       cumsum: [() => a.cumsum(0)],
     }[name];

@@ -1,0 +1,92 @@
+// What the docs call each row, by the table that shows it. A key is a row's id without its backend.
+
+export const BACKEND_TITLES = { cpu: "CPU", webgpu: "WebGPU", webgl: "WebGL2" };
+
+export const TITLES = {
+  peers: {
+    "train/mnist-mlp/1": "train mnist-mlp, batch 1",
+    "train/mnist-mlp/64": "train mnist-mlp, batch 64",
+    "train/mnist-cnn/64": "train mnist-cnn, batch 64",
+    "train/cifar-cnn/1": "train cifar-cnn, batch 1",
+    "train/cifar-cnn/64": "train cifar-cnn, batch 64",
+    "train/resnet/1": "train resnet, batch 1",
+    "train/resnet/64": "train resnet, batch 64",
+    "train/lstm/32x200": "train an LSTM, 32×200",
+    "first-step/resnet/1": "first step of resnet, batch 1",
+    "first-step/resnet/64": "first step of resnet, batch 64",
+    "infer/minilm/1x128": "MiniLM, 1×128",
+    "infer/minilm/16x32": "MiniLM, 16×32",
+    "infer/minilm/32x128": "MiniLM, 32×128",
+    "infer/minilm-q8/1x128": "MiniLM in 8 bits, 1×128",
+    "infer/minilm-q8/16x32": "MiniLM in 8 bits, 16×32",
+    "simd128/minilm-q8/1x128": "MiniLM in 8 bits, 1×128, simd128 build",
+    "infer/resnet18/1": "ResNet-18",
+    "onnx/minilm/1x128": "MiniLM from ONNX, 1×128",
+    "onnx/resnet18/1": "ResNet-18 from ONNX",
+    "onnx/mobilenet/1": "MobileNetV2 from ONNX",
+    "op/matmul": "matmul 1024²",
+    "simd128/matmul": "matmul 1024², simd128 build",
+    "op/matmul-4096": "matmul 4096²",
+    "op/add": "add (32, 1024, 1024)",
+    "op/add-transposed": "add, left side transposed",
+    "op/add-vector": "add to (1024)",
+    "op/add-column": "add to (1, 1024, 1)",
+    "op/negative": "negative (10000, 1000)",
+    "op/exp": "exp (1000, 100)",
+    "op/logsumexp": "logsumexp (64, 10, 10000)",
+    "op/take": "20 takes of 10 rows",
+    "op/reshape-transposed": "flatten a transpose",
+    "op/conv-dilated": "3×3 convolution of (960, 14, 14) to 256 channels, dilation 24",
+    "op/conv-grouped": "3×3 convolution of (128, 56, 56) in 32 groups",
+    "op/upsample": "bilinear upsampling of (21, 65, 65) to 513²",
+    "op/upsample-wide": "bilinear upsampling of (256, 32, 32) to 64²",
+  },
+  pytorch: {
+    "train/gpt/16x256": "GPT, 16×256 tokens",
+    "train/gpt/2x2048": "GPT, 2×2,048 tokens",
+    "train/resnet18/32": "ResNet-18, batch 32",
+  },
+  encodings: { "one-row/f32": "f32", "one-row/f16": "f16", "one-row/q8": "q8", "one-row/q4": "q4" },
+  released: {
+    "released/mnist-cnn/64": "train mnist-cnn, batch 64",
+    "released/resnet/64": "train resnet, batch 64",
+  },
+  scaling: {
+    "scaling/cifar-cnn/320": "cifar-cnn at batch 320 over batch 32",
+    "soak/mnist-cnn/100000": "memory gained between steps 100 and 100,000 of mnist-cnn, batch 8",
+  },
+  threads: {
+    "threads/matmul": "matmul 1024²",
+    "threads/minilm/1x128": "MiniLM, 1×128",
+    "threads/cifar-cnn/64": "train cifar-cnn, batch 64",
+  },
+  long: {
+    "op/topk": "`topk(50)` of 50,000 values",
+    "op/cumsum": "`cumsum` of 100,000 values",
+    "compile/5000": "a graph of 5,000 nodes: traced, compiled and run",
+    "first-step/lstm/32x1000": "the LSTM's first step at length 1,000: traced, compiled and run",
+  },
+  growth: {
+    "growth/unrolled/2000": "first step of an unrolled LSTM, 2,000 steps over 200",
+    "growth/residual/2000": "first step of a residual network, 2,000 blocks over 200",
+    "growth/stack/20000": "gradient through a `stack`, 20,000 values over 2,000",
+    "growth/onnx/20000": "loading and running an ONNX file, 20,000 nodes over 2,000",
+    "growth/pool/3600000": "gradient of a max pool half as wide as its picture, ten times the pixels",
+    "growth/lengths/41": "memory of attention at 41 growing lengths, over the longest alone",
+    "growth/weight-work": "`predict` that normalises 20,000 class vectors, over one given them ready",
+  },
+};
+
+/** The README's chart, by whole id. */
+export const HEADLINES = {
+  "cpu/train/mnist-cnn/64": "CPU: train a CNN on MNIST",
+  "cpu/train/mnist-mlp/64": "CPU: train an MLP",
+  "cpu/infer/resnet18/1": "CPU: ResNet-18",
+  "cpu/infer/minilm/1x128": "CPU: MiniLM",
+  "cpu/infer/minilm-q8/1x128": "CPU: MiniLM in 8 bits",
+  "webgpu/train/gpt/16x256": "WebGPU: train a GPT",
+  "webgpu/train/resnet/64": "WebGPU: train a ResNet",
+  "webgpu/infer/resnet18/1": "WebGPU: ResNet-18",
+  "webgpu/infer/minilm/1x128": "WebGPU: MiniLM",
+  "webgl/train/resnet/64": "WebGL2: train a ResNet",
+};
