@@ -55,9 +55,9 @@ export function smallNet(rlx, options) {
 export const smallNetData = (key, count) => ({ x: floats(`${key}/x`, [count, 2]), y: floats(`${key}/y`, [count, 1]) });
 
 /** Each weight's gradient, under "gradient of NAME": what one step of SGD at a rate of 1 takes from it. */
-export async function gradientsOfStep(model, loss, x, y) {
+export async function gradientsOfStep(model, loss, x, y, options) {
   const before = await model.weights();
-  const trainer = model.trainer({ loss, optimizer: "sgd", lr: 1 });
+  const trainer = model.trainer({ loss, optimizer: "sgd", lr: 1, ...options });
   await trainer.step(x, y);
   const gradients = Object.entries(await model.weights()).map(([name, { data, shape }]) => [
     `gradient of ${name}`,
