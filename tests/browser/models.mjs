@@ -20,3 +20,9 @@ export async function withModels() {
   const [folder] = await Promise.all([downloadMiniLm(), downloadResNet18()]);
   return { mounts: { "/models/": dirname(dirname(folder)) } };
 }
+
+/** The same, with MiniLM's ONNX export as well. */
+export async function withOnnxModels() {
+  await downloadModel("Xenova/all-MiniLM-L6-v2", ["onnx/model.onnx"]);
+  return withModels();
+}

@@ -5,10 +5,12 @@ import { test } from "node:test";
 import { gunzipSync } from "node:zlib";
 import { build } from "esbuild";
 import { EVERY_BACKEND, ONCE, ROOT, testSuite } from "./harness.mjs";
+import { withOnnxModels } from "./models.mjs";
 
 testSuite("onnx-operators", EVERY_BACKEND);
 testSuite("onnx-models", EVERY_BACKEND);
 testSuite("onnx-files", ONCE);
+testSuite("onnx-attention", ONCE, withOnnxModels);
 
 /** The table is private, so it is bundled from its source. */
 async function supportedOperators() {

@@ -60,6 +60,8 @@ export interface Step {
   types: Element[];
   /** Whether a shape depends on its result, so that it must be folded. */
   needed: boolean;
+  /** The file's steps that this one stands for. They are traced in its place if its operator gives no result. */
+  spelled?: Step[];
 }
 
 export const dtypeOf = ({ integer }: Element): DType => (integer ? "i32" : "f32");

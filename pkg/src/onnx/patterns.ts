@@ -1,19 +1,41 @@
-// Finds the layer norms and GELUs that an exporter spelled out, so that they are traced as Rlx's own.
+// Finds the layer norms, GELUs and attention that an exporter spelled out, so that they are traced as Rlx's own.
 // A match replaces only its last step. The others stay for whatever else reads them, and are otherwise dropped.
+import { attention } from "./attention.js";
 import type { Step } from "./call.js";
 import type { Known } from "./known.js";
 import { standardise } from "./operators/layers.js";
 import { reducedAxes } from "./operators/reductions.js";
 import { OPERATORS } from "./operators/table.js";
 
-class Matcher {
+/** The tensors at which a graph starts and stops. */
+export interface Ends {
+  /** Initialisers and Constant nodes. */
+  stored: Set<string>;
+  results: string[];
+}
+
+export class Matcher {
   readonly #producers = new Map<string, Step>();
+  readonly #readers = new Map<string, number>();
 
   constructor(
     steps: Step[],
     readonly constants: Map<string, Known>,
+    readonly ends: Ends,
   ) {
     for (const step of steps) this.#producers.set(step.outputs[0], step);
+    for (const name of [...steps.flatMap(({ inputs }) => inputs), ...ends.results]) {
+      this.#readers.set(name, this.readers(name) + 1);
+    }
+  }
+
+  producer(name: string): Step | undefined {
+    return this.#producers.get(name);
+  }
+
+  /** How many times a tensor is a step's input or the graph's output. */
+  readers(name: string): number {
+    return this.#readers.get(name) ?? 0;
   }
 
   from(name: string | undefined, op: string): Step | undefined {
@@ -24,6 +46,12 @@ class Matcher {
   scalar(name: string | undefined): number {
     const constant = this.constants.get(name!);
     return constant?.shape.length === 0 ? constant.data[0] : NaN;
+  }
+
+  /** Like `scalar`, but also for a vector of one element. */
+  single(name: string): number {
+    const constant = this.constants.get(name);
+    return constant?.data.length === 1 && constant.shape.length <= 1 ? constant.data[0] : NaN;
   }
 
   /** For `a + number` or `number + a`. */
@@ -105,8 +133,8 @@ function gelu(step: Step, match: Matcher): Step | undefined {
   }
 }
 
-export function recognise(steps: Step[], constants: Map<string, Known>): Step[] {
-  const match = new Matcher(steps, constants);
-  const replace = (step: Step) => layerNorm(step, match) ?? gelu(step, match) ?? step;
+export function recognise(steps: Step[], constants: Map<string, Known>, ends: Ends): Step[] {
+  const match = new Matcher(steps, constants, ends);
+  const replace = (step: Step) => layerNorm(step, match) ?? gelu(step, match) ?? attention(step, match) ?? step;
   return steps.map((step) => (step.types[0].integer || step.needed ? step : replace(step)));
 }

@@ -124,7 +124,8 @@ export function prepare(graph: FileGraph, tensors: FileTensor[]): Program {
   const fixed = new Map(constants);
   for (const { name } of graph.inputs) fixed.delete(name);
   const results = graph.outputs.map(({ name }) => name);
-  const steps = live(recognise(spelled, fixed), results);
+  const stored = new Set(tensors.map(({ name }) => name));
+  const steps = live(recognise(live(spelled, results), fixed, { stored, results }), results);
 
   const [weights, uses] = [new Map<string, Weight>(), usesOf(steps)];
   for (const { name, shape } of tensors.filter(isWeight)) {

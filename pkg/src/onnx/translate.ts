@@ -44,7 +44,7 @@ export function translate(
     }
     return tensors.get(name)!;
   };
-  for (const step of program.steps) {
+  const run = (step: Step) => {
     const call = new Call(
       tracing,
       step,
@@ -52,7 +52,9 @@ export function translate(
     );
     const results = within(step, () => interpose(call, () => build(call)));
     results.forEach((result, at) => tensors.set(step.outputs[at], result));
-  }
+    if (results.length === 0) step.spelled?.forEach(run);
+  };
+  program.steps.forEach(run);
   const output = (name: string) => within({ title: `the output "${name}"` }, () => tracing.value(find(name)));
   return new Map(program.outputs.map(({ name }) => [name, output(name)]));
 }
