@@ -4,6 +4,7 @@
 //   RLX_DIST       a build to test in place of pkg/dist
 //   RLX_BACKENDS   while developing: only these targets, e.g. "webgl" or "cpu-relaxed,webgpu"
 //   RLX_FILTER     while developing: only the cases whose names match this regular expression
+//   RLX_ALL        if set, software GPUs also run the cases that they leave out to save time
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
@@ -65,7 +66,8 @@ export async function runSuite(suite, { backend, build, threads }, { mounts, han
     page.on("console", (message) => ["warning", "error"].includes(message.type()) && messages.add(message.text()));
     page.on("crash", () => report({ passed: 0, failures: [{ name: suite, message: "the page crashed" }] }));
     await before?.(page);
-    const settings = { suite, backend, build, threads, filter: process.env.RLX_FILTER, ...query };
+    const { RLX_FILTER: filter, RLX_ALL: all } = process.env;
+    const settings = { suite, backend, build, threads, filter, all, ...query };
     const search = new URLSearchParams(Object.entries(settings).filter(([, value]) => value !== undefined));
     await page.goto(`${server.url}tests/browser/run.html?${search}`, { waitUntil: "commit" });
     return { ...(await reported), console: [...messages] };

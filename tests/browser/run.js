@@ -1,6 +1,6 @@
 // Runs suites in any browser, with no driver, and POSTs one JSON summary to /result.
 //
-//   run.html?suite=operations,vision&backend=webgpu[&filter=REGEX][&build=simd][&threads=2][&timeout=SECONDS]
+//   run.html?suite=operations,vision&backend=webgpu[&filter=REGEX][&build=simd][&threads=2][&timeout=SECONDS][&all]
 //
 // A suite is a module in suites/ whose default export takes `(test, context)` and calls `test(name, body)`.
 // What a body returns is kept in the summary's `figures`.

@@ -5,6 +5,15 @@ import { assertAllMatch, loadExpected } from "../support/expected.js";
 import { f32, filled, mapValues, runner, using } from "../support/graphs.js";
 import { gradientsOfStep } from "../support/networks.js";
 import { floats, integers, sizeOf } from "../support/seeded.js";
+import { fewerOnSoftware } from "../support/selection.js";
+
+/** These need few shaders between them. */
+const ON_SOFTWARE = [
+  /of width (5|64|136)$|^wider values|^scores in the hundreds/,
+  /^causal, more|^grouped heads|^causal, after/,
+  /^rows hidden by -Infinity|^rows of -1e9|^rows of the lowest|^a tile of -Infinity/,
+  /^NaN|^no queries|^causal dropout/,
+];
 
 /** The axes that each layout stores in the other order. */
 const SWAPS = { tokens: [-2, -3], packed: [-2, -3], columns: [-1, -2] };
@@ -255,7 +264,8 @@ function testDropout(test, { rlx, backend }) {
 }
 
 export default async function (test, context) {
-  await testFixtures(test, context);
-  testEdges(test, context);
-  testDropout(test, context);
+  const selected = fewerOnSoftware(test, context, ON_SOFTWARE);
+  await testFixtures(selected, context);
+  testEdges(selected, context);
+  testDropout(selected, context);
 }
