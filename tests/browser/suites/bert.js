@@ -2,6 +2,7 @@
 import { assert, assertEqual, assertFails, assertNear, failureOf } from "../support/assert.js";
 import { assertMatches, fetchBytes, loadExpected } from "../support/expected.js";
 import { i32, using } from "../support/graphs.js";
+import { SHARES } from "../support/quantised.js";
 import { buildFile } from "../support/safetensors.js";
 import { integers } from "../support/seeded.js";
 import { json, tinyBert } from "../support/tiny-bert.js";
@@ -49,6 +50,21 @@ export default async function (test, { rlx, backend }) {
     });
     assertEqual(rlx.memory()[backend], before, "memory after disposing");
     return figures;
+  });
+
+  test("MiniLM's embeddings in q8", async () => {
+    const { embeddings } = minilm.tensors;
+    // A software GPU is slow, and every GPU computes in f32 with the same decoded weights.
+    const texts = minilm.info.texts.slice(0, backend === "cpu" ? undefined : 2);
+    const before = rlx.memory()[backend];
+    return using(await load(MINILM, { precision: "q8" }), async (bert) => {
+      const memory = (rlx.memory()[backend] - before) / MINILM_BYTES;
+      const actual = await bert.embed(texts);
+      const cosines = texts.map((_, i) => row(actual, i).reduce((sum, x, k) => sum + x * row(embeddings, i)[k], 0));
+      const figures = { cosine: Math.min(...cosines), memory };
+      assert(figures.cosine >= 0.999 && memory <= SHARES.q8, JSON.stringify(figures));
+      return figures;
+    });
   });
 
   for (const file of ["tokenizer.json", "vocab.txt"]) {

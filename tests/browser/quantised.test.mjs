@@ -1,0 +1,3 @@
+import { EVERY_BUILD, testSuite } from "./harness.mjs";
+
+testSuite("quantised", EVERY_BUILD);
