@@ -87,12 +87,22 @@ function usesOf(steps: Step[]): Map<string, Use[]> {
 }
 
 function usageOf({ step: { op, attributes }, at, transposed }: Use, rank: number): Usage {
+  if (op === "Gather" && at === 0 && rank === 2) {
+    const axis = (attributes.get("axis") as number | undefined) ?? 0;
+    return (axis === 0 || axis === -2) !== transposed ? "table" : "plain";
+  }
   if (at !== 1) return "plain";
   if (rank === 2 && (op === "MatMul" || op === "Gemm")) {
     return transposed !== Boolean(attributes.get("transB")) ? "linear" : "matrix";
   }
   if (rank < 3 || !op.startsWith("Conv")) return "plain";
   return op === "Conv" && (attributes.get("group") ?? 1) === 1 ? "conv" : "groupedConv";
+}
+
+/** A table that is also a layer's weight, as in a tied language model, has the same rows for both. */
+function sharedUsage(usages: Set<Usage>): Usage {
+  if (usages.size === 2 && usages.has("table") && usages.has("linear")) return "table";
+  return usages.size === 1 ? [...usages][0] : "plain";
 }
 
 const isStatistic = ({ step, at }: Use) => step.op === "BatchNormalization" && at >= 3;
@@ -131,8 +141,7 @@ export function prepare(graph: FileGraph, tensors: FileTensor[]): Program {
   for (const { name, shape } of tensors.filter(isWeight)) {
     const own = uses.get(name) ?? [];
     if (own.length === 0 && !results.includes(name)) continue;
-    const usages = new Set(own.map((use) => usageOf(use, shape.length)));
-    const usage = usages.size === 1 ? [...usages][0] : "plain";
+    const usage = sharedUsage(new Set(own.map((use) => usageOf(use, shape.length))));
     weights.set(name, { shape, usage, trained: initializers.has(name) && !own.some(isStatistic) });
   }
 
