@@ -10,20 +10,30 @@ fn {{name}}_depth(i: i32) -> vec3i {
 }
 
 // With no branch, a block's reads are all in flight at once. Dozens of inlined branches also stall shader compilers.
-fn {{name}}_read(at: vec3i) -> vec4f {
-#if bounded
-  let inside: u32 = u32(u32(at.y) < u32({{height}})) & u32(u32(at.z) < u32({{width}}));
-  return floats({{read}}(at.x * i32(inside)) & vec4u(0u - inside));
+fn {{name}}_read(outer: vec3i, depth: vec3i) -> vec4f {
+#if plain_vectors
+  // Shifted apart, so that the outer part is done once before the loop.
+  let address: i32 = (outer.x >> 2u) + (depth.x >> 2u);
 #else
-  return floats({{read}}(at.x));
+  let address: i32 = outer.x + depth.x;
+#end
+#if bounded
+  let at: vec3i = outer + depth;
+  let inside: u32 = 0u - (u32(u32(at.y) < u32({{height}})) & u32(u32(at.z) < u32({{width}})));
+  return floats({{read}}(address & i32(inside)) & vec4u(inside));
+#else
+  return floats({{read}}(address));
 #end
 }
 
-// Four outer indices, at positions p0 to p3, by four depths from k: column j is depth k + j, and 0 from `end` on.
-fn {{name}}_block(p0: vec3i, p1: vec3i, p2: vec3i, p3: vec3i, k: i32, end: i32) -> mat4x4f {
-  let first: vec3i = {{name}}_depth(k);
+// Four outer indices, at positions p0 to p3, by four depths from k, whose position is `first`. Column j is depth k + j,
+// and 0 from `end` on.
+fn {{name}}_block(p0: vec3i, p1: vec3i, p2: vec3i, p3: vec3i, first: vec3i, k: i32, end: i32) -> mat4x4f {
+#if tiles
+  return {{buffer}}_block(quotient(p0.x, {{row_len}}), k);
+#else
 #if along_depth
-  return transpose(mat4x4f({{name}}_read(p0 + first), {{name}}_read(p1 + first), {{name}}_read(p2 + first), {{name}}_read(p3 + first)));
+  return transpose(mat4x4f({{name}}_read(p0, first), {{name}}_read(p1, first), {{name}}_read(p2, first), {{name}}_read(p3, first)));
 #else
 #for j 4
 #if steady
@@ -32,9 +42,9 @@ fn {{name}}_block(p0: vec3i, p1: vec3i, p2: vec3i, p3: vec3i, k: i32, end: i32) 
   let d{{j}}: vec3i = {{name}}_depth(min(k + {{j}}, end - 1));
 #end
 #if along_outer
-  var column{{j}}: vec4f = {{name}}_read(p0 + d{{j}});
+  var column{{j}}: vec4f = {{name}}_read(p0, d{{j}});
 #else
-  var column{{j}}: vec4f = vec4f({{name}}_read(p0 + d{{j}}).x, {{name}}_read(p1 + d{{j}}).x, {{name}}_read(p2 + d{{j}}).x, {{name}}_read(p3 + d{{j}}).x);
+  var column{{j}}: vec4f = vec4f({{name}}_read(p0, d{{j}}).x, {{name}}_read(p1, d{{j}}).x, {{name}}_read(p2, d{{j}}).x, {{name}}_read(p3, d{{j}}).x);
 #end
 #if steady
 #else
@@ -42,5 +52,6 @@ fn {{name}}_block(p0: vec3i, p1: vec3i, p2: vec3i, p3: vec3i, k: i32, end: i32) 
 #end
 #end
   return mat4x4f(column0, column1, column2, column3);
+#end
 #end
 }

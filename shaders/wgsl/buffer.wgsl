@@ -11,11 +11,14 @@ fn {{b}}_4(i: i32) -> vec4u {
   let pair = {{b}}[i >> 2u];
   return words(vec4f(unpack2x16float(pair.x), unpack2x16float(pair.y)));
 }
-fn {{b}}_1(i: i32) -> vec4u { return vec4u({{b}}_4(i)[i & 3]); }
+fn {{b}}_1(i: i32) -> vec4u { return one_lane({{b}}_4(i), i); }
 #else
 @group(0) @binding({{binding}}) var<storage, {{access}}> {{b}}: array<vec4u>;
+fn {{b}}_vector(i: i32) -> vec4u { return {{b}}[i]; }
+#if plain
 fn {{b}}_4(i: i32) -> vec4u { return {{b}}[i >> 2u]; }
 fn {{b}}_1(i: i32) -> vec4u { return vec4u({{b}}[i >> 2u][i & 3]); }
+#end
 #if stores
 fn {{b}}_store(i: i32, lanes: vec4u) { {{b}}[i >> 2u] = lanes; }
 #end

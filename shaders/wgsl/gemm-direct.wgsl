@@ -18,8 +18,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
   var sum{{i}} = vec4f();
 #end
   for (var k = start; k < end; k += 4) {
-    let a = a_block(row0, row1, row2, row3, k, end);
-    let b = b_block(column0, column1, column2, column3, k, end);
+    let a = a_block(row0, row1, row2, row3, a_depth(k), k, end);
+    let b = b_block(column0, column1, column2, column3, b_depth(k), k, end);
 #for j 4
 #for i 4
     sum{{i}} = fma(vec4f(a[{{j}}][{{i}}]), b[{{j}}], sum{{i}});

@@ -8,9 +8,12 @@ const DOWN = ROWS / {{thread_rows}};
 const ACROSS = COLUMNS / {{thread_columns}};
 const LEVELS = DEPTH / 4;
 const PITCH = ROWS + COLUMNS;
+// Each level's columns are shuffled by this, so that one block's levels are stored to different banks.
+const TWIST = {{twist}};
 
-// For each depth, the left operand's rows and then the right operand's columns.
-var<workgroup> tile: array<vec4f, DEPTH * PITCH>;
+// For each depth, the left operand's rows and then the right operand's columns. A browser clamps every index, and with
+// nested arrays that leaves the depths as constant offsets.
+var<workgroup> tile: array<array<vec4f, PITCH>, DEPTH>;
 
 @compute @workgroup_size(DOWN * ACROSS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, @builtin(local_invocation_index) local: u32) {
@@ -31,12 +34,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
   let fetches = thread < PITCH * LEVELS;
   var level: i32;
   var slot: i32;
-  var p0: vec3i; var p1: vec3i; var p2: vec3i; var p3: vec3i;
+  var p: array<vec3i, 4>;
   if (fetches_a) {
     level = select(thread % LEVELS, thread / ROWS, {{a_along_outer}});
     slot = select(thread / LEVELS, thread % ROWS, {{a_along_outer}});
 #for i 4
-    p{{i}} = a_outer(batch, top + slot * 4 + {{i}});
+    p[{{i}}] = a_outer(batch, top + slot * 4 + {{i}});
 #end
   } else {
     let nth = thread - ROWS * LEVELS;
@@ -44,12 +47,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
     level = select(nth % LEVELS, nth / COLUMNS, {{b_along_outer}});
     slot = ROWS + block;
 #for i 4
-    p{{i}} = b_outer(batch, left + block * 4 + {{i}});
+    p[{{i}}] = b_outer(batch, left + block * 4 + {{i}});
 #end
   }
 
-  let down = thread / ACROSS;
-  let across = thread % ACROSS;
+  let down = thread_down(thread, ACROSS);
+  let across = thread_across(thread, ACROSS);
 #for r thread_rows
 #for c thread_columns
 #for i 4
@@ -61,16 +64,17 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
     var fetched = mat4x4f();
     let own = k + level * 4;
     if (own < end) {
-      if (fetches_a) { fetched = a_block(p0, p1, p2, p3, own, end); }
-      else if (fetches) { fetched = b_block(p0, p1, p2, p3, own, end); }
+      if (fetches_a) { fetched = a_block(p[0], p[1], p[2], p[3], a_depth(own), own, end); }
+      else if (fetches) { fetched = b_block(p[0], p[1], p[2], p[3], b_depth(own), own, end); }
     }
     if (k > start) {
-      for (var j = 0; j < DEPTH; j++) {
+#for l levels
+      for (var j = {{l}} * 4; j < {{l}} * 4 + 4; j++) {
 #for c thread_columns
-        let b{{c}} = tile[j * PITCH + ROWS + {{c}} * ACROSS + across];
+        let b{{c}} = tile[j][ROWS + {{c}} * ACROSS + (across ^ ({{l}} * TWIST))];
 #end
 #for r thread_rows
-        let a{{r}} = tile[j * PITCH + {{r}} * DOWN + down];
+        let a{{r}} = tile[j][{{r}} * DOWN + (down ^ ({{l}} * TWIST))];
 #for c thread_columns
 #for i 4
         sum{{r}}{{c}}{{i}} = fma(vec4f(a{{r}}[{{i}}]), b{{c}}, sum{{r}}{{c}}{{i}});
@@ -78,11 +82,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
 #end
 #end
       }
+#end
     }
     workgroupBarrier();
     if (fetches) {
 #for j 4
-      tile[(level * 4 + {{j}}) * PITCH + slot] = fetched[{{j}}];
+      tile[level * 4 + {{j}}][slot ^ (level * TWIST)] = fetched[{{j}}];
 #end
     }
     workgroupBarrier();

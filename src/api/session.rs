@@ -105,7 +105,7 @@ impl CompiledGraph {
         let elements = Shape::new(&variable.shape, variable.dtype).check(name, data)?;
         match variable.encoding {
             Encoding::Plain => variable.write(0, elements)?,
-            encoding => variable.write(0, stored::encode(encoding, &mut elements.to_vec())?)?,
+            encoding => variable.write(0, &stored::encode(encoding, elements)?)?,
         }
         *is_set = true;
         Ok(())

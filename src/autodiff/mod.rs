@@ -1,5 +1,6 @@
 //! Reverse-mode differentiation from graph to graph. Gradients are ordinary nodes, so they have gradients too.
 
+mod attention;
 mod rules;
 mod sum;
 
@@ -14,29 +15,46 @@ pub(crate) fn grad<'g>(loss: Value<'g>, targets: &[Value<'g>]) -> Result<Vec<Val
     let all_float = loss.dtype() == DType::F32 && targets.iter().all(|target| target.dtype() == DType::F32);
     ensure!(all_float, Argument, "grad: the loss and the values to differentiate by must be f32, not i32");
     let graph = loss.graph;
-    memory::ensure_room(graph.len(), 8 * size_of::<Sum>(), "the gradients")?;
+    // Nothing before the first target matters, so the lists here start at it.
+    let first = targets.iter().fold(loss.id, |first, target| first.min(target.id));
+    memory::ensure_room(graph.len() - first, 8 * size_of::<Sum>(), "the gradients")?;
 
     // Only nodes downstream of a target get a gradient, so frozen weights and inputs cost nothing.
-    let mut varies = vec![false; graph.len()];
-    targets.iter().for_each(|target| varies[target.id] = true);
-    for id in 0..=loss.id {
+    let mut varying = vec![false; graph.len() - first];
+    let varies = |varying: &[bool], id: usize| id >= first && varying[id - first];
+    targets.iter().for_each(|target| varying[target.id - first] = true);
+    for id in first..=loss.id {
         let node = graph.value(id).node();
         let passes = node.dtype == DType::F32 && node.prim != Prim::Detach;
-        varies[id] |= passes && node.inputs.iter().any(|&input| varies[input]);
+        varying[id - first] |= passes && node.inputs.iter().any(|&input| varies(&varying, input));
     }
 
-    let mut gradients = vec![Sum::default(); varies.len()];
-    gradients[loss.id].add(loss.filled(1.0));
-    for value in (0..=loss.id).rev().map(|id| graph.value(id)) {
-        graph.on_behalf_of(Origin { phase: Phase::Backward, ..value.origin() }, || {
-            let Some(gradient) = gradients[value.id].total(value) else { return };
-            for (index, &input) in value.node().inputs.iter().enumerate().filter(|&(_, &input)| varies[input]) {
-                if let Some(part) = rules::input_gradient(value, index, gradient) {
-                    gradients[input].add(part);
+    let mut gradients = vec![Sum::default(); varying.len()];
+    gradients[loss.id - first].add(loss.filled(1.0));
+    for value in (first..=loss.id).rev().map(|id| graph.value(id)) {
+        graph
+            .on_behalf_of(Origin { phase: Phase::Backward, ..value.origin() }, || {
+                let Some(gradient) = gradients[value.id - first].total(value) else { return Ok(()) };
+                for (index, &input) in
+                    value.node().inputs.iter().enumerate().filter(|&(_, &input)| varies(&varying, input))
+                {
+                    let part = match value.node().prim {
+                        Prim::Attention(settings) => Some(attention::first(settings, value, index, gradient)?),
+                        Prim::AttentionGradient(settings, of) => {
+                            Some(attention::second(settings, of, value, index, gradient)?)
+                        }
+                        _ => rules::input_gradient(value, index, gradient),
+                    };
+                    if let Some(part) = part {
+                        gradients[input - first].add(part);
+                    }
                 }
-            }
-        });
-        graph.check_size().map_err(|cause| cause.within("grad"))?;
+                graph.check_size()
+            })
+            .map_err(|cause| cause.within("grad"))?;
     }
-    Ok(targets.iter().map(|&target| gradients[target.id].total(target).unwrap_or_else(|| target.filled(0.0))).collect())
+    Ok(targets
+        .iter()
+        .map(|&target| gradients[target.id - first].total(target).unwrap_or_else(|| target.filled(0.0)))
+        .collect())
 }

@@ -4,14 +4,16 @@
 //! reaches that operand, all its users are known: it joins the earliest of them if it can, and is stored from there
 //! if others need it too. Otherwise it starts a kernel of its own.
 
-use super::heads;
-use crate::ir::{Dim, Function, Graph, Id, Origin, Phase, Prim, Value, View};
+use super::{heads, recompute};
+use crate::ir::{Binary, Dim, Function, Graph, Id, Origin, Phase, Prim, Value, View};
 use crate::program::{Instr, Kernel, Kind, Source, Step, Store, Target};
 
 /// Bounds the size of a shader and the registers of the CPU's evaluator.
 const MAX_STEPS: usize = 96;
 /// A value of at most this many operations is recomputed under a broadcast, which is cheaper than a kernel.
 const CHEAP: usize = 2;
+/// A value is recomputed by at most this many kernels.
+const MOST_REPEATS: usize = 6;
 
 /// A node as one kernel sees it. It is loaded unless the kernel has taken it in, with `inputs` for its operands.
 struct Use {
@@ -59,7 +61,11 @@ pub(super) fn fuse(function: &mut Function, target: &Target, merge: bool) -> Vec
 
     let mut fuser = Fuser { graph: &graph, target, facts: survey(&graph), groups: Vec::new() };
     function.roots().for_each(|id| fuser.facts[id].stored = graph.value(id).count() > 0);
+    let recomputed = recompute::recomputed(function);
     for id in (0..graph.len()).rev() {
+        if merge && recomputed[id] {
+            fuser.join_every_user(graph.value(id));
+        }
         let (value, facts) = (graph.value(id), &fuser.facts[id]);
         let wanted = facts.stored || !(facts.uses.is_empty() || is_free(value));
         if wanted && !has_buffer(value) && !(merge && fuser.join_user(value)) {
@@ -138,6 +144,26 @@ impl Fuser<'_> {
         debug_assert!(taken, "an empty kernel takes any node");
     }
 
+    fn has_room(&self, value: Value, at: usize, stored: bool) -> bool {
+        let group = &self.groups[at];
+        let fresh = value.inputs().into_iter().filter(|input| !is_free(input.base())).count();
+        group.uses.len() + fresh <= MAX_STEPS
+            && group.buffers(self.graph) + fresh + usize::from(stored) <= self.target.max_buffers + 1
+    }
+
+    /// Computes `value` anew in each kernel that uses it. The uses that cannot take it are left.
+    fn join_every_user(&mut self, value: Value) {
+        if self.facts[value.id].stored || self.facts[value.id].uses.len() > MOST_REPEATS {
+            return;
+        }
+        for (at, index) in std::mem::take(&mut self.facts[value.id].uses) {
+            let suits = self.has_room(value, at, false) && !self.groups[at].uses[index].view.broadcasts();
+            if !(suits && self.take_in(value, at, index)) {
+                self.facts[value.id].uses.push((at, index));
+            }
+        }
+    }
+
     /// Tries to compute `value` inside the first kernel that uses it.
     fn join_user(&mut self, value: Value) -> bool {
         let (facts, node) = (&self.facts[value.id], value.node());
@@ -145,11 +171,21 @@ impl Fuser<'_> {
         let group = &self.groups[at];
         let only_use_there = facts.uses.iter().filter(|&&(other, _)| other == at).count() == 1;
         let stored = facts.stored || facts.uses.len() > 1;
-        let fresh = value.inputs().into_iter().filter(|input| !is_free(input.base())).count();
-        let fits = group.uses.len() + fresh <= MAX_STEPS
-            && group.buffers(self.graph) + fresh + usize::from(stored) <= self.target.max_buffers + 1;
+        let fits = self.has_room(value, at, stored);
         let is_first = facts.head_reader.is_none_or(|reader| reader < at);
-        if node.prim.is_view() || is_free(value) || !only_use_there || !fits || !is_first {
+        // In a sum of many products, each adds to the sum so far. Otherwise they would all be in memory at once.
+        let is_free_product = |input: &Value| {
+            let facts = &self.facts[input.id];
+            matches!(input.node().prim, Prim::Matmul { .. } | Prim::Place { .. })
+                && !facts.stored
+                && facts.uses.is_empty()
+        };
+        let adds_a_product = node.prim == Prim::Binary(Binary::Add) && value.inputs().iter().any(is_free_product);
+        if adds_a_product && !group.operands.is_empty() {
+            return false;
+        }
+        let stands_alone = node.prim.is_view() || is_free(value) || matches!(node.prim, Prim::AttentionPass(..));
+        if stands_alone || !only_use_there || !fits || !is_first {
             return false;
         }
         if stored && !(group.stores.len() < self.target.max_stores && self.can_store(value, at, index)) {

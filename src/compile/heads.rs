@@ -1,8 +1,9 @@
 //! Describes the primitives that are not elementwise as kernel heads, reading through views where the head can.
 
 use super::fuse::descend;
-use crate::ir::{Prim, Value, View, Window, count};
-use crate::program::{Bounds, Gemm, Kind, Matrix, Merge, Patches, Scatter, Source, Stencil, Walk};
+use crate::ir::{Attention, Pass, Prim, Value, View, Window, count};
+use crate::program::attention::{Axes, STATISTICS};
+use crate::program::{AttentionPass, Bounds, Gemm, Kind, Matrix, Merge, Patches, Scatter, Source, Stencil, Walk};
 
 /// Each digit of a matrix index costs a GPU a division, so an operand with more is copied first.
 const MAX_DIGITS: usize = 3;
@@ -48,6 +49,7 @@ pub(super) fn head(value: Value) -> (Kind, Vec<Source>) {
             let kind = Kind::Place { size: node.shape[axis], inner: inner(axis), pieces, fill };
             (kind, inputs.iter().map(|&input| strided(input)).collect())
         }
+        Prim::AttentionPass(settings, pass) => attention(settings, pass, &inputs),
         _ => unreachable!("lowering leaves no other primitive"),
     }
 }
@@ -74,6 +76,41 @@ fn three_axes(value: Value, middle: usize, last: usize) -> (Source, [View; 3]) {
     let source = descend(value, View::dense(value.count()), &|view| parts(view).is_some());
     let parts = parts(&source.view).expect("a dense view always splits");
     (source, parts)
+}
+
+/// `value`, which has four axes, with one stride for each.
+fn four_axes(value: Value, usable: fn(&Axes) -> bool) -> (Source, Axes) {
+    let shape = [0, 1, 2, 3].map(|axis| value.size(axis));
+    let axes = |view: &View| {
+        let (mut rest, mut strides) = (view.clone(), [0; 4]);
+        for axis in (0..4).rev() {
+            let (outer, own) = rest.split(shape[axis]).filter(|(_, own)| own.dims.len() <= 1)?;
+            (rest, strides[axis]) = (outer, own.dims.first().map_or(0, |dim| dim.stride));
+        }
+        Some(Axes { shape, offset: view.offset, strides })
+    };
+    let source = descend(value, View::dense(value.count()), &|view| axes(view).is_some_and(|axes| usable(&axes)));
+    let axes = axes(&source.view).expect("a dense view always splits");
+    (source, axes)
+}
+
+fn attention(settings: Attention, pass: Pass, inputs: &[Value]) -> (Kind, Vec<Source>) {
+    let mut head = AttentionPass { settings, pass, tensors: Vec::new(), mask: None };
+    let mut sources = Vec::new();
+    for (at, &input) in inputs.iter().enumerate() {
+        sources.push(if at < head.mask_operand().min(STATISTICS) {
+            let (source, axes) = four_axes(input, Axes::has_aligned_rows);
+            head.tensors.push(axes);
+            source
+        } else if settings.masked && at == head.mask_operand() {
+            let (source, axes) = four_axes(input, |_| true);
+            head.mask = Some((axes, input.dtype()));
+            source
+        } else {
+            dense(input)
+        });
+    }
+    (Kind::Attention(Box::new(head)), sources)
 }
 
 fn matrix(batch: View, outer: &View, depth: &View) -> Matrix {

@@ -1,10 +1,13 @@
 //! From a `Function` to a `Program`, one file per pass.
 
+mod attention;
 mod buffers;
+mod convolution;
 mod fuse;
 mod heads;
 mod hoist;
 mod lower;
+mod recompute;
 mod schedule;
 mod simplify;
 mod split;
@@ -12,7 +15,7 @@ mod split;
 pub(crate) use hoist::{Fingerprint, hoistable, replace_by_variables};
 
 use crate::error::{Result, ensure};
-use crate::ir::Function;
+use crate::ir::{Function, Prim};
 use crate::program::{Program, Target};
 
 /// Which optimisations to run. All are on by default, and results agree to rounding either way.
@@ -37,7 +40,14 @@ impl Default for CompileOptions {
 
 /// The passes from graph to graph.
 pub(crate) fn optimise(function: &Function, target: &Target, options: CompileOptions) -> Result<Function> {
-    let lowered = function.rewrite(&mut |graph, old, inputs| lower::lower(graph, old, inputs, target));
+    let graph = &function.graph;
+    let attends = (0..graph.len()).any(|id| matches!(graph.value(id).node().prim, Prim::Attention(_)));
+    let expanded =
+        attends.then(|| function.rewrite(&mut |graph, old, inputs| attention::expand(graph, old, inputs, target)));
+    let lowered = expanded
+        .as_ref()
+        .unwrap_or(function)
+        .rewrite(&mut |graph, old, inputs| lower::lower(graph, old, inputs, target));
     // Lowering makes views that are larger than any tensor, and kernels index them with an i32.
     for value in (0..lowered.graph.len()).map(|id| lowered.graph.value(id)) {
         let fits = value.count() <= i32::MAX as usize - (1 << 20);

@@ -4,7 +4,7 @@
 //! depend on the backend and the shapes alone, so results do not depend on the number of threads.
 
 use crate::ir::{Graph, Prim, Reducer, Value, count};
-use crate::program::{SplitRule, Target};
+use crate::program::{Gemm, SplitRule, Target};
 
 /// With this many results a device is busy anyway, and a sum is cut only to keep it accurate.
 const PLENTY: usize = 1 << 14;
@@ -34,14 +34,14 @@ pub(super) fn split<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], targ
             let prim = |chunk| Prim::Conv { window, groups, chunk };
             partial_sums(&prim, groups, count(&shape[..3]), shape[3] / groups, weight.count() / shape[3])
         }
-        (Prim::Conv { .. } | Prim::PoolPick(_) | Prim::PoolSpread(_), _) => {
+        (Prim::Conv { .. } | Prim::PoolPick(_) | Prim::PoolSpread(_) | Prim::AttentionPass(..), _) => {
             graph.copy(old, &inputs.iter().map(|&x| decoded(x)).collect::<Vec<_>>())
         }
         _ => graph.copy(old, inputs),
     }
 }
 
-/// The window kernels have no decoder, so an encoded operand goes through a kernel that has one.
+/// The window and attention kernels have no decoder, so an encoded operand goes through a kernel that has one.
 fn decoded(x: Value) -> Value {
     match x.base().node().prim {
         Prim::Variable { encoding, .. } if !encoding.is_plain() => x * 1.0,
@@ -51,11 +51,12 @@ fn decoded(x: Value) -> Value {
 
 fn gemm_chunk(target: &Target, batch: usize, m: usize, n: usize, k: usize) -> Option<usize> {
     let tiles = batch * m.div_ceil(target.gemm_tile[0]) * n.div_ceil(target.gemm_tile[1]);
+    let least = if m <= Gemm::FEW_ROWS { target.few_rows_chunk } else { target.gemm_chunk };
     // The partial sums never take more memory than the operands.
     let affordable = (m + n) as u64 * k as u64 / (m as u64 * n as u64);
-    let splits = (target.gemm_tasks / tiles).min(k / target.gemm_chunk).min(affordable.min(k as u64) as usize);
-    // Three or fewer would not repay the extra kernel.
-    (splits > 3).then(|| k.div_ceil(splits).next_multiple_of(32))
+    let splits = (target.gemm_tasks / tiles).min(k / least).min(affordable.min(k as u64) as usize);
+    // Three or fewer repay the extra kernel only if they are long.
+    (splits > 3 || splits > 1 && k / splits >= 16 * least).then(|| k.div_ceil(splits).next_multiple_of(32))
 }
 
 /// Reduces each run of neighbouring axes in turn, innermost first.

@@ -1,5 +1,6 @@
 //! The graph IR: immutable, statically shaped nodes over a small set of primitives.
 
+mod attention;
 mod build;
 mod encoding;
 mod examples;
@@ -12,7 +13,9 @@ mod shape;
 mod sort;
 mod view;
 
-pub(crate) use encoding::Encoding;
+pub(crate) use attention::{Attention, Pass, QueryBlock};
+pub use encoding::Precision;
+pub(crate) use encoding::{Blocks, Encoding};
 pub(crate) use graph::{Cut, Function, Graph, Id, IndexCheck, Value};
 pub(crate) use origin::{Origin, Phase};
 pub(crate) use prim::{Combine, Prim, Span, Window};

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Binary, Encoding, Reducer, Unary, View};
+use super::{Attention, Binary, Encoding, Pass, Reducer, Unary, View};
 
 /// A window sliding over the height and width of a channels-last image. The node's shape gives the output size,
 /// so only the padding before the image is stated.
@@ -113,6 +113,12 @@ pub(crate) enum Prim {
         run: usize,
         kept: usize,
     },
+    /// (query, key, value, mask, seed)
+    Attention(Attention),
+    /// (those, and the gradient of the result) to the gradient of the query, the key or the value, by its position.
+    AttentionGradient(Attention, usize),
+    /// Made by the compiler from those two. `program/attention.rs` lists its inputs.
+    AttentionPass(Attention, Pass),
 }
 
 impl Prim {

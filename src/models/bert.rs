@@ -5,7 +5,8 @@ use crate::error::{Result, bail, ensure, error};
 use crate::formats::json;
 use crate::ir::{Binary, DType, Value};
 use crate::nn::Layers;
-use crate::ops::{activation, linalg};
+use crate::ops::activation;
+use crate::ops::attention::{Attend, attention};
 
 #[derive(Clone)]
 pub(crate) struct BertConfig {
@@ -76,8 +77,9 @@ impl BertConfig {
         };
         let output = |part: &str, x| dropout(nn, linear(part, x, self.hidden)?, self.hidden_dropout);
         let operands = [heads("query")?, heads("key")?, heads("value")?];
-        let drop_some = |probabilities| dropout(nn, probabilities, self.attention_dropout);
-        let attended = linalg::attention_with(operands, Some(mask), false, None, &drop_some)?;
+        let rate = if nn.training { self.attention_dropout } else { 0.0 };
+        let dropout = nn.attention_dropout(rate).map_err(|cause| cause.within("the config's dropout"))?;
+        let attended = attention(operands, Attend { mask: Some(mask), dropout, ..Attend::default() })?;
         let merged = attended.transpose(1, 2).reshape(&x.shape());
         let x = norm("attention.output", output("attention.output.dense", merged)? + x)?;
         let wide = (self.activation)(linear("intermediate.dense", x, self.intermediate)?);
@@ -121,7 +123,7 @@ impl Architecture for BertConfig {
         let mut x =
             nn.layer_norm("embeddings.LayerNorm", sum + embed("position", positions, self.positions)?, self.eps)?;
         x = dropout(nn, x, self.hidden_dropout)?;
-        // Added, as the transformers library does, which fuses into the product of queries and keys.
+        // Added, as the transformers library does.
         let mask =
             mask.select(mask.float().filled(0.0), f64::from(f32::MIN) / 2.0).reshape(&[shape[0], 1, 1, shape[1]]);
         for layer in 0..self.layers {

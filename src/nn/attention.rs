@@ -3,6 +3,7 @@
 use super::{Init, Layers, Usage};
 use crate::error::{Result, ensure};
 use crate::ir::Value;
+use crate::ops::attention::{Attend, Dropout, attention};
 use crate::ops::linalg;
 
 /// What the queries attend to.
@@ -13,6 +14,8 @@ pub(crate) struct Attending<'g> {
     /// [batch, keys], which keeps where it is not 0.
     pub mask: Option<Value<'g>>,
     pub causal: bool,
+    /// Of the probabilities, in training.
+    pub dropout: f64,
 }
 
 impl<'g> Layers<'g> {
@@ -34,10 +37,17 @@ impl<'g> Layers<'g> {
 
         let by_head = |part: Value<'g>| part.reshape(&[batch, part.size(1), heads, width / heads]).transpose(1, 2);
         let mask = to.mask.map(|mask| mask.ne(0.0).reshape(&[batch, 1, 1, keys]));
-        let attended = linalg::attention(self.project(name, x, memory)?.map(by_head), mask, to.causal, None)?;
+        let options = Attend { mask, causal: to.causal, scale: None, dropout: self.attention_dropout(to.dropout)? };
+        let attended = attention(self.project(name, x, memory)?.map(by_head), options)?;
         let weight = self.param(format!("{name}.out_proj.weight"), &[width; 2], Usage::Linear, Init::torch(width))?;
         let bias = self.bias(&format!("{name}.out_proj"), width, Init::Constant(0.0))?;
         Ok(linalg::matmul(attended.transpose(1, 2).reshape(&x.shape()), weight.t())? + bias)
+    }
+
+    /// None where nothing is dropped, as in evaluation.
+    pub fn attention_dropout(&self, rate: f64) -> Result<Option<Dropout<'g>>> {
+        ensure!((0.0..=1.0).contains(&rate), Argument, "the dropout rate must be from 0 to 1");
+        (self.training && rate > 0.0).then(|| Ok(Dropout { rate, seed: self.weights.random_key()? })).transpose()
     }
 
     /// The queries, keys and values. As in PyTorch, their weights are one matrix unless the memory has another width.

@@ -131,13 +131,16 @@ impl<'g> Layers<'g> {
         let frozen = ["weight", "bias"].iter().all(|suffix| self.weights.is_frozen(&format!("{name}.{suffix}")));
         let y = if self.training && !frozen && samples > 1.0 {
             let mean = x.mean(&others);
-            let variance = ((x - mean) * (x - mean)).mean(&others);
+            // `drift` is 0, but carries the mean's gradient, which then needs no pass over the batch of its own.
+            let (centred, drift) = (x - mean.detach(), mean - mean.detach());
+            let variance = (centred * centred).mean(&others) - drift * drift;
             let blend =
                 |old: Value<'g>, new: Value<'g>| old * (1.0 - momentum) + new.detach().reshape(&[channels]) * momentum;
             self.weights.update(&names[0], blend(running_mean, mean))?;
             self.weights.update(&names[1], blend(running_var, variance * (samples / (samples - 1.0))))?;
             self.weights.update(&names[2], steps + 1.0)?;
-            (x - mean) * (gain / (variance + eps).sqrt()) + bias
+            let scale = gain / (variance + eps).sqrt();
+            centred * scale + (bias - drift * scale)
         } else {
             // One scale and one shift, which the compiler computes once and fuses into the layer before.
             let scale = gain / (running_var + eps).sqrt();
@@ -179,7 +182,7 @@ impl<'g> Layers<'g> {
     }
 
     pub fn embedding(&self, name: &str, ids: Value<'g>, rows: usize, width: usize) -> Result<Value<'g>> {
-        let table = self.param(format!("{name}.weight"), &[rows, width], Usage::Plain, Init::Normal(1.0))?;
+        let table = self.param(format!("{name}.weight"), &[rows, width], Usage::Table, Init::Normal(1.0))?;
         movement::take(table, crate::ops::as_indices(ids, 0, rows as i32, "an embedding's id")?, 0)
     }
 

@@ -1,6 +1,7 @@
 //! The user-level operations, composed from primitives. Each checks its arguments, and `table` lists them all.
 
 pub(crate) mod activation;
+pub(crate) mod attention;
 pub(crate) mod conv;
 mod einsum;
 pub(crate) mod elementwise;

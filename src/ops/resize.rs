@@ -86,6 +86,9 @@ impl Scaling {
     }
 }
 
+/// Up to this many taps are a kernel each. More are gathered at once, and summed.
+const FEW_TAPS: usize = 2;
+
 /// Resizes axis 1 or 2 of a channels-last image to `size`.
 fn weighted_taps<'g>(x: Value<'g>, axis: usize, size: usize, taps_of: &dyn Fn(usize) -> Taps) -> Result<Value<'g>> {
     // The tables are built on the host, and take a few entries for each pixel along the longer side.
@@ -104,6 +107,16 @@ fn weighted_taps<'g>(x: Value<'g>, axis: usize, size: usize, taps_of: &dyn Fn(us
             positions.push(position.clamp(0, x.size(axis) as isize - 1) as u32);
             weights.push(DType::F32.bits(taps.weights.get(tap).copied().unwrap_or(0.0)));
         }
+    }
+    if width <= FEW_TAPS {
+        // Gathers and products work in any layout, so the picture stays in the one that it came in.
+        let (x, along) = (x.permute(&[0, 3, 1, 2]), if axis == 1 { &[size, 1][..] } else { &[size] });
+        let term = |tap: usize| {
+            let table =
+                |words: &[u32], shape: &[usize], dtype| x.graph.constant(&words[tap * size..][..size], shape, dtype);
+            x.gather(axis + 1, table(&positions, &[size], DType::I32)) * table(&weights, along, DType::F32)
+        };
+        return Ok((1..width).fold(term(0), |sum, tap| sum + term(tap)).permute(&[0, 2, 3, 1]));
     }
     let gathered = x.gather(axis, x.graph.constant(&positions, &[width * size], DType::I32));
     let terms = gathered.reshape(&[count(&x.shape()[..axis]), width, size, count(&x.shape()[axis + 1..])]);

@@ -3,6 +3,7 @@
 //!
 //! A released variant cannot gain a field, so an operation that gained options has a second row, ending in `With`.
 
+use super::attention::{Attend, attention};
 use super::conv::{ConvOptions, Pool, convolve};
 use super::loss::{CrossEntropy, Reduction};
 use super::pad::PadMode;
@@ -237,7 +238,7 @@ macro_rules! with_operations {
             /// Scaled dot-product attention. An i32 mask keeps where it is not 0; an f32 mask is added. Key and
             /// value may have fewer heads than the query.
             Attention attention "attention" (query, key, value; mask) { causal: bool, scale: Option<f64> }
-                => linalg::attention([query, key, value], mask, causal, scale);
+                => attention([query, key, value], Attend { mask, causal, scale, dropout: None });
             /// The mean cross-entropy of logits whose last axis is the classes. The labels are class numbers, of which
             /// -100 is left out, or probabilities in the logits' shape.
             CrossEntropy cross_entropy "crossEntropy" (logits, labels;) => loss::cross_entropy(logits, labels);

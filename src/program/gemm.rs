@@ -2,7 +2,7 @@
 //! operand's row and depth indices become addresses.
 
 use super::Stencil;
-use crate::ir::View;
+use crate::ir::{Blocks, View};
 
 /// One digit of an index. Each step of it moves by `delta`: the address, then y and x in the image.
 #[derive(Clone, Copy)]
@@ -52,8 +52,28 @@ pub(crate) struct Patches {
 }
 
 impl Gemm {
+    /// With no more rows than this, a product waits on reading its right operand, and has kernels of its own.
+    pub const FEW_ROWS: usize = 4;
+
     pub fn splits(&self) -> usize {
         self.k.div_ceil(self.chunk)
+    }
+}
+
+impl Matrix {
+    /// Whether it is best read along its outer index, and not along its depth.
+    pub fn lies_along_outer(&self) -> bool {
+        Walk::run(&self.outer) > Walk::run(&self.depth)
+    }
+
+    /// Whether it is whole rows of a quantised tensor, starting at a tile, so that a kernel can read it tile by tile.
+    pub fn is_tiles_of(&self, blocks: Blocks) -> bool {
+        let ([outer], [depth]) = (&self.outer[..], &self.depth[..]) else { return false };
+        let mut starts = self.batch.dims.iter().map(|dim| dim.stride).chain([self.batch.offset]);
+        outer.delta == [blocks.depth as isize, 0, 0]
+            && (depth.size, depth.delta) == (blocks.depth, [1, 0, 0])
+            && self.bounds.is_none()
+            && starts.all(|start| start.unsigned_abs().is_multiple_of(Blocks::ROWS * blocks.depth))
     }
 }
 

@@ -2,7 +2,7 @@
 //! view from that index to an address, so operands need no common shape. A kernel may also have a *head*, such as a
 //! matrix product, whose result the expression then finishes.
 
-use super::Gemm;
+use super::{AttentionPass, Gemm};
 use crate::ir::{Binary, Combine, DType, Origin, Phase, Reducer, Span, Unary, View, Window};
 
 #[derive(Clone)]
@@ -81,6 +81,7 @@ pub(crate) enum Kind {
         len: usize,
     },
     Gemm(Box<Gemm>),
+    Attention(Box<AttentionPass>),
     /// Operands, all dense here and in the pools: the image, and weights [kh, kw, c].
     Depthwise(Stencil),
     /// `Prim::PoolPick`.
@@ -226,6 +227,7 @@ impl Kernel {
     pub fn work(&self) -> f64 {
         let head = match &self.kind {
             Kind::Gemm(gemm) => 2 * gemm.chunk,
+            Kind::Attention(pass) => 4 * pass.other_len(),
             Kind::Depthwise(stencil) | Kind::Pool(stencil) => 2 * stencil.window.kernel[0] * stencil.window.kernel[1],
             Kind::Scatter(scatter) => scatter.picks / scatter.size + 16,
             Kind::Merge(_) => 32,

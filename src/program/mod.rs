@@ -1,5 +1,6 @@
 //! The second IR: a list of kernels over buffers. It is what a backend runs, and is never differentiated.
 
+pub(crate) mod attention;
 mod free_list;
 mod gemm;
 mod kernel;
@@ -11,6 +12,7 @@ use std::rc::Rc;
 
 use crate::ir::Encoding;
 
+pub(crate) use attention::AttentionPass;
 pub(crate) use free_list::FreeList;
 pub(crate) use gemm::{Bounds, Gemm, Matrix, Patches, Walk};
 pub(crate) use kernel::{Instr, Kernel, Kind, Merge, Scatter, Source, Stencil, Step, Store};

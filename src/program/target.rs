@@ -21,10 +21,16 @@ pub(crate) struct Target {
     pub gemm_tile: [usize; 2],
     pub gemm_tasks: usize,
     pub gemm_chunk: usize,
+    /// The same for a product of `Gemm::FEW_ROWS`.
+    pub few_rows_chunk: usize,
     /// Whether a gemm is much faster when it can read four aligned channels at once.
     pub reads_four_channels: bool,
+    /// A convolution of up to this many channels a group is much faster if its image has been padded beforehand.
+    pub narrow: usize,
     /// Whether a kernel can add to places that it computes. Otherwise each result searches for its terms.
     pub scatters: bool,
+    /// Whether it has kernels for attention.
+    pub attends: bool,
     /// The gemm reads its right operand in place if that is stored as panels of this many columns.
     pub panel: Option<usize>,
 }

@@ -18,6 +18,9 @@ impl Kernel {
                 let (name, splits) = (if windows { "conv" } else { "gemm" }, gemm.splits());
                 format!("{name} batch={} m={} n={} k={} splits={splits}", gemm.batch, gemm.m, gemm.n, gemm.k)
             }
+            Kind::Attention(head) => {
+                format!("attention {:?} by {} {:?}", head.own_shape(), head.other_len(), head.pass)
+            }
             Kind::Depthwise(stencil) => format!("depthwise {:?} by {:?}", stencil.image, stencil.window.kernel),
             Kind::Pool(stencil) => format!("pool {:?} by {:?}", stencil.image, stencil.window.kernel),
             Kind::Unpool(stencil) => format!("unpool {:?} by {:?}", stencil.image, stencil.window.kernel),

@@ -5,7 +5,8 @@
 
 use std::ops::Deref;
 
-use super::{Gemm, Instr, Kernel, Kind, Matrix, Program, Role, Slot, Source, Stencil, Walk};
+use super::attention::{Axes, QUERY, STATISTICS, VALUE, WIDEST};
+use super::{AttentionPass, Gemm, Instr, Kernel, Kind, Matrix, Program, Role, Slot, Source, Stencil, Walk};
 use crate::error::{Result, error};
 use crate::ir::{View, count};
 
@@ -142,6 +143,7 @@ impl Verifier<'_> {
         match (&self.kernel.kind, &self.kernel.operands[..]) {
             (Kind::Map | Kind::Rows { .. } | Kind::Columns { .. }, []) => Ok(()),
             (Kind::Gemm(gemm), [a, b]) => self.gemm(gemm, a.buffer, b.buffer),
+            (Kind::Attention(head), operands) => self.attention(head, operands),
             (Kind::Depthwise(stencil) | Kind::Pool(stencil) | Kind::Unpool(stencil), [image, other]) => {
                 self.windows(stencil, image, other)
             }
@@ -190,6 +192,44 @@ impl Verifier<'_> {
         require(results == self.kernel.count, "the head does not fill the space")?;
         self.raw(image, pixels)?;
         self.raw(other, others)
+    }
+
+    fn attention(&self, head: &AttentionPass, operands: &[Source]) -> Check {
+        let (settings, mask_at) = (head.settings, head.mask_operand());
+        let is_complete = head.tensors.len() == mask_at.min(STATISTICS)
+            && head.mask.is_some() == settings.masked
+            && operands.len() == mask_at + usize::from(settings.masked) + usize::from(settings.drops());
+        require(is_complete && self.kernel.steps.len() == 1, "the head has the wrong operands")?;
+        let ([batch, heads, queries, width], [_, shared, keys, values]) =
+            (head.tensors[QUERY].shape, head.tensors[VALUE].shape);
+        let saved = if head.is_forward() { 2 * head.query_rows() } else { 0 };
+        let fills = heads.is_multiple_of(shared) && head.start_of(head.summed().len()) + saved == self.kernel.count;
+        require(fills && width.max(values) <= WIDEST, "the head does not fill the space")?;
+
+        let spanned = |axes: &Axes, shape: [usize; 4], source: &Source| {
+            let reach = (0..4).fold(Reach(axes.offset as i64, axes.offset as i64), |reach, at| {
+                reach.then(shape[at], axes.strides[at])
+            });
+            require(self.slot(source.buffer)?.encoding.is_plain(), "an operand is not plain")?;
+            self.within(source.buffer, reach)
+        };
+        let shapes = [
+            [batch, heads, queries, width],
+            [batch, shared, keys, width],
+            [batch, shared, keys, values],
+            [batch, heads, queries, values],
+        ];
+        for (at, axes) in head.tensors.iter().enumerate() {
+            require(axes.shape == shapes[at] && axes.has_aligned_rows(), "a matrix has the wrong size")?;
+            spanned(axes, axes.shape, &operands[at])?;
+        }
+        if let Some((axes, _)) = &head.mask {
+            spanned(axes, [batch, heads, queries, keys], &operands[mask_at])?;
+        }
+        if !head.is_forward() {
+            self.raw(&operands[STATISTICS], 3 * head.query_rows())?;
+        }
+        if settings.drops() { self.raw(&operands[operands.len() - 1], 1) } else { Ok(()) }
     }
 
     fn gemm(&self, gemm: &Gemm, a: usize, b: usize) -> Check {

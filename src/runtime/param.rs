@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use super::{Session, Variable};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::formats::{Bytes, Element, stored};
-use crate::ir::{Encoding, View, count};
+use crate::ir::{Blocks, DType, Encoding, View, count};
 use crate::memory;
 use crate::nn::{Init, Layout, ParamSpec, Rng};
 
@@ -53,39 +53,68 @@ impl Param {
         })
     }
 
-    /// Sets the weight from all its elements in PyTorch's layout. They are read once, in order.
+    /// Sets the weight from all its elements in PyTorch's layout.
     pub fn write(&self, element: Element, bytes: Bytes) -> Result<()> {
-        let (len, view, dtype) = (count(&self.spec.shape), self.layout.to_weight(), self.spec.dtype());
+        self.convert(element, bytes, &|offset, words| self.variable.write(offset, words))
+    }
+
+    /// Fails if these f32 elements cannot be stored.
+    pub fn check(&self, bytes: Bytes) -> Result<()> {
+        if self.variable.encoding.is_plain() { Ok(()) } else { self.convert(Element::F32, bytes, &|_, _| Ok(())) }
+    }
+
+    /// Gives `emit` each piece of the stored words, and its offset.
+    fn convert(&self, element: Element, bytes: Bytes, emit: &dyn Fn(usize, &[u32]) -> Result<()>) -> Result<()> {
+        let (len, encoding) = (count(&self.spec.shape), self.variable.encoding);
+        let emit_piece = |start: usize, elements: &[u32]| {
+            if encoding.is_plain() {
+                return emit(start, elements);
+            }
+            let within = |cause: Error| cause.within(&format!("the weight \"{}\"", self.spec.name));
+            emit(encoding.words(start), &stored::encode(encoding, elements).map_err(within)?)
+        };
+        if let Encoding::Blocks(blocks) = encoding {
+            return self.in_bands(element, bytes, Blocks::ROWS * blocks.depth, &emit_piece);
+        }
+        // These elements are read once and in order, since an initialiser draws them so.
+        let view = self.layout.to_weight();
         let mut whole = zeros(if view.is_dense() { 0 } else { len })?;
         for (at, words) in whole.chunks_mut(PIECE).enumerate() {
-            element.read(bytes, at * PIECE, words, dtype)?;
+            element.read(bytes, at * PIECE, words, self.spec.dtype())?;
         }
         let mut piece = vec![0; PIECE.min(len)];
         for start in (0..len).step_by(PIECE) {
             let words = &mut piece[..PIECE.min(len - start)];
             if view.is_dense() {
-                element.read(bytes, start, words, dtype)?;
+                element.read(bytes, start, words, self.spec.dtype())?;
             } else {
                 gather(&view, &whole, start, words);
             }
-            self.variable.write(self.variable.encoding.words(start), self.encode(words)?)?;
+            emit_piece(start, words)?;
         }
         Ok(())
     }
 
-    /// Fails if these f32 elements cannot be stored.
-    pub fn check(&self, bytes: Bytes) -> Result<()> {
-        let len = if self.variable.encoding.is_plain() { 0 } else { count(&self.spec.shape) };
-        (0..len).step_by(PIECE).try_for_each(|start| {
-            let mut words = vec![0; PIECE.min(len - start)];
-            Element::F32.read(bytes, start, &mut words, self.spec.dtype())?;
-            self.encode(&mut words).map(drop)
-        })
-    }
-
-    fn encode<'a>(&self, elements: &'a mut [u32]) -> Result<&'a [u32]> {
-        let encoded = stored::encode(self.variable.encoding, elements);
-        encoded.map_err(|cause| cause.within(&format!("the weight \"{}\"", self.spec.name)))
+    /// Gives `emit` the stored elements in multiples of `unit`, reading only what each piece needs.
+    fn in_bands(
+        &self,
+        element: Element,
+        bytes: Bytes,
+        unit: usize,
+        emit: &dyn Fn(usize, &[u32]) -> Result<()>,
+    ) -> Result<()> {
+        let (_, [outer, size, inner]) = self.layout.band(0);
+        let Some(step) = (2 * PIECE).next_multiple_of(unit).checked_div(outer * inner) else { return Ok(()) };
+        for first in (0..size).step_by(step) {
+            let len = step.min(size - first);
+            let (mut given, mut ordered) = (zeros(outer * len * inner)?, zeros(outer * len * inner)?);
+            for (at, run) in given.chunks_mut(len * inner).enumerate() {
+                element.read(bytes, (at * size + first) * inner, run, DType::F32)?;
+            }
+            gather(&self.layout.band(len).0.to_weight(), &given, 0, &mut ordered);
+            emit(first * outer * inner, &ordered)?;
+        }
+        Ok(())
     }
 
     /// What turns the variable's words into the weight's, unless they are the same. It holds no device memory.

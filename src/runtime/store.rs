@@ -8,15 +8,34 @@ use rustc_hash::FxHashMap;
 use super::{Param, Session};
 use crate::error::{Result, ensure};
 use crate::formats::{Bytes, safetensors};
-use crate::ir::{Encoding, count};
-use crate::nn::{Layout, ParamKind, ParamSpec};
+use crate::ir::{Encoding, Precision, count};
+use crate::nn::{Layout, ParamKind, ParamSpec, Usage};
 
 /// How one weight is kept, and where its first values come from.
 #[derive(Clone, Copy)]
 pub(crate) struct Storage {
-    pub encoding: Encoding,
+    pub precision: Precision,
+    /// Whether that was asked for by this weight's name. Otherwise it is quantised only if it is a product's or a
+    /// table, and shrinks to half or less.
+    pub is_chosen: bool,
     /// Whether it waits for `Store::load`, and is laid out for inference. Otherwise its initialiser fills it.
     pub is_loaded: bool,
+}
+
+impl Storage {
+    fn form(self, spec: &ParamSpec, session: &Session) -> (Layout, Encoding) {
+        // A statistic is written by kernels, which write no other encoding.
+        let precision = if spec.kind == ParamKind::Weight { self.precision } else { Precision::F32 };
+        let (in_rows, depth) = Layout::in_rows(&spec.shape, spec.usage);
+        let (mut encoding, len) = (Encoding::new(precision, depth), count(&spec.shape));
+        if matches!(encoding, Encoding::Blocks(_)) {
+            if self.is_chosen || (spec.usage != Usage::Plain && encoding.words(len) <= len / 2) {
+                return (in_rows, encoding);
+            }
+            encoding = Encoding::Plain;
+        }
+        (Layout::new(&spec.shape, spec.usage, session.backend.target().panel.filter(|_| self.is_loaded)), encoding)
+    }
 }
 
 pub(crate) struct Store {
@@ -29,17 +48,14 @@ pub(crate) struct Store {
 
 impl Store {
     pub fn new(session: &Rc<Session>, specs: &[ParamSpec], storage_of: &dyn Fn(usize) -> Storage) -> Result<Rc<Self>> {
-        // A statistic is written by kernels, which write no other encoding.
-        let encoding_of =
-            |at: usize| if specs[at].kind == ParamKind::Weight { storage_of(at).encoding } else { Encoding::Plain };
-        let words_of = |at: usize| encoding_of(at).words(count(&specs[at].shape)) as u64;
-        session.check_room((0..specs.len()).map(words_of).sum(), "the weights")?;
+        let forms: Vec<_> = specs.iter().enumerate().map(|(at, spec)| storage_of(at).form(spec, session)).collect();
+        let words = specs.iter().zip(&forms).map(|(spec, (_, encoding))| encoding.words(count(&spec.shape)) as u64);
+        session.check_room(words.sum(), "the weights")?;
 
         let awaited: Vec<bool> = (0..specs.len()).map(|at| storage_of(at).is_loaded).collect();
         let mut params = Vec::new();
-        for (at, spec) in specs.iter().enumerate() {
-            let layout = Layout::new(&spec.shape, spec.usage, session.backend.target().panel.filter(|_| awaited[at]));
-            params.push(Param::new(session, spec.clone(), layout, encoding_of(at))?);
+        for (spec, (layout, encoding)) in specs.iter().zip(forms) {
+            params.push(Param::new(session, spec.clone(), layout, encoding)?);
         }
         // Only once they all fit, since this is the slow part.
         for (param, _) in params.iter().zip(&awaited).filter(|&(_, &is_awaited)| !is_awaited) {

@@ -55,6 +55,7 @@ impl Trace {
             Prim::Matmul { .. } => 2.0 * value.count() as f64 * value.input(0).size(value.rank() - 1) as f64,
             Prim::Conv { .. } => 2.0 * value.count() as f64 * count(&value.input(1).shape()[..3]) as f64,
             Prim::ConvInput { .. } => 2.0 * value.input(0).count() as f64 * count(&value.input(1).shape()[..3]) as f64,
+            Prim::Attention(_) => 4.0 * value.count() as f64 * value.input(1).size(2) as f64,
             ref prim if prim.is_view() || prim.is_leaf() => 0.0,
             _ => value.count() as f64,
         };

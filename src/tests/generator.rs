@@ -1,6 +1,7 @@
 //! Seeded random graphs: odd and zero sizes, strided and broadcast operands, gradients and updates.
 
-use crate::ir::Encoding;
+use crate::formats::stored;
+use crate::ir::{Encoding, Precision};
 use crate::nn::Rng;
 use crate::{ConvOptions, DType, Graph, Op, PadMode, Result, Shape, Value};
 
@@ -36,6 +37,59 @@ impl Case {
         let weight = case.scaled_leaf(&[72, features], 72)?;
         let product = case.graph.matmul(rows, weight)?;
         case.finish(&[convolved, product], true)?;
+        Ok(case)
+    }
+
+    /// An attention and its gradients, at lengths that cross the edges of tiles and of blocks.
+    pub fn of_attention(seed: u64) -> Result<Self> {
+        let mut case = Self::empty(seed);
+        let ([queries, keys], [width, values]) = (case.pair(&[1, 7, 33, 67, 131]), case.pair(&[1, 5, 8, 32, 36, 68]));
+        let (batch, shared, group) = case.choose(&[(1, 1, 1), (2, 1, 1), (1, 2, 2), (1, 1, 3)]);
+        let by_position = case.leaf(&[batch, queries, shared * group, width])?;
+        let mut operands = vec![
+            case.graph.transpose(by_position, 1, 2)?,
+            case.leaf(&[batch, shared, keys, width])?,
+            case.leaf(&[batch, shared, keys, values])?,
+        ];
+        let spread = [batch, shared * group, queries, keys].map(|size| case.choose(&[1, size]));
+        match seed % 3 {
+            0 => operands.push(case.leaf(&spread)?),
+            1 => {
+                let kept: Vec<i32> = (0..spread.iter().product()).map(|_| case.below(3) as i32).collect();
+                operands.push(case.graph.constant(&spread, &kept)?);
+            }
+            _ => {}
+        }
+        let (causal, scale) = (case.below(2) == 0, case.choose(&[None, Some(1.5)]));
+        let attended = case.graph.add_node(Op::Attention { causal, scale }, &operands)?;
+        case.finish(&[attended], true)?;
+        Ok(case)
+    }
+
+    /// A product with a weight in each encoding, of one row or of many. Each block of 32 inputs lies on 128 even levels,
+    /// which the CPU's integer kernels keep exactly.
+    pub fn of_encoded_product(seed: u64) -> Result<Self> {
+        let mut case = Self::empty(seed);
+        let precision = [Precision::Q8, Precision::Q4, Precision::F16, Precision::F32][seed as usize % 4];
+        let rows = [1, 53, 3, 1, 4, 6, 2][seed as usize / 4 % 7];
+        let (depth, columns) = (case.choose(&[2, 32, 45, 100, 419, 800]), case.choose(&[2, 8, 13, 36, 203]));
+        let mut data = Vec::new();
+        for at in (0..rows * depth).map(|at| at % depth) {
+            let level = [0, 127, case.below(128)][(at % 32).min(2)] as f32;
+            data.push((level - 40.0) / if at / 32 == 2 { 64.0 } else { 1024.0 });
+        }
+        let x = case.graph.input("x", Shape::new(&[rows, depth], DType::F32))?;
+        case.inputs.push(("x".into(), data));
+        case.leaves.push((x, None));
+        let encoding = Encoding::new(precision, depth);
+        let weight = if matches!(encoding, Encoding::Blocks(_)) || case.below(2) == 0 {
+            let stored = case.frozen_leaf(&[columns, depth], encoding)?;
+            case.graph.transpose(stored, 0, 1)?
+        } else {
+            case.frozen_leaf(&[depth, columns], encoding)?
+        };
+        let product = case.graph.matmul(x, weight)?;
+        case.finish(&[product], true)?;
         Ok(case)
     }
 
@@ -87,18 +141,28 @@ impl Case {
     fn leaf(&mut self, dims: &[usize]) -> Result<Value> {
         let (name, shape) = (format!("leaf{}", self.leaves.len()), Shape::new(dims, DType::F32));
         if self.below(8) == 0 {
-            // Frozen and stored as f16, which holds these values exactly.
-            let data = (0..shape.count()).map(|_| self.below(2048) as f32 / 1024.0 - 1.0).collect();
-            let value = self.graph.encoded_param(&name, shape, Encoding::F16)?;
-            self.leaves.push((value, None));
-            self.params.push((name, data));
-            return Ok(value);
+            // No size is a multiple of these depths, so no product rounds its other operand.
+            let (precision, depth) =
+                (self.choose(&[Precision::F16, Precision::Q8, Precision::Q4]), self.choose(&[13, 52]));
+            return self.frozen_leaf(dims, Encoding::new(precision, depth));
         }
         let data = (0..shape.count()).map(|_| self.below(1 << 24) as f32 / (1 << 23) as f32 - 1.0).collect();
         let is_param = self.below(2) == 0;
         let value = if is_param { self.graph.param(&name, shape) } else { self.graph.input(&name, shape) }?;
         self.leaves.push((value, is_param.then(|| name.clone())));
         if is_param { &mut self.params } else { &mut self.inputs }.push((name, data));
+        Ok(value)
+    }
+
+    /// Its values are ones that the encoding holds exactly.
+    fn frozen_leaf(&mut self, dims: &[usize], encoding: Encoding) -> Result<Value> {
+        let (name, shape) = (format!("leaf{}", self.leaves.len()), Shape::new(dims, DType::F32));
+        let rough: Vec<u32> = (0..shape.count()).map(|_| (self.below(2048) as f32 / 1024.0 - 1.0).to_bits()).collect();
+        let words = stored::encode(encoding, &rough)?;
+        let data = (0..rough.len()).map(|at| f32::from_bits(stored::decode(encoding, &words, at))).collect();
+        let value = self.graph.encoded_param(&name, shape, encoding)?;
+        self.leaves.push((value, None));
+        self.params.push((name, data));
         Ok(value)
     }
 

@@ -1,11 +1,12 @@
 //! What each primitive means, in f64 and one element at a time. It shares no code with the compiler or the kernels.
 
-use crate::ir::{Binary, Combine, DType, Function, Prim, Reducer, Unary, Value, Window};
+use crate::ir::{Attention, Binary, Combine, DType, Function, Prim, Reducer, Unary, Value, Window};
 
 type Index = Vec<usize>;
 
 struct Array {
     shape: Vec<usize>,
+    dtype: DType,
     values: Vec<f64>,
 }
 
@@ -127,9 +128,47 @@ fn merge(keys: &Array, order: &Array, run: usize, kept: usize) -> Vec<f64> {
     merged
 }
 
+/// Adds the attention's result to `result`, or else the gradient of its input number `of`.
+fn attention(settings: Attention, from: &[&Array], of: Option<usize>, mut result: Array) -> Array {
+    let [query, key, value, mask] = [from[0], from[1], from[2], from[3]];
+    assert!(!settings.drops(), "random numbers have tests of their own");
+    let element = |row: &[usize], column: usize| [row, &[column]].concat();
+    let dot = |a: &Array, row: &[usize], b: &Array, other: &[usize]| -> f64 {
+        (0..a.shape[3]).map(|column| a.at(&element(row, column)) * b.at(&element(other, column))).sum()
+    };
+    for row in indices(&query.shape[..3]) {
+        let is_seen = |at: &usize| {
+            let is_masked = settings.masked && mask.dtype == DType::I32 && mask.at(&element(&row, *at)) == 0.0;
+            !(is_masked || settings.causal && *at > row[2])
+        };
+        let head = row[1] / (query.shape[1] / key.shape[1]);
+        let keys: Vec<Index> = (0..key.shape[2]).filter(is_seen).map(|at| vec![row[0], head, at]).collect();
+        let added = |at: usize| if mask.dtype == DType::F32 { mask.at(&element(&row, at)) } else { 0.0 };
+        let scores: Vec<f64> = keys.iter().map(|k| dot(query, &row, key, k) * settings.scale() + added(k[2])).collect();
+        let top = scores.iter().copied().fold(f64::MIN, f64::max);
+        let total: f64 = scores.iter().map(|score| (score - top).exp()).sum();
+        let weights: Vec<f64> = scores.iter().map(|score| (score - top).exp() / total).collect();
+        let of_weight = |k: &Index| of.map_or(0.0, |_| dot(from[5], &row, value, k));
+        let mean: f64 = keys.iter().zip(&weights).map(|(k, weight)| weight * of_weight(k)).sum();
+        for (k, &weight) in keys.iter().zip(&weights) {
+            let of_score = weight * (of_weight(k) - mean) * settings.scale();
+            let (to, factor, source, at) = match of {
+                None => (&row, weight, value, k),
+                Some(0) => (&row, of_score, key, k),
+                Some(1) => (k, of_score, query, &row),
+                Some(_) => (k, weight, from[5], &row),
+            };
+            for column in 0..source.shape[3] {
+                result.update(&element(to, column), |sum| sum + factor * source.at(&element(at, column)));
+            }
+        }
+    }
+    result
+}
+
 fn evaluate(value: Value, from: &[&Array], inputs: &[Vec<f64>], variables: &[Vec<f64>]) -> Array {
     let (node, shape) = (value.node(), value.shape().to_vec());
-    let mut result = Array { values: vec![0.0; value.count()], shape: shape.clone() };
+    let mut result = Array { values: vec![0.0; value.count()], shape: shape.clone(), dtype: node.dtype };
     let each = |f: &dyn Fn(&[usize]) -> f64| indices(&shape).map(|index| f(&index)).collect();
     let pick = |at: usize, size: usize| from[1].values[at].rem_euclid(size as f64) as usize;
     match node.prim.clone() {
@@ -151,7 +190,7 @@ fn evaluate(value: Value, from: &[&Array], inputs: &[Vec<f64>], variables: &[Vec
         Prim::Slice { axis, start, step } => {
             result.values = each(&|i| from[0].at(&with(i, axis, start.wrapping_add_signed(i[axis] as isize * step))));
         }
-        Prim::Strided(_) => unreachable!("only the compiler makes these"),
+        Prim::Strided(_) | Prim::AttentionPass(..) => unreachable!("only the compiler makes these"),
         Prim::Place { axis, spans, fill } => {
             result.values.fill(node.dtype.number(fill));
             for (piece, span) in from.iter().zip(spans) {
@@ -202,6 +241,8 @@ fn evaluate(value: Value, from: &[&Array], inputs: &[Vec<f64>], variables: &[Vec
             }
         }
         Prim::Merge { run, kept } => result.values = merge(from[0], from[1], run, kept),
+        Prim::Attention(settings) => result = attention(settings, from, None, result),
+        Prim::AttentionGradient(settings, of) => result = attention(settings, from, Some(of), result),
     }
     result
 }

@@ -55,26 +55,46 @@ fn check(session: &Session, case: &Case, seed: u64) -> Result<()> {
 }
 
 /// RLX_SEEDS=FIRST..END replaces the seeds, to repeat one case or to search further.
-fn random_graphs(device: Device, count: u64) {
+fn random_graphs(device: Device, count: u64, make: fn(u64) -> Result<Case>) {
     let chosen = std::env::var("RLX_SEEDS").unwrap_or_else(|_| format!("0..{count}"));
     let [first, end] = <[&str; 2]>::from(chosen.split_once("..").unwrap()).map(|bound| bound.parse::<u64>().unwrap());
     let session = Session::new(device).unwrap();
     for seed in first..end {
-        Case::new(seed)
-            .and_then(|case| check(&session, &case, seed))
-            .unwrap_or_else(|cause| panic!("seed {seed}: {cause}"));
+        make(seed).and_then(|case| check(&session, &case, seed)).unwrap_or_else(|cause| panic!("seed {seed}: {cause}"));
     }
 }
 
 #[test]
 fn random_graphs_on_the_cpu() {
-    random_graphs(Device::Cpu, 1000);
+    random_graphs(Device::Cpu, 1000, Case::new);
+}
+
+#[test]
+fn attention_on_the_cpu() {
+    random_graphs(Device::Cpu, 48, Case::of_attention);
+}
+
+#[test]
+fn encoded_products_on_the_cpu() {
+    random_graphs(Device::Cpu, 224, Case::of_encoded_product);
 }
 
 #[test]
 #[cfg(all(gpu, not(target_arch = "wasm32")))]
 fn random_graphs_on_webgpu() {
-    random_graphs(Device::WebGpu, GPU_GRAPHS);
+    random_graphs(Device::WebGpu, GPU_GRAPHS, Case::new);
+}
+
+#[test]
+#[cfg(all(gpu, not(target_arch = "wasm32")))]
+fn attention_on_webgpu() {
+    random_graphs(Device::WebGpu, 6, Case::of_attention);
+}
+
+#[test]
+#[cfg(all(gpu, not(target_arch = "wasm32")))]
+fn encoded_products_on_webgpu() {
+    random_graphs(Device::WebGpu, 16, Case::of_encoded_product);
 }
 
 #[test]
@@ -106,5 +126,17 @@ fn random_graphs_reach_the_rarer_primitives() -> Result<()> {
 #[test]
 #[cfg(gl)]
 fn random_graphs_on_webgl() {
-    random_graphs(Device::WebGl, GPU_GRAPHS);
+    random_graphs(Device::WebGl, GPU_GRAPHS, Case::new);
+}
+
+#[test]
+#[cfg(gl)]
+fn attention_on_webgl() {
+    random_graphs(Device::WebGl, 6, Case::of_attention);
+}
+
+#[test]
+#[cfg(gl)]
+fn encoded_products_on_webgl() {
+    random_graphs(Device::WebGl, 16, Case::of_encoded_product);
 }

@@ -8,7 +8,7 @@ use wasm_bindgen::prelude::*;
 
 use super::convert::show;
 use crate::error::{Error, Result, error};
-use crate::ir::{DType, Encoding};
+use crate::ir::{DType, Precision};
 use crate::nn::Usage;
 use crate::ops::conv::{ConvOptions, Geometry};
 use crate::ops::loss::Reduction;
@@ -183,7 +183,7 @@ pub(super) use {choices, records};
 
 choices! {
     DType { "f32" => Self::F32, "i32" => Self::I32 }
-    Encoding { "f32" => Self::Plain, "f16" => Self::F16 }
+    Precision { "f32" => Self::F32, "f16" => Self::F16, "q8" => Self::Q8, "q4" => Self::Q4 }
     Reduction { "mean" => Self::Mean, "sum" => Self::Sum, "none" => Self::None }
     PadMode { "reflect" => Self::Reflect, "replicate" => Self::Replicate, "circular" => Self::Circular }
     Interpolation { "nearest" => Self::Nearest, "bilinear" => Self::Bilinear, "bicubic" => Self::Bicubic }
@@ -191,6 +191,7 @@ choices! {
     Usage {
         "plain" => Self::Plain,
         "linear" => Self::Linear,
+        "table" => Self::Table,
         "matrix" => Self::Matrix,
         "conv" => Self::Conv { grouped: false },
         "groupedConv" => Self::Conv { grouped: true },

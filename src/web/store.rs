@@ -11,13 +11,13 @@ use super::session::SessionHandle;
 use super::trace::TraceHandle;
 use crate::error::{Result, ensure};
 use crate::formats::Element;
-use crate::ir::{DType, Encoding};
+use crate::ir::{DType, Precision};
 use crate::memory;
 use crate::nn::{ParamKind, ParamSpec};
 use crate::runtime::{Declarations, Scope, Storage, Store};
 
 records! {
-    Storage { encoding: Encoding, is_loaded: bool }
+    Storage { precision: Precision, is_chosen: bool, is_loaded: bool }
 }
 
 #[wasm_bindgen(typescript_custom_section)]

@@ -9,7 +9,8 @@ use super::attributes::field;
 use crate::error::{Result, error};
 use crate::ir::{Binary, DType, Value, check_shape};
 use crate::models::bert;
-use crate::nn::{Attending, Cell, Convolution, Init, ParamKind, ParamSpec, Recurrent, Tally, Usage, Weights};
+use crate::nn::{Attending, Cell, Convolution, Init, Layers, ParamKind, ParamSpec, Recurrent, Tally, Usage, Weights};
+use crate::ops::attention::{Attend, attention};
 use crate::ops::conv::{self, ConvOptions, Geometry, Pool};
 use crate::ops::loss::CrossEntropy;
 use crate::ops::table::{Op, Pair, finished, title, with_operations, within_limits};
@@ -100,6 +101,12 @@ define_calls! { scope, nn:
     "uniform" (;) { shape: Vec<usize> } => random::uniform(scope.random_key()?, checked(&shape)?);
     "normal" (;) { shape: Vec<usize> } => random::normal(scope.random_key()?, checked(&shape)?);
 
+    // It draws random numbers in either mode, as PyTorch's function does.
+    "attentionWith" (query, key, value; mask) { causal: bool, scale: Option<f64>, dropout: f64 } => {
+        let dropout = Layers { training: true, ..nn }.attention_dropout(dropout)?;
+        attention([query, key, value], Attend { mask, causal, scale, dropout })?
+    };
+
     // Operations with several results.
     "sort" (x;) { axis: isize, descending: bool } => sort::sort(x, axis, descending)?.to_vec();
     "topk" (x;) { k: usize, axis: isize } => sort::topk(x, k, axis)?.to_vec();
@@ -134,8 +141,8 @@ define_calls! { scope, nn:
         let (cell, initial) = (Cell::Gru, [first_hidden, None]);
         nn.recurrent(&name, x, Recurrent { cell, width: hidden, layers, bidirectional, dropout, lengths, initial })?
     };
-    "nn_multiheadAttention" (x; memory, mask) { name: String, heads: usize, causal: bool }
-        => nn.multihead_attention(&name, x, heads, Attending { memory, mask, causal })?;
+    "nn_multiheadAttention" (x; memory, mask) { name: String, heads: usize, causal: bool, dropout: f64 }
+        => nn.multihead_attention(&name, x, heads, Attending { memory, mask, causal, dropout })?;
 
     // A batch's share of a trainer's metrics.
     "tallyMean" (loss;) { terms: usize } => Tally::of_mean(loss, terms).joined();

@@ -16,8 +16,6 @@ function options(first: number, order: string): Form {
     const rest = given.slice(first);
     if (!isValue(rest[0]) && !(rest.length > 1 && (rest[0] ?? undefined) === undefined)) return given;
     const named = Object.fromEntries(names.map((name, at) => [name, rest[at] ?? undefined]));
-    // A rate of 0 asks for what happens anyway.
-    if (named.dropout === 0) delete named.dropout;
     return [...given.slice(0, first), named, ...rest.slice(names.length)];
   };
 }

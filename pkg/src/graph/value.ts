@@ -420,11 +420,15 @@ export class Value {
   }
   /**
    * This is the query, [..., length, width]. An i32 mask keeps where not 0; an f32 mask is added. Key and value may
-   * have fewer heads than the query.
+   * have fewer heads than the query. `dropout` drops that share of the probabilities, in training or not.
    */
-  attention(key: Value, value: Value, options: { mask?: Value; causal?: boolean; scale?: number } = {}): Value {
-    const { mask, causal = false, scale } = check.fields(options, "attention", "mask causal scale");
-    return apply("attention", [this, key, value, mask], { causal, scale });
+  attention(
+    key: Value,
+    value: Value,
+    options: { mask?: Value; causal?: boolean; scale?: number; dropout?: number } = {},
+  ): Value {
+    const { mask, causal = false, scale, dropout = 0 } = check.fields(options, "attention", "mask causal scale dropout");
+    return apply("attentionWith", [this, key, value, mask], { causal, scale, dropout });
   }
 
   /**

@@ -50,7 +50,7 @@ export interface Layers {
     name: string,
     x: Value,
     heads: number,
-    options?: { memory?: Value; mask?: Value; causal?: boolean },
+    options?: { memory?: Value; mask?: Value; causal?: boolean; dropout?: number },
   ): Value;
   embedding(name: string, ids: Value, count: number, width: number): Value;
   dropout(x: Value, rate: number): Value;
@@ -130,8 +130,8 @@ export function layersOf(trace: Trace, training: boolean): Layers {
       return { output, hidden };
     },
     multiheadAttention(name, x, heads, options = {}) {
-      const { memory, mask, causal = false } = check.only(options, "memory mask causal");
-      return trace.add("nn_multiheadAttention", [x, memory, mask], { name: named(name), heads, causal });
+      const { memory, mask, causal = false, dropout = 0 } = check.only(options, "memory mask causal dropout");
+      return trace.add("nn_multiheadAttention", [x, memory, mask], { name: named(name), heads, causal, dropout });
     },
     embedding: (name, ids, count, width) => trace.add("nn_embedding", [ids], { name: named(name), count, width }),
     dropout: (x, rate) => trace.add("nn_dropout", [x], { rate }),

@@ -74,18 +74,20 @@ export function networkOfFunction(written: Written, options: Options & InputOpti
 /** Of every loader. */
 export const LOAD_OPTIONS = "backend seed precision policy hubUrl revision token cache signal onProgress";
 
+const PRECISIONS = ["f32", "f16", "q8", "q4"] as const;
+
 /** How weights that will come from a file are stored. A fresh one is there to be trained. */
 export function loadedStorage(
   { precision = "f32", policy }: LoadOptions,
   isFresh = (_name: string) => false,
 ): StorageOf {
-  const usual = check.oneOf(precision, "precision", ["f32", "f16"]);
+  const usual = check.oneOf(precision, "precision", PRECISIONS);
   if (policy !== undefined) check.callback(policy, "policy");
   return (name) => {
     const isLoaded = !isFresh(name);
     const chosen = policy?.(name);
-    if (chosen === undefined) return { encoding: isLoaded ? usual : "f32", isLoaded };
-    return { encoding: check.oneOf(chosen, `the policy for "${name}"`, ["f32", "f16"]), isLoaded };
+    if (chosen === undefined) return { precision: isLoaded ? usual : "f32", isChosen: false, isLoaded };
+    return { precision: check.oneOf(chosen, `the policy for "${name}"`, PRECISIONS), isChosen: true, isLoaded };
   };
 }
 

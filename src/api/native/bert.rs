@@ -10,19 +10,9 @@ use crate::api::Tensor;
 use crate::backend::Device;
 use crate::error::{Error, Result, ensure, error};
 use crate::formats::safetensors;
-use crate::ir::{DType, Encoding, count};
+use crate::ir::{DType, Precision, count};
 use crate::models::{Architecture, bert::BertConfig};
 use crate::runtime::{Declarations, Plan, Scope, Session, Storage, Store};
-
-/// How a weight is stored. Sums are always f32.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Precision {
-    /// Four bytes an element.
-    F32,
-    /// Two bytes an element.
-    F16,
-}
 
 type Policy = Box<dyn Fn(&str) -> Option<Precision>>;
 
@@ -141,11 +131,8 @@ impl Bert {
         let config = parsed.map_err(|cause| cause.within(&config.display().to_string()))?;
         let specs = Declarations::of(&config)?;
         let storage = |at: usize| {
-            let encoding = match (options.policy)(&specs[at].name).unwrap_or(options.precision) {
-                Precision::F32 => Encoding::Plain,
-                Precision::F16 => Encoding::F16,
-            };
-            Storage { encoding, is_loaded: true }
+            let chosen = (options.policy)(&specs[at].name);
+            Storage { precision: chosen.unwrap_or(options.precision), is_chosen: chosen.is_some(), is_loaded: true }
         };
         let weights = Store::new(&Session::new(options.device, 0)?, &specs, &storage)?;
         stream_weights(file, &config, &weights).map_err(|cause| cause.within(&file.display().to_string()))?;

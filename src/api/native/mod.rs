@@ -6,7 +6,8 @@ mod model;
 mod safetensors;
 mod trainer;
 
-pub use bert::{Bert, BertInputs, BertOptions, Precision};
+pub use crate::ir::Precision;
+pub use bert::{Bert, BertInputs, BertOptions};
 pub use layers::Layers;
 pub use model::Model;
 pub use safetensors::{read_safetensors, write_safetensors};

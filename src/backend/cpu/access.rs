@@ -1,6 +1,6 @@
 //! Moving elements between buffers, through views, and the evaluator's dense registers.
 
-use super::decode::{Decoder, F16, Plain};
+use super::decode::{self, Decoder, Plain};
 use super::simd::{V, unroll};
 use crate::ir::{Dim, Encoding, View};
 
@@ -97,7 +97,10 @@ impl Reader {
 
     /// Whether reading `block` writes nothing past its end.
     pub fn is_exact(&self, block: Block) -> bool {
-        block.rows == 1 && self.inner.stride == 1 && (self.inner.size | block.start | block.cols).is_multiple_of(4)
+        block.rows == 1
+            && self.memory.is_plain()
+            && self.inner.stride == 1
+            && (self.inner.size | block.start | block.cols).is_multiple_of(4)
     }
 
     /// Calls `visit(address, stride, len, elements so far)` for each run of a range of flat indices.
@@ -134,18 +137,19 @@ impl Reader {
     }
 
     unsafe fn read_all(&self, start: usize, len: usize, to: *mut f32) {
-        match self.memory.encoding {
-            Encoding::Plain => self.read_as::<Plain>(start, len, to),
-            Encoding::F16 => self.read_as::<F16>(start, len, to),
-        }
-    }
-
-    unsafe fn read_as<D: Decoder>(&self, start: usize, len: usize, to: *mut f32) {
         let buffer = self.memory.start;
+        if !self.memory.is_plain() {
+            return self.runs(start, len, |address, stride, run, done| {
+                let (reads, each) = if stride == 1 { (1, run) } else { (run, 1) };
+                for at in 0..reads {
+                    decode::copy_out(self.memory, address + at as isize * stride, each, to.add(done + at));
+                }
+            });
+        }
         self.runs(start, len, |address, stride, run, done| match stride {
-            1 => D::copy_out(buffer, address, run, to.add(done)),
-            0 => fill(to.add(done), run, V::splat(D::one(buffer, address))),
-            _ => (0..run).for_each(|at| *to.add(done + at) = D::one(buffer, address + at as isize * stride)),
+            1 => Plain::copy_out(buffer, address, run, to.add(done)),
+            0 => fill(to.add(done), run, V::splat(*buffer.offset(address))),
+            _ => (0..run).for_each(|at| *to.add(done + at) = *buffer.offset(address + at as isize * stride)),
         });
     }
 

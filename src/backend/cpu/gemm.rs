@@ -7,36 +7,57 @@ use std::ops::Range;
 
 use super::SLACK;
 use super::access::{Block, Memory};
+use super::decode::{Decoder, F16, Plain};
 use super::microkernel::{self, A_PITCH, KC, MC, MR, NC, NR, Panels};
-use super::pack::{Operand, Tables, is_depth_major, panel_pitch, position};
-use crate::program::{Gemm, Walk};
+use super::one_row::{self, Row};
+use super::pack::{Operand, Tables, panel_pitch, position};
+use crate::ir::Encoding;
+use crate::program::{Gemm, Matrix, Walk};
 
 /// Bounds a task's sums, which stay in the second-level cache while the depth blocks go by.
 const MAX_ROWS: usize = 10 * MC;
-/// For so few rows, packing the right operand would cost more than the product.
-const FEW_ROWS: usize = 3;
+/// Patches that meet no more columns than this are read in place, since packing them would cost as much as the product.
+pub(super) const NARROW: usize = 2 * NR;
+/// The rows of a block that is not packed: a whole number of tiles of either height, so that none spills into the next.
+const IN_PLACE_ROWS: usize = 360;
 const LEFT_LEN: usize = MC * A_PITCH + SLACK;
 const RIGHT_LEN: usize = NC / NR * (KC * NR + SLACK);
 
 /// How the right operand is read.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Right {
     Packed,
     /// It is stored as panels already, this far apart.
     Panels(usize),
-    /// In place, for a few rows: its rows are contiguous and this far apart.
-    Rows(isize),
-    /// Likewise its columns.
-    Columns(isize),
+    /// In place, a row at a time, by this loop and with this stride.
+    ByRow(unsafe fn(&Row), isize),
+}
+
+/// The loop that reads this operand in place, if there is one.
+fn by_row<D: Decoder>(b: &Matrix) -> Option<Right> {
+    Some(match (&b.outer[..], &b.depth[..]) {
+        ([Walk { delta: [1, ..], .. }], [depth]) => Right::ByRow(one_row::by_rows::<D>, depth.delta[0]),
+        ([outer], [Walk { delta: [1, ..], .. }]) => Right::ByRow(one_row::by_columns::<D>, outer.delta[0]),
+        _ => Right::ByRow(one_row::by_panels::<D>, panel_pitch(b)? as isize),
+    })
 }
 
 /// Takes a finished block of the result, its sums, and their pitch.
 pub(super) type Finish<'a> = &'a dyn Fn(Block, *const f32, usize);
 
+/// A head that cuts its own work into tasks.
+pub(super) trait Driver {
+    fn tasks(&self) -> usize;
+    fn workspace_len(&self) -> usize;
+    /// Calls `finish` for each part of the task as it completes.
+    unsafe fn task(&self, task: usize, workspace: *mut f32, tables: &mut Tables, finish: Finish);
+}
+
 pub(super) struct Product {
     gemm: Gemm,
     memory: [Memory; 2],
     right: Right,
+    is_left_in_place: bool,
     /// The rows and columns of a task.
     task: [usize; 2],
 }
@@ -52,16 +73,17 @@ pub(super) fn pieces(range: Range<usize>, size: usize) -> impl Iterator<Item = R
 
 impl Product {
     pub fn new(gemm: &Gemm, memory: [Memory; 2], threads: usize) -> Self {
-        let stored = panel_pitch(&gemm.b);
-        let right = match (&gemm.b.outer[..], &gemm.b.depth[..]) {
-            _ if !memory[1].is_plain() => Right::Packed,
-            _ if stored.is_some() => stored.map_or(Right::Packed, Right::Panels),
-            ([Walk { delta: [1, ..], .. }], [depth]) if gemm.m <= FEW_ROWS => Right::Rows(depth.delta[0]),
-            ([outer], [Walk { delta: [1, ..], .. }]) if gemm.m <= FEW_ROWS => Right::Columns(outer.delta[0]),
-            _ => Right::Packed,
+        let right = match (memory[1].encoding, panel_pitch(&gemm.b)) {
+            (Encoding::Plain, Some(pitch)) if gemm.m > 1 => Some(Right::Panels(pitch)),
+            (Encoding::Plain, _) if gemm.m < Gemm::FEW_ROWS => by_row::<Plain>(&gemm.b),
+            (Encoding::F16, _) if gemm.m == 1 => by_row::<F16>(&gemm.b),
+            _ => None,
         };
-        let mut product =
-            Self { gemm: gemm.clone(), memory, right, task: [even(gemm.m, MAX_ROWS, MR), even(gemm.n, NC, NR)] };
+        let right = right.unwrap_or(Right::Packed);
+        let is_narrow = gemm.patches.is_some() && gemm.n <= NARROW && !matches!(right, Right::ByRow(..));
+        let is_left_in_place = is_narrow && gemm.a.bounds.is_none() && memory[0].is_plain();
+        let task = [even(gemm.m, if is_left_in_place { 4 * KC } else { MAX_ROWS }, MR), even(gemm.n, NC, NR)];
+        let mut product = Self { gemm: gemm.clone(), memory, right, is_left_in_place, task };
         // Smaller tasks pack more, so they shrink only until the threads can share them evenly.
         while threads > 1 && product.tasks() < 4 * threads && !product.tasks().is_multiple_of(threads) {
             let [rows, columns] = product.task;
@@ -78,17 +100,18 @@ impl Product {
     fn grid(&self) -> [usize; 2] {
         [self.gemm.m.div_ceil(self.task[0]), self.gemm.n.div_ceil(self.task[1])]
     }
+}
 
-    pub fn tasks(&self) -> usize {
+impl Driver for Product {
+    fn tasks(&self) -> usize {
         self.gemm.splits() * self.gemm.batch * self.grid()[0] * self.grid()[1]
     }
 
-    pub fn workspace_len(&self) -> usize {
-        LEFT_LEN + RIGHT_LEN + self.task[0] * self.task[1].next_multiple_of(16) + SLACK
+    fn workspace_len(&self) -> usize {
+        LEFT_LEN + RIGHT_LEN + (self.task[0] + MR) * self.task[1].next_multiple_of(16) + SLACK
     }
 
-    /// Calls `finish` for each part of the task as it completes.
-    pub unsafe fn task(&self, task: usize, workspace: *mut f32, tables: &mut Tables, finish: Finish) {
+    unsafe fn task(&self, task: usize, workspace: *mut f32, tables: &mut Tables, finish: Finish) {
         let (gemm, [down, across]) = (&self.gemm, self.grid());
         let (matrix, top, first) =
             (task / across / down, task / across % down * self.task[0], task % across * self.task[1]);
@@ -100,8 +123,8 @@ impl Product {
         let a = Operand { matrix: &gemm.a, memory: self.memory[0], batch };
         let b = Operand { matrix: &gemm.b, memory: self.memory[1], batch };
         let (left, right, all_sums) = (workspace, workspace.add(LEFT_LEN), workspace.add(LEFT_LEN + RIGHT_LEN));
-        let few_rows = matches!(self.right, Right::Rows(_) | Right::Columns(_));
-        let depth_major = few_rows || is_depth_major(&gemm.a);
+        let few_rows = matches!(self.right, Right::ByRow(..));
+        let depth_major = few_rows || !gemm.a.lies_along_outer();
         let sums_pitch = columns.len().next_multiple_of(if few_rows { 16 } else { NR });
         if few_rows {
             all_sums.write_bytes(0, rows.len() * sums_pitch);
@@ -117,31 +140,30 @@ impl Product {
             } else {
                 (right, depth.len() * NR + SLACK)
             };
-            if self.right == Right::Packed {
+            if matches!(self.right, Right::Packed) {
                 tables.pack_right(&b, columns.clone(), depth.clone(), right, pitch, left);
             }
             let (count, accumulate) = (columns.len().div_ceil(NR), depth.start > terms.start);
             let panels = Panels { b: start, count, pitch, depth: depth.len(), sums_pitch, accumulate };
 
-            for block in pieces(rows.clone(), MC) {
+            for block in pieces(rows.clone(), if self.is_left_in_place { IN_PLACE_ROWS } else { MC }) {
                 // With one depth block, every row block can reuse the same warm sums.
                 let sums = all_sums.add(if depth == terms { 0 } else { (block.start - top) * sums_pitch });
-                tables.pack_left(&a, depth_major, block.clone(), depth.clone(), left);
-                let by_row = |kernel: unsafe fn(*const f32, usize, *const f32, isize, usize, *mut f32), stride| {
-                    for row in 0..block.len() {
-                        kernel(
-                            left.add(row * A_PITCH),
-                            depth.len(),
-                            in_place,
-                            stride,
-                            columns.len(),
-                            sums.add(row * sums_pitch),
-                        );
-                    }
-                };
+                if !self.is_left_in_place {
+                    tables.pack_left(&a, depth_major, block.clone(), depth.clone(), left);
+                }
                 match self.right {
-                    Right::Rows(stride) => by_row(microkernel::row_by_rows, stride),
-                    Right::Columns(stride) => by_row(microkernel::row_by_columns, stride),
+                    _ if self.is_left_in_place => {
+                        let [rows, depths] = tables.positions(&a, block.clone(), depth.clone());
+                        microkernel::multiply_in_place(self.memory[0].start, rows, depths, &panels, sums);
+                    }
+                    Right::ByRow(kernel, stride) => {
+                        let (buffer, depth, columns) = (self.memory[1].start, depth.len(), columns.len());
+                        for row in 0..block.len() {
+                            let (a, sums) = (left.add(row * A_PITCH), sums.add(row * sums_pitch));
+                            kernel(&Row { a, depth, buffer, address, stride, columns, sums });
+                        }
+                    }
                     _ if depth_major => microkernel::multiply::<A_PITCH, 1>(left, block.len(), &panels, sums),
                     _ => microkernel::multiply::<1, MC>(left, block.len(), &panels, sums),
                 }

@@ -1,17 +1,19 @@
 //! Cuts each kernel into independent tasks, and each task into blocks for the evaluator.
 
 use super::access::{Block, Memory, Reader, fill};
+use super::attention::Attention;
 use super::evaluate::{Part, Routine};
-use super::gemm::Product;
+use super::gemm::{Driver, Product};
 use super::math;
 use super::pack::Tables;
+use super::quantised::Quantised;
 use super::simd::V;
 use super::tiles::Tiles;
 use super::winograd::Winograd;
 use super::{Words, indexing, merge, pool, window};
 use crate::error::Result;
 use crate::ir::{DType, Reducer};
-use crate::program::{Instr, Kernel, Kind};
+use crate::program::{Gemm, Instr, Kernel, Kind};
 
 /// Elements in a block: a few registers of this size fit the first-level cache.
 const BLOCK: usize = 1024;
@@ -47,8 +49,7 @@ enum Traversal {
         dtype: DType,
         width: usize,
     },
-    Gemm(Box<Product>),
-    Winograd(Box<Winograd>),
+    Driven(Box<dyn Driver>),
     /// The head builds slabs of this many elements in the output, and the expression then finishes them in place.
     Staged {
         slab: usize,
@@ -65,6 +66,16 @@ pub(super) struct CpuKernel {
     parallel: bool,
 }
 
+fn product(gemm: &Gemm, operands: [Memory; 2]) -> Box<dyn Driver> {
+    if let Some(winograd) = Winograd::new(gemm, operands, pool::threads()) {
+        Box::new(winograd)
+    } else if let Some(quantised) = Quantised::new(gemm, operands, pool::threads()) {
+        Box::new(quantised)
+    } else {
+        Box::new(Product::new(gemm, operands, pool::threads()))
+    }
+}
+
 impl CpuKernel {
     pub fn new(kernel: &Kernel, memory: &[Memory]) -> Self {
         let count = kernel.count;
@@ -79,6 +90,10 @@ impl CpuKernel {
         let transposed = routine.readers().find_map(Reader::transposed_pitch);
         let runs = |span: usize| (Traversal::Runs { span }, count.div_ceil(span));
         let staged = |slab: usize| (Traversal::Staged { slab }, count / slab);
+        let driven = |driver: Box<dyn Driver>| {
+            let tasks = driver.tasks();
+            (Traversal::Driven(driver), tasks)
+        };
         let (traversal, tasks) = match (&kernel.kind, transposed) {
             (Kind::Map, Some(layout)) => {
                 let tiles = Tiles::new(&mut routine, layout);
@@ -98,23 +113,19 @@ impl CpuKernel {
                     (Routine::new(kernel, Part::Terms, memory, BLOCK), if len < 16 { BLOCK } else { 128 });
                 (Traversal::Columns { terms, reducer, dtype, width }, (count / len).div_ceil(width))
             }
-            (Kind::Gemm(gemm), _) => {
-                let operands = [0, 1].map(|at| memory[kernel.operands[at].buffer]);
-                if let Some(winograd) = Winograd::new(gemm, operands, pool::threads()) {
-                    let tasks = winograd.tasks();
-                    (Traversal::Winograd(Box::new(winograd)), tasks)
-                } else {
-                    let product = Product::new(gemm, operands, pool::threads());
-                    let tasks = product.tasks();
-                    (Traversal::Gemm(Box::new(product)), tasks)
-                }
+            (Kind::Gemm(gemm), _) => driven(product(gemm, [0, 1].map(|at| memory[kernel.operands[at].buffer]))),
+            (Kind::Attention(head), _) => {
+                let operands = kernel.operands.iter().map(|source| memory[source.buffer]).collect();
+                driven(Box::new(Attention::new(head, operands, routine.first_output())))
             }
             (Kind::Unpool(stencil), _) => staged(count / stencil.image[0]),
             (Kind::Scatter(scatter), _) => staged(scatter.size * scatter.inner),
             _ => runs(routine.capacity * BLOCKS_PER_TASK),
         };
         let operands = kernel.operands.iter().map(|source| Reader::new(memory[source.buffer], &source.view)).collect();
-        let parallel = kernel.work() > PARALLEL_WORK * if matches!(kernel.kind, Kind::Gemm(_)) { 8.0 } else { 1.0 };
+        // A product's arithmetic is quick, unless it has so few rows that it waits on memory.
+        let speed = if let Kind::Gemm(gemm) = &kernel.kind { 2 * gemm.m.min(Gemm::FEW_ROWS) } else { 1 };
+        let parallel = kernel.work() > PARALLEL_WORK * speed as f64;
         Self { kind: kernel.kind.clone(), count, operands, routine, traversal, tasks, parallel }
     }
 
@@ -122,8 +133,7 @@ impl CpuKernel {
     pub fn workspace_len(&self) -> usize {
         let head = match &self.traversal {
             Traversal::Tiles(tiles) => tiles.workspace_len(),
-            Traversal::Gemm(product) => product.workspace_len(),
-            Traversal::Winograd(winograd) => winograd.workspace_len(),
+            Traversal::Driven(driver) => driver.workspace_len(),
             Traversal::Columns { terms, .. } => 2 * terms.register_len() + terms.workspace_len(),
             _ => self.routine.register_len(),
         };
@@ -171,8 +181,7 @@ impl CpuKernel {
                 }
                 routine.run(Block::run(left, cols), head, cols, registers);
             }
-            Traversal::Gemm(ref product) => product.task(task, head, &mut workspace.tables, &finish),
-            Traversal::Winograd(ref winograd) => winograd.task(task, head, &mut workspace.tables, &finish),
+            Traversal::Driven(ref driver) => driver.task(task, head, &mut workspace.tables, &finish),
             Traversal::Staged { slab } => {
                 let output = routine.first_output();
                 output.add(task * slab).write_bytes(0, slab);

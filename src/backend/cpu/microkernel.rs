@@ -2,6 +2,7 @@
 //!
 //! Each is a short function of its own, because V8 never swaps optimised code into a call that is running.
 
+use super::pack::Position;
 use super::simd::{V, unroll};
 
 /// The register tile. With its operands it fills the sixteen vector registers of x86.
@@ -94,6 +95,11 @@ unsafe fn tile<const R: usize, const ROW: usize, const STEP: usize>(
         });
         (a, b) = (a.add(STEP), b.add(NR));
     }
+    store_tile::<R>(tile, sums, pitch, accumulate);
+}
+
+#[inline(always)]
+unsafe fn store_tile<const R: usize>(tile: [[V; 2]; MR], sums: *mut f32, pitch: usize, accumulate: bool) {
     unroll!(i in [0, 1, 2, 3, 4, 5] {
         if i < R {
             let to = sums.add(i * pitch);
@@ -102,6 +108,52 @@ unsafe fn tile<const R: usize, const ROW: usize, const STEP: usize>(
             right.store(to.add(4));
         }
     });
+}
+
+/// Multiplies a left operand that is not packed: its element (i, k) is at `a + rows[i] + depths[k]`.
+pub(super) unsafe fn multiply_in_place(
+    a: *const f32,
+    rows: &[Position],
+    depths: &[Position],
+    panels: &Panels,
+    sums: *mut f32,
+) {
+    let mut row = 0;
+    while row < rows.len() {
+        // A tile that is too tall repeats the last row, into sums that nothing reads.
+        let mut lines = [a; MR];
+        unroll!(i in [0, 1, 2, 3, 4, 5] { lines[i] = a.wrapping_offset(rows[(row + i).min(rows.len() - 1)][0]); });
+        let (tile, done): (unsafe fn(&_, &_, _, _, _, _), _) =
+            if rows.len() - row > 3 { (tile_in_place::<TALLEST>, TALLEST) } else { (tile_in_place::<3>, 3) };
+        for panel in 0..panels.count {
+            let (b, sums) = (panels.b.add(panel * panels.pitch), sums.add(row * panels.sums_pitch + panel * NR));
+            tile(&lines, depths, b, sums, panels.sums_pitch, panels.accumulate);
+        }
+        row += done;
+    }
+}
+
+#[inline(never)]
+unsafe fn tile_in_place<const R: usize>(
+    &lines: &[*const f32; MR],
+    depths: &[Position],
+    mut b: *const f32,
+    sums: *mut f32,
+    pitch: usize,
+    accumulate: bool,
+) {
+    let mut tile = [[V::zero(); 2]; MR];
+    for &[offset, ..] in depths {
+        let (left, right) = (V::load(b), V::load(b.add(4)));
+        unroll!(i in [0, 1, 2, 3, 4, 5] {
+            if i < R {
+                let x = V::splat(*lines[i].wrapping_offset(offset));
+                tile[i] = [x.mul_add(left, tile[i][0]), x.mul_add(right, tile[i][1])];
+            }
+        });
+        b = b.add(NR);
+    }
+    store_tile::<R>(tile, sums, pitch, accumulate);
 }
 
 /// Panels `first` and `first + 1` at once. A last odd panel stands in for its missing partner.
@@ -129,52 +181,5 @@ unsafe fn avx2_tiles<const R: usize, const ROW: usize, const STEP: usize>(
             let to = sums.add(i * panels.sums_pitch + (first + side) * NR);
             _mm256_storeu_ps(to, if panels.accumulate { _mm256_add_ps(sum, _mm256_loadu_ps(to)) } else { sum });
         }
-    }
-}
-
-/// Adds one row `a` times a matrix whose rows are `stride` apart to `sums`, sixteen columns at a time.
-#[inline(never)]
-pub(super) unsafe fn row_by_rows(
-    a: *const f32,
-    depth: usize,
-    b: *const f32,
-    stride: isize,
-    columns: usize,
-    sums: *mut f32,
-) {
-    for column in (0..columns.div_ceil(16)).map(|group| group * 16) {
-        let (mut total, mut b) = ([V::zero(); 4], b.add(column));
-        for k in 0..depth {
-            let x = V::splat(*a.add(k));
-            unroll!(i in [0, 1, 2, 3] { total[i] = x.mul_add(V::load(b.add(4 * i)), total[i]); });
-            b = b.wrapping_offset(stride);
-        }
-        unroll!(i in [0, 1, 2, 3] { (V::load(sums.add(column + 4 * i)) + total[i]).store(sums.add(column + 4 * i)); });
-    }
-}
-
-/// The same for a matrix whose columns are contiguous and `stride` apart, four dot products at a time.
-#[inline(never)]
-pub(super) unsafe fn row_by_columns(
-    a: *const f32,
-    depth: usize,
-    b: *const f32,
-    stride: isize,
-    columns: usize,
-    sums: *mut f32,
-) {
-    for column in (0..columns.div_ceil(4)).map(|group| group * 4) {
-        let line = |i: usize| b.offset((column + i).min(columns - 1) as isize * stride);
-        let (lines, mut partial) = ([line(0), line(1), line(2), line(3)], [V::zero(); 4]);
-        for k in (0..depth / 4).map(|group| group * 4) {
-            let x = V::load(a.add(k));
-            unroll!(i in [0, 1, 2, 3] { partial[i] = x.mul_add(V::load(lines[i].add(k)), partial[i]); });
-        }
-        let [p, q, r, s] = V::transpose(partial);
-        let mut total = (p + q) + (r + s);
-        for k in depth & !3..depth {
-            total = V::splat(*a.add(k)).mul_add(V::from_lanes(lines.map(|line| *line.add(k))), total);
-        }
-        (V::load(sums.add(column)) + total).store(sums.add(column));
     }
 }

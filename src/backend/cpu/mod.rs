@@ -12,7 +12,9 @@
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
 
 mod access;
+mod attention;
 mod decode;
+mod dots;
 mod evaluate;
 mod gemm;
 mod indexing;
@@ -20,8 +22,10 @@ mod kernel;
 mod math;
 mod merge;
 mod microkernel;
+mod one_row;
 mod pack;
 pub(crate) mod pool;
+mod quantised;
 mod simd;
 mod tiles;
 mod window;
@@ -78,8 +82,11 @@ impl Backend for Cpu {
             gemm_tile: [192, 96],
             gemm_tasks: 32,
             gemm_chunk: 1536,
+            few_rows_chunk: 8192,
             reads_four_channels: false,
+            narrow: gemm::NARROW,
             scatters: true,
+            attends: true,
             panel: Some(microkernel::NR),
         }
     }

@@ -4,14 +4,14 @@
 use std::ops::Range;
 
 use super::access::{Memory, fill, transpose};
-use super::decode::{Decoder, F16, Plain};
+use super::decode::{self, Decoder, Plain};
 use super::microkernel::{A_PITCH, KC, MC, NR};
 use super::simd::{V, unroll};
 use crate::ir::Encoding;
 use crate::program::{Matrix, Walk};
 
 /// An address, and y and x in the image.
-type Position = [isize; 3];
+pub(super) type Position = [isize; 3];
 const OUTSIDE: Position = [0, -(1 << 29), 0];
 
 /// Elements that are adjacent in the source, and their offset in the destination's line.
@@ -26,6 +26,8 @@ struct Run {
 pub(super) struct Tables {
     lines: Vec<Position>,
     runs: Vec<Run>,
+    /// The depths of an operand that is read in place, whose rows are the lines.
+    depths: Vec<Position>,
 }
 
 /// One batch of an operand.
@@ -48,13 +50,25 @@ pub(super) fn position(walks: &[Walk], mut index: usize) -> Position {
     })
 }
 
-/// Whether an operand is best read along its depth.
-pub(super) fn is_depth_major(matrix: &Matrix) -> bool {
-    Walk::run(&matrix.depth) >= Walk::run(&matrix.outer)
+fn list_positions(origin: Position, walks: &[Walk], range: Range<usize>, list: &mut Vec<Position>) {
+    let (inner, mut index) = (walks[walks.len() - 1], range.start);
+    list.clear();
+    while index < range.end {
+        let (mut at, steps) =
+            (add(origin, position(walks, index)), (inner.size - index % inner.size).min(range.end - index));
+        list.extend((0..steps).map(|_| {
+            let next = add(at, inner.delta);
+            std::mem::replace(&mut at, next)
+        }));
+        index += steps;
+    }
 }
 
 /// The distance between an operand's panels, if it is stored as panels already.
 pub(super) fn panel_pitch(matrix: &Matrix) -> Option<usize> {
+    if let ([Walk { size: NR, delta: [1, ..] }], [depth]) = (&matrix.outer[..], &matrix.depth[..]) {
+        return (depth.delta[0] == NR as isize).then_some(depth.size * NR);
+    }
     let ([panels, Walk { size: NR, delta: [1, ..] }], [depth]) = (&matrix.outer[..], &matrix.depth[..]) else {
         return None;
     };
@@ -63,23 +77,19 @@ pub(super) fn panel_pitch(matrix: &Matrix) -> Option<usize> {
 
 impl Tables {
     pub fn new() -> Self {
-        Self { lines: Vec::with_capacity(KC), runs: Vec::with_capacity(KC + 1) }
+        Self { lines: Vec::with_capacity(KC), runs: Vec::with_capacity(KC + 1), depths: Vec::with_capacity(KC) }
     }
 
     fn set_lines(&mut self, operand: &Operand, walks: &[Walk], range: Range<usize>) {
         let [y, x] = operand.matrix.bounds.map_or([0; 2], |bounds| bounds.origin);
-        let (origin, inner) = ([operand.matrix.batch.address(operand.batch), y, x], walks[walks.len() - 1]);
-        self.lines.clear();
-        let mut index = range.start;
-        while index < range.end {
-            let (mut at, steps) =
-                (add(origin, position(walks, index)), (inner.size - index % inner.size).min(range.end - index));
-            self.lines.extend((0..steps).map(|_| {
-                let next = add(at, inner.delta);
-                std::mem::replace(&mut at, next)
-            }));
-            index += steps;
-        }
+        list_positions([operand.matrix.batch.address(operand.batch), y, x], walks, range, &mut self.lines);
+    }
+
+    /// The positions of some rows of an operand, and of some depths from there.
+    pub fn positions(&mut self, a: &Operand, rows: Range<usize>, depth: Range<usize>) -> [&[Position]; 2] {
+        self.set_lines(a, &a.matrix.outer, rows);
+        list_positions([0; 3], &a.matrix.depth, depth, &mut self.depths);
+        [&self.lines, &self.depths]
     }
 
     /// The destination's lines are cut into pieces of `width`, `pitch` apart.
@@ -100,18 +110,17 @@ impl Tables {
         let size = operand.matrix.bounds.map_or([1; 2], |bounds| bounds.size);
         let longest_run = self.runs.iter().map(|run| run.len).max().unwrap_or(0);
         let copy = match (operand.memory.encoding, longest_run) {
-            (Encoding::Plain, 0..=4) => Self::copy_as::<Plain, 1>,
-            (Encoding::Plain, 5..=8) => Self::copy_as::<Plain, 2>,
-            (Encoding::Plain, 9..=16) => Self::copy_as::<Plain, 4>,
-            (Encoding::Plain, _) => Self::copy_as::<Plain, 0>,
-            (Encoding::F16, _) => Self::copy_as::<F16, 0>,
+            (Encoding::Plain, 0..=4) => Self::copy_as::<1>,
+            (Encoding::Plain, 5..=8) => Self::copy_as::<2>,
+            (Encoding::Plain, 9..=16) => Self::copy_as::<4>,
+            _ => Self::copy_as::<0>,
         };
         copy(self, operand.memory, size, to, pitch);
     }
 
     /// Each run is copied as this many plain `VECTORS`, with no branch; or with 0, by the decoder.
     #[inline(never)]
-    unsafe fn copy_as<D: Decoder, const VECTORS: usize>(
+    unsafe fn copy_as<const VECTORS: usize>(
         &self,
         memory: Memory,
         [height, width]: [usize; 2],
@@ -128,8 +137,10 @@ impl Tables {
                 if VECTORS > 0 {
                     let from = if inside { memory.start.wrapping_offset(address) } else { ZEROS.as_ptr() };
                     unroll!(i in [0, 1, 2, 3] { if i < VECTORS { V::load(from.add(4 * i)).store(to.add(4 * i)); } });
+                } else if inside && memory.is_plain() {
+                    Plain::copy_out(memory.start, address, run.len, to);
                 } else if inside {
-                    D::copy_out(memory.start, address, run.len, to);
+                    decode::copy_out(memory, address, run.len, to);
                 } else {
                     fill(to, run.len, zero);
                 }
@@ -165,7 +176,14 @@ impl Tables {
         pitch: usize,
         spare: *mut f32,
     ) {
-        if is_depth_major(b.matrix) {
+        if let Some(stored) = panel_pitch(b.matrix) {
+            let first = b.matrix.batch.address(b.batch) + (columns.start / NR * stored + depth.start * NR) as isize;
+            for panel in 0..columns.len().div_ceil(NR) {
+                decode::copy_out(b.memory, first + (panel * stored) as isize, depth.len() * NR, to.add(panel * pitch));
+            }
+            return;
+        }
+        if !b.matrix.lies_along_outer() {
             self.set_runs(&b.matrix.depth, depth.clone(), usize::MAX, 0);
             for (panel, first) in columns.clone().step_by(NR).enumerate() {
                 self.set_lines(b, &b.matrix.outer, first..columns.end.min(first + NR));

@@ -22,6 +22,12 @@ fn int(lanes: Raw) -> i32x4 {
     cast(lanes)
 }
 
+#[cfg(not(target_arch = "wasm32"))]
+#[inline(always)]
+fn short(lanes: Raw) -> i16x8 {
+    cast(lanes)
+}
+
 /// Each row is `name(operands) = on wasm, elsewhere;`.
 macro_rules! lanewise {
     ($($(#[$doc:meta])* $name:ident($a:ident $(, $b:ident)*) = $wasm:expr, $native:expr;)*) => {
@@ -74,8 +80,42 @@ lanewise! {
     int_min(a, b) = i32x4_min(a, b), cast(int(a).min(int(b)));
     int_eq(a, b) = i32x4_eq(a, b), cast(int(a).simd_eq(int(b)));
     int_lt(a, b) = i32x4_lt(a, b), cast(int(a).simd_lt(int(b)));
+    /// These take eight lanes of 16 bits.
+    short_min(a, b) = i16x8_min(a, b), cast(short(a).min(short(b)));
+    /// The products, added in neighbouring pairs.
+    short_dots(a, b) = i32x4_dot_i16x8(a, b), cast(short(a).dot(short(b)));
     int_to_float(a) = f32x4_convert_i32x4(a), int(a).round_float();
     float_to_int(a) = i32x4_trunc_sat_f32x4(a), cast(a.to_array().map(|x| x as i32));
+}
+
+/// Each row is `name = on wasm, the lanes' type elsewhere and the operator;`.
+macro_rules! shifts {
+    ($($name:ident = $wasm:ident, $lanes:ident $operator:tt;)*) => {
+        impl V {$(
+            #[inline(always)]
+            pub fn $name(self, bits: u32) -> Self {
+                #[cfg(target_arch = "wasm32")]
+                return Self($wasm(self.0, bits));
+                #[cfg(not(target_arch = "wasm32"))]
+                return Self(cast(cast::<_, $lanes>(self.0) $operator bits));
+            }
+        )*}
+    };
+}
+
+shifts! {
+    shl = u32x4_shl, u32x4 <<;
+    shr = u32x4_shr, u32x4 >>;
+    signed_shr = i32x4_shr, i32x4 >>;
+    short_shl = i16x8_shl, i16x8 <<;
+    short_signed_shr = i16x8_shr, i16x8 >>;
+}
+
+#[cfg(target_feature = "relaxed-simd")]
+lanewise! {
+    short_add(a, b) = i16x8_add(a, b), a;
+    /// Signed bytes times bytes of 7 bits, added in neighbouring pairs.
+    byte_dots(a, b) = i16x8_relaxed_dot_i8x16_i7x16(a, b), a;
 }
 
 #[cfg(all(target_arch = "wasm32", not(target_feature = "relaxed-simd")))]
@@ -110,19 +150,20 @@ impl V {
     }
 
     #[inline(always)]
-    pub fn shl(self, bits: u32) -> Self {
-        Self(u32x4_shl(self.0, bits))
+    pub fn has_zero_short(self) -> bool {
+        !i16x8_all_true(self.0)
     }
 
+    /// Sixteen integers of 7 bits, a byte each.
     #[inline(always)]
-    pub fn shr(self, bits: u32) -> Self {
-        Self(u32x4_shr(self.0, bits))
+    pub fn narrow([Self(a), Self(b), Self(c), Self(d)]: [Self; 4]) -> Self {
+        Self(i8x16_narrow_i16x8(i16x8_narrow_i32x4(a, b), i16x8_narrow_i32x4(c, d)))
     }
 
-    /// Four 16-bit words, one to a lane.
+    /// Four 16-bit words, one to a lane, with their signs.
     #[inline(always)]
     pub unsafe fn widen(from: *const u16) -> Self {
-        Self(u32x4_load_extend_u16x4(from))
+        Self(i32x4_load_extend_i16x4(from.cast()))
     }
 
     #[inline(always)]
@@ -146,18 +187,18 @@ impl V {
     }
 
     #[inline(always)]
-    pub fn shl(self, bits: u32) -> Self {
-        Self(cast(cast::<_, u32x4>(self.0) << bits))
+    pub fn has_zero_short(self) -> bool {
+        short(self.0).simd_eq(i16x8::ZERO).any()
     }
 
     #[inline(always)]
-    pub fn shr(self, bits: u32) -> Self {
-        Self(cast(cast::<_, u32x4>(self.0) >> bits))
+    pub fn narrow(vectors: [Self; 4]) -> Self {
+        Self(cast(cast::<_, [u32; 16]>(vectors.map(|vector| vector.0)).map(|lane| lane as u8)))
     }
 
     #[inline(always)]
     pub unsafe fn widen(from: *const u16) -> Self {
-        Self(cast(from.cast::<[u16; 4]>().read().map(u32::from)))
+        Self(cast(from.cast::<[i16; 4]>().read().map(i32::from)))
     }
 
     #[inline(always)]

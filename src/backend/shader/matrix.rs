@@ -2,6 +2,7 @@
 
 use super::{Fields, Writer};
 use crate::error::Result;
+use crate::ir::Encoding;
 use crate::program::{Gemm, Kernel, Matrix, Walk};
 
 const MATRIX: &str = template!("common/matrix.wgsl");
@@ -19,7 +20,8 @@ impl Writer<'_> {
         let mut fields = Fields::default();
         for (at, (name, matrix, extent)) in [("a", &gemm.a, gemm.m), ("b", &gemm.b, gemm.n)].into_iter().enumerate() {
             self.matrix(name, matrix, kernel.operands[at].buffer, extent)?;
-            fields.flag(&format!("{name}_along_outer"), Walk::run(&matrix.outer) > Walk::run(&matrix.depth));
+            fields.flag(&format!("{name}_along_outer"), matrix.lies_along_outer());
+            fields.set(&format!("{name}_step"), self.delta(matrix.depth[matrix.depth.len() - 1]));
         }
         Ok(fields)
     }
@@ -45,12 +47,21 @@ impl Writer<'_> {
         let along_outer = has_vectors(matrix, &matrix.outer, &matrix.depth);
         let (bounds, innermost) = (matrix.bounds, matrix.depth[matrix.depth.len() - 1]);
         let (origin, size) = bounds.map_or(([0; 2], [1; 2]), |bounds| (bounds.origin, bounds.size));
-        let last = extent - if along_outer && !along_depth { 4 } else { 1 };
-        let mut fields = self.sizes(&[("last", last), ("height", size[0]), ("width", size[1])]);
+        let encoding = self.slots[buffer].encoding;
+        let is_tiles = matches!(encoding, Encoding::Blocks(blocks) if matrix.is_tiles_of(blocks));
+        let last = if is_tiles || (along_outer && !along_depth) { (extent - 1) & !3 } else { extent - 1 };
+        let mut fields =
+            self.sizes(&[("last", last), ("height", size[0]), ("width", size[1]), ("row_len", innermost.size)]);
         fields.set("origin_y", self.signed(origin[0])).set("origin_x", self.signed(origin[1]));
         fields.set("name", name.into()).set("batch", self.address(&matrix.batch, "batch"));
         fields.set("outer", self.position(&matrix.outer)).set("depth", self.position(&matrix.depth));
-        fields.set("read", self.bind(buffer) + if along_depth || along_outer { "_4" } else { "_1" });
+        let reader = match along_depth || along_outer {
+            true if encoding.is_plain() => "_vector",
+            true => "_4",
+            false => "_1",
+        };
+        fields.set("buffer", self.bind(buffer)).set("read", self.bind(buffer) + reader);
+        fields.flag("plain_vectors", reader == "_vector").flag("tiles", is_tiles);
         fields.set("depth_step", self.delta(innermost)).flag("steady", innermost.size % 4 == 0);
         fields.flag("bounded", bounds.is_some()).flag("along_depth", along_depth).flag("along_outer", along_outer);
         self.functions += &fields.render(MATRIX)?;

@@ -21,6 +21,7 @@ use crate::ir::Encoding;
 use crate::program::Slot;
 
 const SCALAR_FUNCTIONS: &str = template!("common/scalar.wgsl");
+const BLOCKS: &str = template!("common/blocks.wgsl");
 
 /// Collects one shader's functions, uniforms and bindings.
 pub(super) struct Writer<'a> {
@@ -67,11 +68,18 @@ impl<'a> Writer<'a> {
         format!("b{}", self.bindings.iter().take_while(|&&bound| bound != buffer).count())
     }
 
-    /// The fields that declare binding number `at`.
-    pub fn binding(&self, at: usize) -> Fields {
-        let mut fields = Fields::default();
-        fields.set("b", format!("b{at}")).flag("f16", self.slots[self.bindings[at]].encoding == Encoding::F16);
-        fields
+    /// Declares binding number `at` by a language's `template`, and defines its readers.
+    pub fn declare(&mut self, at: usize, template: &str, fields: &mut Fields) -> Result<String> {
+        let encoding = self.slots[self.bindings[at]].encoding;
+        fields.set("b", format!("b{at}")).flag("f16", encoding == Encoding::F16).flag("plain", encoding.is_plain());
+        if let Encoding::Blocks(blocks) = encoding {
+            fields
+                .extend(self.sizes(&[("depth", blocks.depth), ("per_row", blocks.per_row())]))
+                .number("bits", blocks.bits);
+            fields.flag("four_bits", blocks.bits == 4).flag("whole_vectors", blocks.depth % 4 == 0);
+            self.functions.insert_str(0, &fields.render(BLOCKS)?);
+        }
+        fields.render(template)
     }
 
     /// Defines a function of `i`, and returns its name.

@@ -23,7 +23,7 @@ use crate::program::{Kind, SplitRule, Target, Verified};
 use context::Context;
 use draw::{Draw, GlProgram, Surface};
 use shaders::{Generator, Layers, Shader};
-use texture::{Texture, TextureBuffer};
+use texture::{SQUARE, Texture, TextureBuffer};
 
 pub(crate) struct WebGl {
     context: Rc<Context>,
@@ -58,7 +58,9 @@ impl WebGl {
         known.retain(|(_, texture)| texture.strong_count() > 0);
         let mut alive =
             known.iter().filter(|&&(layers, _)| layers == count).filter_map(|(_, texture)| texture.upgrade());
-        if let Some(found) = alive.find(|texture| (texels..16 * texels).contains(&(texture.height << texture.shift))) {
+        if let Some(found) = alive
+            .find(|texture| (texels..16 * texels.max(SQUARE * SQUARE)).contains(&(texture.height << texture.shift)))
+        {
             return Ok(found);
         }
         // Rounded up by as much as an eighth, so that shapes which grow a little at a time share it too.
@@ -80,10 +82,13 @@ impl Backend for WebGl {
             rows: sums,
             columns: sums,
             gemm_tile: [self.targets, 4],
-            gemm_tasks: 16384,
+            gemm_tasks: 16384 >> super::webgpu::shaders::tune(7) << super::webgpu::shaders::tune(8),
             gemm_chunk: 96,
+            few_rows_chunk: 96,
             reads_four_channels: true,
+            narrow: 0,
             scatters: false,
+            attends: false,
             panel: None,
         }
     }
@@ -125,10 +130,12 @@ impl Backend for WebGl {
         let mut kernels = Vec::new();
         for kernel in &program.kernels {
             let (mut draws, mut sums, mut work) = (Vec::new(), None, kernel.work());
-            if let Kind::Gemm(gemm) = &kernel.kind {
+            if let Kind::Gemm(gemm) = &kernel.kind
+                && !shaders::is_one_row(gemm)
+            {
                 let count = if gemm.m > 4 { self.targets } else { self.targets.min(4) };
-                let texels = gemm.splits() * gemm.batch * gemm.m.div_ceil(count) * gemm.n.div_ceil(4);
-                let texture = self.layers(texels, count)?;
+                let texture = self.layers(shaders::fragments(gemm, count), count)?;
+                let texels = shaders::fragments(gemm, count).next_multiple_of(SQUARE << texture.shift);
                 let layers = Layers { count, shift: texture.shift };
                 let shader = generator.product(kernel, gemm, layers)?;
                 draws.push(draw(shader, None, Surface::Layers(texture.clone()), texels, std::mem::take(&mut work)));

@@ -10,6 +10,9 @@ use super::context::Context;
 use crate::backend::{Buffer, Charge, Device, Host, Pending, ready};
 use crate::error::{Result, ensure};
 
+/// Layers are filled in squares with sides of this many texels.
+pub(super) const SQUARE: usize = 16;
+
 /// A texture of one layer or several, with the framebuffer that draws to them all.
 pub(super) struct Texture {
     context: Rc<Context>,
@@ -30,8 +33,9 @@ impl Texture {
             "webgl: {} elements do not fit this GPU's limit of {side} by {side} texels (MAX_TEXTURE_SIZE)",
             texels as u64 * 4
         );
-        let shift = texels.next_power_of_two().ilog2().div_ceil(2);
-        let (width, height) = (1 << shift, texels.div_ceil(1 << shift).max(1));
+        let unit = if layers.is_some() { SQUARE } else { 1 };
+        let shift = texels.max(unit * unit).next_power_of_two().ilog2().div_ceil(2);
+        let (width, height) = (1 << shift, texels.div_ceil(1 << shift).max(1).next_multiple_of(unit));
         let (gl, kind) = (&context.gl, if layers.is_some() { glow::TEXTURE_2D_ARRAY } else { glow::TEXTURE_2D });
         context.unchecked.set(true);
         // SAFETY: see the module.

@@ -30,7 +30,7 @@ export function interceptAdapter() {
     const requestDevice = adapter.requestDevice.bind(adapter);
     adapter.requestDevice = async ({ requiredFeatures, requiredLimits }) =>
       (device = await requestDevice({
-        requiredFeatures,
+        requiredFeatures: [...requiredFeatures, ...(adapter.features.has("subgroups") ? ["subgroups"] : [])], // TUNE
         requiredLimits: Object.fromEntries(RAISED_LIMITS.map((limit) => [limit, requiredLimits[limit]])),
       }));
     return adapter;

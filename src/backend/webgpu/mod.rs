@@ -1,5 +1,6 @@
 //! The WebGPU backend. Linking makes every pipeline and bind group, so a warm run is one pass and one submit.
 
+mod attention;
 #[cfg(target_arch = "wasm32")]
 mod browser;
 mod buffer;
@@ -56,10 +57,13 @@ impl Backend for WebGpu {
             rows: SplitRule { limit: 16384, chunk: 4096 },
             columns: SplitRule { limit: 1024, chunk: 256 },
             gemm_tile: [64, 64],
-            gemm_tasks: 512,
+            gemm_tasks: [1024, 768, 1536][shaders::tune(7)],
             gemm_chunk: 64,
+            few_rows_chunk: 4096,
             reads_four_channels: true,
+            narrow: 0,
             scatters: false,
+            attends: true,
             panel: None,
         }
     }

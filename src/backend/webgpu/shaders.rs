@@ -1,5 +1,6 @@
 //! Chooses each kernel's WGSL template and launch size.
 
+use super::attention::attention;
 use crate::backend::shader::{Fields, Lanes, Writer};
 use crate::error::Result;
 use crate::program::{Gemm, Kernel, Kind, Slot};
@@ -10,9 +11,11 @@ const MAP: &str = template!("wgsl/map.wgsl");
 const REDUCE: &str = template!("wgsl/reduce.wgsl");
 const GEMM: &str = template!("wgsl/gemm.wgsl");
 const DIRECT: &str = template!("wgsl/gemm-direct.wgsl");
+const ROW: &str = template!("wgsl/gemm-row.wgsl");
 const EMIT: &str = template!("wgsl/emit.wgsl");
 
 const MAP_THREADS: usize = 128;
+const ROW_THREADS: usize = 256;
 const DIRECT_THREADS: usize = 64;
 /// A product this shallow would fill workgroup memory only once.
 const DIRECT_DEPTH: usize = 16;
@@ -36,13 +39,13 @@ pub(crate) struct Tile {
     cost: f64,
 }
 
-pub(crate) const TILES: [Tile; 6] = [
-    Tile { size: [128, 128], thread: [8, 8], depth: 16, cost: 1.0 },
-    Tile { size: [128, 64], thread: [8, 4], depth: 16, cost: 1.2 },
-    Tile { size: [64, 64], thread: [4, 4], depth: 32, cost: 1.5 },
-    Tile { size: [128, 32], thread: [4, 4], depth: 16, cost: 1.6 },
-    Tile { size: [32, 32], thread: [4, 4], depth: 16, cost: 2.0 },
-    Tile { size: [128, 16], thread: [4, 4], depth: 8, cost: 2.4 },
+/// Small tiles leave room for several workgroups on each core, which hide each other's waits.
+pub(crate) const TILES: [Tile; 5] = [
+    Tile { size: [128, 64], thread: [8, 4], depth: 16, cost: 0.94 },
+    Tile { size: [64, 64], thread: [8, 4], depth: 16, cost: 1.0 },
+    Tile { size: [128, 32], thread: [4, 4], depth: 16, cost: 1.25 },
+    Tile { size: [32, 32], thread: [4, 4], depth: 16, cost: 1.5 },
+    Tile { size: [128, 16], thread: [4, 4], depth: 8, cost: 1.8 },
 ];
 
 #[cfg(test)]
@@ -56,13 +59,16 @@ impl Tile {
         gemm.splits() * gemm.batch * gemm.m.div_ceil(self.size[0]) * gemm.n.div_ceil(self.size[1])
     }
 
-    /// The cheapest, counting the padding, and counting fewer than 128 workgroups as a device left partly idle.
+    /// The cheapest, counting the padding, and a last wave of workgroups that leaves the device partly idle.
     fn choose(gemm: &Gemm) -> Self {
         #[cfg(test)]
         if let Some(forced) = FORCED_TILE.get() {
             return forced;
         }
-        let time = |tile: &Self| tile.groups(gemm).max(128) as f64 * (tile.size[0] * tile.size[1]) as f64 * tile.cost;
+        if tune(6) > 0 {
+            return TILES[tune(6) - 1];
+        }
+        let time = |tile: &Self| (tile.groups(gemm) + 128) as f64 * (tile.size[0] * tile.size[1]) as f64 * tile.cost;
         TILES.into_iter().reduce(|best, tile| if time(&tile) < time(&best) { tile } else { best }).unwrap_or(TILES[0])
     }
 }
@@ -74,6 +80,7 @@ pub(super) fn shader(kernel: &Kernel, slots: &[Slot], software: bool) -> Result<
         Kind::Columns { .. } => Lanes::Across,
         Kind::Rows { len } if len % 4 != 0 => Lanes::One,
         Kind::Gemm(gemm) if gemm.n % 4 != 0 => Lanes::One,
+        Kind::Attention(_) => Lanes::One,
         _ => Lanes::Along,
     };
     let (main, workgroups) = match &kernel.kind {
@@ -81,6 +88,7 @@ pub(super) fn shader(kernel: &Kernel, slots: &[Slot], software: bool) -> Result<
             reduce(&mut writer, kernel, lanes, if software { 16 } else { 256 })?
         }
         Kind::Gemm(gemm) => product(&mut writer, kernel, gemm, lanes, software)?,
+        Kind::Attention(pass) => attention(&mut writer, kernel, pass, software)?,
         _ => {
             let (has_head, expression) = (writer.head(kernel)?, writer.expression(kernel, lanes));
             let mut fields = writer.sizes(&[("count", kernel.count)]);
@@ -89,15 +97,20 @@ pub(super) fn shader(kernel: &Kernel, slots: &[Slot], software: bool) -> Result<
         }
     };
 
-    let mut text = writer.prelude(PRELUDE)?;
-    for (at, &buffer) in writer.bindings.iter().enumerate() {
-        let store = kernel.stores.iter().find(|store| store.buffer == buffer);
+    let mut buffers = String::new();
+    for at in 0..writer.bindings.len() {
+        let store = kernel.stores.iter().find(|store| store.buffer == writer.bindings[at]);
         let scalar = store.is_some_and(|store| lanes == Lanes::One || (store.per_row && lanes == Lanes::Along));
-        let mut fields = writer.binding(at);
+        let mut fields = Fields::default();
         fields.number("binding", at + 1).flag("stores", store.is_some()).flag("scalar_stores", scalar);
-        text += &fields.set("access", if store.is_some() { "read_write" } else { "read" }.into()).render(BUFFER)?;
+        fields.set("access", if store.is_some() { "read_write" } else { "read" }.into());
+        buffers += &writer.declare(at, BUFFER, &mut fields)?;
     }
-    text += &(writer.library(&main)? + &main);
+    let text = String::from(if tune(10) == 1 { "enable subgroups;\n" } else { "" })
+        + &writer.prelude(PRELUDE)?
+        + &buffers
+        + &writer.library(&main)?
+        + &main;
     Ok(Shader { text, uniforms: writer.uniforms, bindings: writer.bindings, workgroups })
 }
 
@@ -105,11 +118,13 @@ fn reduce(writer: &mut Writer, kernel: &Kernel, lanes: Lanes, threads: usize) ->
     let (len, columns) = (kernel.row_len(), lanes == Lanes::Across);
     let (rows, step) = (kernel.count / len, if lanes == Lanes::Along { 4 } else { 1 });
     // A thread takes about four steps. Columns keep eight teams side by side, so that their reads coalesce.
-    let team = len.div_ceil(4 * step).next_power_of_two().min(if columns { threads / 8 } else { threads });
+    let team =
+        len.div_ceil((4 << tune(11)) * step).next_power_of_two().min(if columns { threads / 8 } else { threads });
     let expression = writer.expression(kernel, lanes);
     let mut fields = writer.sizes(&[("len", len), ("rows", rows), ("team", team)]);
     fields.extend(writer.stages(&expression)).number("threads", threads).number("lanes", step);
     fields.flag("columns", columns).flag("fold_lanes", lanes == Lanes::Along);
+    fields.flag("subgroups", tune(10) == 1 && !columns);
     let element_stores = writer.stores(&expression, false, "index");
     fields.flag("stores_elements", !element_stores.is_empty()).set("element_stores", element_stores);
     let row_stores = writer.stores(&expression, true, "row");
@@ -119,7 +134,14 @@ fn reduce(writer: &mut Writer, kernel: &Kernel, lanes: Lanes, threads: usize) ->
 
 fn product(writer: &mut Writer, kernel: &Kernel, gemm: &Gemm, lanes: Lanes, software: bool) -> Result<(String, usize)> {
     let direct = software || gemm.chunk <= DIRECT_DEPTH;
-    let tile = if direct { Tile { size: [4, 4], ..TILES[0] } } else { Tile::choose(gemm) };
+    let size = match gemm.b.lies_along_outer() {
+        _ if direct => Some([4, 4]),
+        _ if gemm.m > Gemm::FEW_ROWS || tune(9) == 1 => None,
+        // Neighbouring threads read at least 64 neighbouring bytes.
+        true => Some([Gemm::FEW_ROWS, if gemm.n >= 4096 { 32 } else { 16 }]),
+        false => Some([Gemm::FEW_ROWS, 8]),
+    };
+    let tile = size.map_or_else(|| Tile::choose(gemm), |size| Tile { size, ..TILES[0] });
     let mut fields: Fields = writer.matrices(kernel, gemm)?;
     let expression = writer.expression(kernel, lanes);
     fields.extend(writer.tiling(gemm, tile.size)).set("groups", writer.size(tile.groups(gemm)));
@@ -132,5 +154,22 @@ fn product(writer: &mut Writer, kernel: &Kernel, gemm: &Gemm, lanes: Lanes, soft
     }
     fields.number("row_blocks", tile.size[0] / 4).number("column_blocks", tile.size[1] / 4).number("depth", tile.depth);
     fields.number("thread_rows", tile.thread[0] / 4).number("thread_columns", tile.thread[1] / 4);
+    if size.is_some() {
+        let main = fields.number("threads", ROW_THREADS >> (tune(9) / 2)).number("rows", gemm.m).render(ROW)?;
+        return Ok((emit + &main, tile.groups(gemm)));
+    }
+    let ([down, across], levels) = ([0, 1].map(|axis| tile.size[axis] / tile.thread[axis]), tile.depth / 4);
+    fields.number("twist", if down.min(across) >= 8 { 8 / levels } else { 0 }).number("levels", levels);
     Ok((emit + &fields.render(GEMM)?, tile.groups(gemm)))
+}
+
+// TUNE
+#[cfg(target_arch = "wasm32")]
+#[wasm_bindgen::prelude::wasm_bindgen(inline_js = "export function tune(i) { return globalThis.TUNE?.[i] ?? 0; }")]
+extern "C" {
+    pub(crate) fn tune(at: usize) -> usize;
+}
+#[cfg(not(target_arch = "wasm32"))]
+pub(crate) fn tune(_at: usize) -> usize {
+    0
 }

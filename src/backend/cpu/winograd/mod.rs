@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use super::SLACK;
 use super::access::{Block, Memory};
-use super::gemm::{Finish, even, pieces};
+use super::gemm::{Driver, Finish, even, pieces};
 use super::microkernel::{A_PITCH, MC, MR, NR, Panels, multiply};
 use super::pack::{Operand, Tables, panel_pitch};
 use crate::program::{Gemm, Patches, Stencil, Walk};
@@ -100,32 +100,9 @@ impl Winograd {
         if self.gradient { self.stencil.image[3] } else { self.tiles() }
     }
 
-    pub fn tasks(&self) -> usize {
-        self.gemm.splits() * self.rows().div_ceil(self.task[0]) * self.gemm.n.div_ceil(self.task[1])
-    }
-
     fn sums_plane(&self) -> usize {
         let rows = if self.gradient || self.stencil.image[3] > DEPTH { self.task[0] } else { TILES };
         rows * COLUMNS + SLACK
-    }
-
-    pub fn workspace_len(&self) -> usize {
-        16 * (LEFT_PLANE + RIGHT_PLANE + self.sums_plane()) + STAGE_LEN + SLACK
-    }
-
-    pub unsafe fn task(&self, task: usize, workspace: *mut f32, tables: &mut Tables, finish: Finish) {
-        let (down, across) = (self.rows().div_ceil(self.task[0]), self.gemm.n.div_ceil(self.task[1]));
-        let (top, first) = (task / across % down * self.task[0], task % across * self.task[1]);
-        let (rows, columns) = (top..self.rows().min(top + self.task[0]), first..self.gemm.n.min(first + self.task[1]));
-        let left = Planes { start: workspace, pitch: LEFT_PLANE };
-        let right = Planes { start: left.plane(16), pitch: RIGHT_PLANE };
-        let sums = Planes { start: right.plane(16), pitch: self.sums_plane() };
-        let scratch = Scratch { left, right, sums, stage: sums.plane(16) };
-        if self.gradient {
-            self.weight_gradient(task / across / down, rows, columns, &scratch, finish);
-        } else {
-            self.convolve(rows, columns, &scratch, tables, finish);
-        }
     }
 
     /// A tile's image, and the row and column of its first result.
@@ -265,6 +242,31 @@ impl Winograd {
                 taps.plane(tap),
                 sums_pitch,
             );
+        }
+    }
+}
+
+impl Driver for Winograd {
+    fn tasks(&self) -> usize {
+        self.gemm.splits() * self.rows().div_ceil(self.task[0]) * self.gemm.n.div_ceil(self.task[1])
+    }
+
+    fn workspace_len(&self) -> usize {
+        16 * (LEFT_PLANE + RIGHT_PLANE + self.sums_plane()) + STAGE_LEN + SLACK
+    }
+
+    unsafe fn task(&self, task: usize, workspace: *mut f32, tables: &mut Tables, finish: Finish) {
+        let (down, across) = (self.rows().div_ceil(self.task[0]), self.gemm.n.div_ceil(self.task[1]));
+        let (top, first) = (task / across % down * self.task[0], task % across * self.task[1]);
+        let (rows, columns) = (top..self.rows().min(top + self.task[0]), first..self.gemm.n.min(first + self.task[1]));
+        let left = Planes { start: workspace, pitch: LEFT_PLANE };
+        let right = Planes { start: left.plane(16), pitch: RIGHT_PLANE };
+        let sums = Planes { start: right.plane(16), pitch: self.sums_plane() };
+        let scratch = Scratch { left, right, sums, stage: sums.plane(16) };
+        if self.gradient {
+            self.weight_gradient(task / across / down, rows, columns, &scratch, finish);
+        } else {
+            self.convolve(rows, columns, &scratch, tables, finish);
         }
     }
 }

@@ -1,0 +1,158 @@
+//! The driver of products whose right operand is quantised. A task rounds some rows of the left operand once, and then
+//! multiplies them with the weights as they are stored.
+
+use std::ops::Range;
+
+use super::SLACK;
+use super::access::{Block, Memory, fill};
+use super::dots::{Rounded, TALLEST, multiply};
+use super::gemm::{Driver, Finish, even, pieces};
+use super::microkernel::{A_PITCH, KC, MC, NC};
+use super::pack::{Operand, Tables};
+use super::simd::V;
+use crate::ir::{Blocks, Encoding};
+use crate::program::Gemm;
+
+/// A transformer's inputs have a few huge elements, whose blocks would cause most of the error. So where a block's step,
+/// squared, is this many times the mean around it, its rounding errors are rounded and multiplied too.
+const OUTLIER: f32 = 5.0;
+/// Of the blocks that are rounded together, no more can be outliers.
+const MOST_OUTLIERS: usize = KC / Blocks::LEN / OUTLIER as usize;
+
+const LEFT_LEN: usize = MC * A_PITCH + SLACK;
+const SUMS_LEN: usize = MC * NC + SLACK;
+
+pub(super) struct Quantised {
+    gemm: Gemm,
+    memory: [Memory; 2],
+    blocks: Blocks,
+    /// The rows and columns of a task.
+    task: [usize; 2],
+}
+
+/// A task's rows, rounded.
+struct Inputs {
+    /// As [rows / `TALLEST`][blocks][`TALLEST`].
+    start: *mut Rounded,
+    blocks: usize,
+    /// Each one's tag is its block's number times `MC`, plus its row.
+    outliers: Range<*mut Rounded>,
+}
+
+impl Inputs {
+    unsafe fn at(&self, row: usize, block: usize) -> *mut Rounded {
+        self.start.add((row / TALLEST * self.blocks + block) * TALLEST + row % TALLEST)
+    }
+
+    /// Rounds `count` blocks of one row, from block number `first` on.
+    unsafe fn add(&mut self, row: usize, first: usize, count: usize, values: *mut f32) {
+        let mut squares = 0.0;
+        for block in 0..count {
+            let rounded = &mut *self.at(row, first + block);
+            rounded.set(values.add(block * Blocks::LEN));
+            squares += rounded.step * rounded.step;
+        }
+        let mut room = MOST_OUTLIERS;
+        for block in 0..count {
+            let step = (*self.at(row, first + block)).step;
+            if room > 0 && step * step * count as f32 > OUTLIER * squares {
+                let errors = &mut *self.outliers.end;
+                errors.set(values.add(block * Blocks::LEN));
+                errors.tag = ((first + block) * MC + row) as u32;
+                (self.outliers.end, room) = (self.outliers.end.add(1), room - 1);
+            }
+        }
+    }
+}
+
+impl Quantised {
+    /// None unless the right operand is whole rows of a quantised tensor.
+    pub fn new(gemm: &Gemm, memory: [Memory; 2], threads: usize) -> Option<Self> {
+        let Encoding::Blocks(blocks) = memory[1].encoding else { return None };
+        let rows = even(gemm.m, MC, TALLEST);
+        // Each task rounds its rows anew, so the columns are cut only for the threads' sake.
+        let bands = gemm.splits() * gemm.batch * gemm.m.div_ceil(rows);
+        let across = if bands.is_multiple_of(threads) || bands >= 4 * threads { 1 } else { threads };
+        let task = [rows, gemm.n.div_ceil(across).next_multiple_of(Blocks::ROWS)];
+        let is_cut_at_blocks = gemm.splits() == 1 || gemm.chunk.is_multiple_of(Blocks::LEN);
+        (is_cut_at_blocks && gemm.b.is_tiles_of(blocks)).then(|| Self { gemm: gemm.clone(), memory, blocks, task })
+    }
+
+    fn grid(&self) -> [usize; 2] {
+        [self.gemm.m.div_ceil(self.task[0]), self.gemm.n.div_ceil(self.task[1])]
+    }
+
+    /// Eight columns of every row.
+    unsafe fn multiply_panel(&self, inputs: &Inputs, rows: usize, weights: *const f32, sums: *mut f32, pitch: usize) {
+        let [one_row, several_rows] = match self.blocks.bits {
+            8 => [multiply::<1, false>, multiply::<TALLEST, false>],
+            _ => [multiply::<1, true>, multiply::<TALLEST, true>],
+        };
+        let mut row = 0;
+        while row < rows {
+            let (kernel, done) = if rows - row >= TALLEST { (several_rows, TALLEST) } else { (one_row, 1) };
+            kernel(inputs.at(row, 0), weights, inputs.blocks, sums.add(row * pitch), pitch);
+            row += done;
+        }
+        let mut errors = inputs.outliers.start;
+        while errors < inputs.outliers.end {
+            let (block, row) = ((*errors).tag as usize / MC, (*errors).tag as usize % MC);
+            one_row(errors, weights.add(block * self.blocks.tile_words()), 1, sums.add(row * pitch), pitch);
+            errors = errors.add(1);
+        }
+    }
+}
+
+impl Driver for Quantised {
+    fn tasks(&self) -> usize {
+        self.gemm.splits() * self.gemm.batch * self.grid()[0] * self.grid()[1]
+    }
+
+    fn workspace_len(&self) -> usize {
+        let each_row = self.gemm.chunk.div_ceil(Blocks::LEN) + self.gemm.chunk.div_ceil(KC) * MOST_OUTLIERS;
+        LEFT_LEN + SUMS_LEN + self.task[0] * each_row * size_of::<Rounded>() / 4
+    }
+
+    unsafe fn task(&self, task: usize, workspace: *mut f32, tables: &mut Tables, finish: Finish) {
+        let (gemm, [down, across]) = (&self.gemm, self.grid());
+        let (matrix, top, first) =
+            (task / across / down, task / across % down * self.task[0], task % across * self.task[1]);
+        let (split, batch, rows) = (matrix / gemm.batch, matrix % gemm.batch, top..gemm.m.min(top + self.task[0]));
+        let terms = split * gemm.chunk..gemm.k.min((split + 1) * gemm.chunk);
+        let (left, sums, start) =
+            (workspace, workspace.add(LEFT_LEN), workspace.add(LEFT_LEN + SUMS_LEN).cast::<Rounded>());
+
+        let blocks = terms.len().div_ceil(Blocks::LEN);
+        let after = start.add(self.task[0] * blocks);
+        let mut inputs = Inputs { start, blocks, outliers: after..after };
+        for depth in pieces(terms.clone(), even(terms.len(), KC, Blocks::LEN)) {
+            tables.pack_left(
+                &Operand { matrix: &gemm.a, memory: self.memory[0], batch },
+                true,
+                rows.clone(),
+                depth.clone(),
+                left,
+            );
+            for row in 0..rows.len() {
+                // The weights are 0 past the end, so any value will do there that does not widen the block's range.
+                let (values, end) = (left.add(row * A_PITCH), left.add(row * A_PITCH + depth.len()));
+                fill(end, depth.len().next_multiple_of(Blocks::LEN) - depth.len(), V::splat(*end.sub(1)));
+                inputs.add(row, (depth.start - terms.start) / Blocks::LEN, depth.len().div_ceil(Blocks::LEN), values);
+            }
+        }
+
+        let first_row = gemm.b.batch.address(batch) as usize / self.blocks.depth;
+        let origin = split * gemm.batch * gemm.m * gemm.n + batch * gemm.batch_pitch + top * gemm.row_pitch;
+        for columns in pieces(first..gemm.n.min(first + self.task[1]), NC) {
+            let pitch = columns.len().next_multiple_of(Blocks::ROWS);
+            sums.write_bytes(0, rows.len() * pitch);
+            for panel in columns.clone().step_by(Blocks::ROWS) {
+                let weights = self.memory[1].start.add(self.blocks.start(first_row + panel, terms.start));
+                self.multiply_panel(&inputs, rows.len(), weights, sums.add(panel - columns.start), pitch);
+            }
+            let block =
+                Block { start: origin + columns.start, rows: rows.len(), cols: columns.len(), pitch: gemm.row_pitch };
+            finish(block, sums, pitch);
+        }
+    }
+}
