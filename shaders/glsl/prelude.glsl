@@ -28,12 +28,15 @@ uniform ivec4 u[{{uniforms}}];
 ivec2 texel(int number, int shift) { return ivec2(number & ((1 << shift) - 1), number >> shift); }
 // The last term is 0. On Metal, ANGLE assumes that NaN and infinity never occur, unless a shader calls isnan or isinf.
 int fragment(int shift) { return (int(gl_FragCoord.y) << shift) + int(gl_FragCoord.x) + int(isnan(gl_FragCoord.x)); }
-// A product's layers are filled in squares of 16 by 16, as a GPU runs fragments, so that those which read the same rows
-// share a cache.
-ivec2 square_texel(int number, int shift) { return texel(number >> 8, shift - 4) * 16 + ivec2(number & 15, (number >> 4) & 15); }
+// A product's layers are filled in squares of 16 by 16, each made of quads of 2 by 2, which is how a GPU runs fragments.
+// Those that read the same rows then share a cache, and a quad reads neighbouring texels.
+ivec2 square_texel(int number, int shift) {
+  return texel(number >> 8, shift - 4) * 16 + ivec2((number & 1) | ((number >> 1) & 14), ((number >> 1) & 1) | ((number >> 4) & 14));
+}
 int square_number(int shift) {
   ivec2 at = texel(fragment(shift), shift);
-  return ((((at.y >> 4) << (shift - 4)) + (at.x >> 4)) << 8) + ((at.y & 15) << 4) + (at.x & 15);
+  int square = ((at.y >> 4) << (shift - 4)) + (at.x >> 4);
+  return (square << 8) | ((at.y & 14) << 4) | ((at.x & 14) << 1) | ((at.y & 1) << 1) | (at.x & 1);
 }
 // Masks, because a conditional on vectors becomes a branch, and indexing one a function.
 uvec4 one_lane(uvec4 lanes, int i) {

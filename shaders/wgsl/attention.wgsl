@@ -30,15 +30,13 @@ fn read{{t}}(head: i32, row: i32, column: i32) -> vec4f {
 
 fn multiply(earlier: mat4x4f) -> mat4x4f {
   var sums = earlier;
-#for l levels
-  for (var j = {{l}} * ACROSS / {{levels}}; j < ({{l}} + 1) * ACROSS / {{levels}}; j++) {
+  for (var j = 0; j < ACROSS; j++) {
     let b = tile[j][DOWN + across];
     let a = tile[j][down];
 #for c 4
     sums[{{c}}] = fma(a, vec4f(b[{{c}}]), sums[{{c}}]);
 #end
   }
-#end
   return sums;
 }
 

@@ -29,17 +29,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
   total{{s}} = merge{{s}}(total{{s}}, total{{s}}.zwxy);
   total{{s}} = merge{{s}}(total{{s}}, total{{s}}.yxwz);
 #end
-#if subgroups
-  for (var reach = min(team, 32) >> 1u; reach > 0; reach = reach >> 1u) { total{{s}} = merge{{s}}(total{{s}}, {{type{{s}}}}(subgroupShuffleXor(total{{s}}.x, u32(reach)))); }
-  if (team > 32) {
-    partial[thread] = {{to_words{{s}}}}(total{{s}});
-    workgroupBarrier();
-    total{{s}} = {{identity{{s}}}};
-    for (var other = 0; other < team; other += 32) { total{{s}} = merge{{s}}(total{{s}}, {{from_words{{s}}}}(partial[thread - member + other])); }
-    workgroupBarrier();
-  }
-  let {{result{{s}}}} = total{{s}}.xxxx;
-#else
   // In each round, a member takes in what three others have.
   for (var members = team; members > 1; members = (members + 3) >> 2u) {
     let kept = (members + 3) >> 2u;
@@ -58,7 +47,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
   // Once the compiler sees that the lanes are equal, it does a row's divisions and roots only once.
   let {{result{{s}}}} = {{from_words{{s}}}}(partial[thread - member].xxxx);
   workgroupBarrier();
-#end
 #end
 #end
 

@@ -3,16 +3,24 @@
 //! A weight gradient has few results and a huge inner axis: unsplit, it would occupy a handful of threads. The cuts
 //! depend on the backend and the shapes alone, so results do not depend on the number of threads.
 
-use crate::ir::{Graph, Prim, Reducer, Value, count};
+use super::fuse::descend;
+use crate::ir::{Graph, Prim, Reducer, Value, View, count};
 use crate::program::{Gemm, SplitRule, Target};
 
 /// With this many results a device is busy anyway, and a sum is cut only to keep it accurate.
 const PLENTY: usize = 1 << 14;
 const ACCURATE_LEN: usize = 2048;
+/// A product with this many rows repays a copy of its right operand.
+const MANY_ROWS: usize = 128;
 
 pub(super) fn split<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], target: Option<&Target>) -> Value<'g> {
     let (node, shape) = (old.node(), old.shape());
     let partial_sums = |prim: &dyn Fn(Option<usize>) -> Prim, batch: usize, m: usize, n: usize, k: usize| {
+        let mut inputs = inputs.to_vec();
+        if m >= MANY_ROWS && target.is_some_and(|target| target.reads_along_columns) {
+            inputs[1] = along_columns(inputs[1]);
+        }
+        let inputs = &inputs[..];
         let Some(chunk) = target.and_then(|target| gemm_chunk(target, batch, m, n, k)) else {
             return graph.copy(old, inputs);
         };
@@ -43,10 +51,17 @@ pub(super) fn split<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], targ
 
 /// The window and attention kernels have no decoder, so an encoded operand goes through a kernel that has one.
 fn decoded(x: Value) -> Value {
-    match x.base().node().prim {
-        Prim::Variable { encoding, .. } if !encoding.is_plain() => x * 1.0,
-        _ => x,
-    }
+    if is_encoded(x) { x * 1.0 } else { x }
+}
+
+fn is_encoded(x: Value) -> bool {
+    matches!(x.base().node().prim, Prim::Variable { encoding, .. } if !encoding.is_plain())
+}
+
+/// A copy of a right operand whose columns are not neighbours, such as a transposed one. An encoded one stays small.
+fn along_columns(x: Value) -> Value {
+    let view = descend(x, View::dense(x.count()), &|_| true).view;
+    if is_encoded(x) || view.dims.last().is_none_or(|dim| dim.stride == 1) { x } else { x * 1.0 }
 }
 
 fn gemm_chunk(target: &Target, batch: usize, m: usize, n: usize, k: usize) -> Option<usize> {

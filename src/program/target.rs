@@ -25,6 +25,8 @@ pub(crate) struct Target {
     pub few_rows_chunk: usize,
     /// Whether a gemm is much faster when it can read four aligned channels at once.
     pub reads_four_channels: bool,
+    /// Whether a gemm is much faster when its right operand's columns are neighbours in memory.
+    pub reads_along_columns: bool,
     /// A convolution of up to this many channels a group is much faster if its image has been padded beforehand.
     pub narrow: usize,
     /// Whether a kernel can add to places that it computes. Otherwise each result searches for its terms.

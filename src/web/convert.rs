@@ -9,8 +9,7 @@ use crate::backend::{Device, Pending};
 use crate::error::{Error, Result, ensure};
 use crate::ir::DType;
 
-/// Uploads pass through wasm memory in pieces of this many words, since that memory never shrinks. Chromium takes
-/// smaller pieces to WebGPU three times as slowly.
+/// Uploads pass through wasm memory in pieces of this many words, since that memory never shrinks.
 const PIECE: u32 = 1 << 20;
 
 thread_local! {

@@ -10,7 +10,7 @@ use crate::api::{Shape, Tensor, Value};
 use crate::backend::Device;
 use crate::error::{Result, bail, ensure};
 use crate::formats::Element;
-use crate::ir::{DType, Encoding};
+use crate::ir::{DType, Precision};
 use crate::nn::ParamKind;
 use crate::runtime::{Declarations, Param, Plan, Port, Scope, Session, Storage, Store, devices};
 
@@ -93,7 +93,7 @@ impl Model {
             forward(&mut nn, &values)?;
         }
         devices::reopen(device);
-        let fresh = Storage { encoding: Encoding::Plain, is_loaded: false };
+        let fresh = Storage { precision: Precision::F32, is_chosen: false, is_loaded: false };
         Ok(Self {
             weights: Store::new(&Session::new(device, seed)?, &declarations.specs.take(), &|_| fresh)?,
             inputs: inputs.iter().map(|(name, shape)| (name.to_string(), shape.clone())).collect(),

@@ -58,7 +58,9 @@ pub(super) unsafe fn copy(from: *const f32, to: *mut f32, len: usize) {
         unroll!(i in [0, 1, 2] { if i < len { *to.add(i) = *from.add(i); } });
         return;
     }
-    Plain::copy_out(from, 0, len & !3, to);
+    if len > 4 {
+        Plain::copy_out(from, 0, len & !3, to);
+    }
     V::load(from.add(len - 4)).store(to.add(len - 4));
 }
 

@@ -19,8 +19,9 @@ pub(super) const TALLEST: usize = 4;
 pub(super) struct Rounded {
     /// A byte each with relaxed SIMD. Otherwise 16 bits each: the even elements, and then the odd ones.
     codes: [u32; if IS_RELAXED { 8 } else { 16 }],
-    low: f32,
-    pub step: f32,
+    /// These two are the same in every lane.
+    low: V,
+    step: V,
     /// What the 8 that is added to each four-bit weight must be cancelled by.
     offset: i32,
     /// Free for the caller.
@@ -28,25 +29,31 @@ pub(super) struct Rounded {
 }
 
 impl Rounded {
+    pub fn step(&self) -> f32 {
+        self.step.lanes()[0]
+    }
+
     /// Rounds the 32 values at `from`, and leaves their rounding errors in their place.
     #[inline(never)]
     pub unsafe fn set(&mut self, from: *mut f32) {
         let (mut low, mut high, mut poison) = (V::load(from), V::load(from), V::zero());
-        for at in 0..8 {
+        unroll!(at in [0, 1, 2, 3, 4, 5, 6, 7] {
             let value = V::load(from.add(4 * at));
             // The minimum and the maximum may miss a NaN, but its product with 0 is NaN too.
             (low, high, poison) = (low.min(value), high.max(value), value.mul_add(V::zero(), poison));
-        }
+        });
         let [a, b, c, d] = V::transpose([low, V::zero() - high, poison, poison]);
         let ([low, minus_high, ..], [_, _, poison, _]) = (a.min(b).min(c.min(d)).lanes(), (a + b + c + d).lanes());
-        (self.low, self.step) = (low + poison, (-minus_high - low) / HIGHEST_CODE as f32);
+        let step = (-minus_high - low) / HIGHEST_CODE as f32;
+        let inverse = V::splat(if step.is_normal() { 1.0 / step } else { 0.0 });
+        let (low, step) = (V::splat(low + poison), V::splat(step));
+        (self.low, self.step) = (low, step);
 
         // Adding 2²³ rounds to a whole number, and leaves it in the low bits.
         let (magic, mask) = (V::splat(black_box(8_388_608.0)), V::bits(black_box(HIGHEST_CODE)));
-        let (low, step) = (V::splat(low), V::splat(self.step));
-        let (inverse, mut total) = (V::splat(if self.step.is_normal() { 1.0 / self.step } else { 0.0 }), V::zero());
+        let mut total = V::zero();
         for half in 0..2 {
-            let mut codes = [V::zero(); 4];
+            let mut codes = [magic, magic, magic, magic];
             unroll!(i in [0, 1, 2, 3] {
                 let place = from.add(16 * half + 4 * i);
                 let above = V::load(place) - low;
@@ -62,29 +69,61 @@ impl Rounded {
                 bytes.short_signed_shr(8).store(to.add(8));
             }
         }
-        self.offset = -8 * total.lanes().iter().map(|lane| lane.to_bits() as i32).sum::<i32>();
+        let [a, b, c, d] = total.lanes();
+        self.offset = -8 * (a.to_bits() + b.to_bits() + c.to_bits() + d.to_bits()) as i32;
     }
 }
 
-/// Adds each lane's four weights, a byte each, times four inputs. With `SHORT`, the sums are in pairs of 16 bits,
+/// Multiplies some rows by a count of tiles of weights, and adds to eight sums in each row, which are a pitch apart.
+/// A row's blocks are `TALLEST` apart.
+pub(super) type Kernel = unsafe fn(*const Rounded, *const f32, usize, *mut f32, usize);
+
+/// For one row, and for `TALLEST`.
+pub(super) fn kernels(blocks: Blocks) -> [Kernel; 2] {
+    match (blocks.bits, has_dot_instruction()) {
+        (8, true) => [multiply::<1, false, true>, multiply::<TALLEST, false, true>],
+        (8, false) => [multiply::<1, false, false>, multiply::<TALLEST, false, false>],
+        (_, true) => [multiply::<1, true, true>, multiply::<TALLEST, true, true>],
+        (_, false) => [multiply::<1, true, false>, multiply::<TALLEST, true, false>],
+    }
+}
+
+/// Whether the processor sums four products of bytes in one instruction. Where it does not, V8 takes five, and pairs
+/// are quicker. Those processors saturate at 16 bits on these operands, which are out of range on purpose. The answer
+/// changes no result.
+#[cfg(target_feature = "relaxed-simd")]
+fn has_dot_instruction() -> bool {
+    let sums = V::bits(black_box(0x7f7f_7f7f)).byte_dots_add(V::bits(black_box(u32::MAX)), V::zero());
+    sums.lanes()[0].to_bits() != 2 * i16::MAX as u32
+}
+
+#[cfg(not(target_feature = "relaxed-simd"))]
+fn has_dot_instruction() -> bool {
+    false
+}
+
+/// Adds each lane's four weights, a byte each, times four inputs. With `is_short`, the sums stay in pairs of 16 bits,
 /// which a block of four-bit weights fits: 16 * 15 * 127 is under 2¹⁵.
 #[cfg(target_feature = "relaxed-simd")]
 #[inline(always)]
-unsafe fn add_dots<const SHORT: bool>(sums: V, weights: V, codes: *const f32, ones: V) -> V {
-    let pairs = weights.byte_dots(V::splat(*codes));
-    if SHORT { sums.short_add(pairs) } else { sums.int_add(pairs.short_dots(ones)) }
+unsafe fn add_dots<const AT_ONCE: bool>(sums: V, weights: V, codes: *const f32, is_short: bool, ones: V) -> V {
+    let codes = V::splat(*codes);
+    match (AT_ONCE, is_short) {
+        (true, _) => weights.byte_dots_add(codes, sums),
+        (_, true) => sums.short_add(weights.byte_dots(codes)),
+        _ => sums.int_add(weights.byte_dots(codes).short_dots(ones)),
+    }
 }
 
 #[cfg(not(target_feature = "relaxed-simd"))]
 #[inline(always)]
-unsafe fn add_dots<const SHORT: bool>(sums: V, weights: V, codes: *const f32, _ones: V) -> V {
+unsafe fn add_dots<const AT_ONCE: bool>(sums: V, weights: V, codes: *const f32, _is_short: bool, _ones: V) -> V {
     let (even, odd) = (weights.short_shl(8).short_signed_shr(8), weights.short_signed_shr(8));
     sums.int_add(even.short_dots(V::splat(*codes))).int_add(odd.short_dots(V::splat(*codes.add(8))))
 }
 
-/// Adds `R` rows times `count` tiles of weights to eight sums in each row. A row's blocks are `TALLEST` apart.
 #[inline(never)]
-pub(super) unsafe fn multiply<const R: usize, const FOUR_BITS: bool>(
+unsafe fn multiply<const R: usize, const FOUR_BITS: bool, const AT_ONCE: bool>(
     mut inputs: *const Rounded,
     mut weights: *const f32,
     count: usize,
@@ -92,42 +131,47 @@ pub(super) unsafe fn multiply<const R: usize, const FOUR_BITS: bool>(
     pitch: usize,
 ) {
     const LINE: usize = Blocks::ROWS;
-    let ones = V::bits(black_box(0x0001_0001));
+    let is_short = IS_RELAXED && FOUR_BITS && !AT_ONCE;
+    let (ones, low_halves) = (V::bits(black_box(0x0001_0001)), V::bits(black_box(0x0f0f_0f0f)));
+    // Opaque, or the loop over them would be unrolled and reordered so that its loads do not fit in registers.
     let lines: usize = black_box(if FOUR_BITS { 4 } else { 8 });
-    let low_halves = V::bits(black_box(0x0f0f_0f0f));
     for _ in 0..count {
-        let mut dots = [[V::zero(); 2]; TALLEST];
-        // A true loop. Unrolled, it is reordered so that all the loads come first, and they do not fit in registers.
+        // Spelled out, since an array that is filled by a loop stays in memory.
+        let zeros = [V::zero(), V::zero()];
+        let mut dots = [zeros, zeros, zeros, zeros];
         let (mut codes, end) = ((&raw const (*inputs).codes).cast::<f32>(), weights.add(lines * LINE));
-        while weights != end {
-            let line = [V::load(weights), V::load(weights.add(4))];
-            unroll!(part in [0, 1] {
-                if FOUR_BITS || part == 0 {
-                    let halved = |codes: V| if FOUR_BITS { codes.shr(4 * part as u32) & low_halves } else { codes };
-                    let line = [halved(line[0]), halved(line[1])];
+        loop {
+            unroll!(four in [0, 1] {
+                if four == 0 || FOUR_BITS {
+                    let unpack = |codes: V| if FOUR_BITS { codes.shr(4 * four as u32) & low_halves } else { codes };
+                    let line = [unpack(V::load(weights)), unpack(V::load(weights.add(4)))];
                     unroll!(row in [0, 1, 2, 3] {
                         if row < R {
-                            let codes = codes.add(row * size_of::<Rounded>() / 4 + part);
-                            unroll!(half in [0, 1] { dots[row][half] = add_dots::<FOUR_BITS>(dots[row][half], line[half], codes, ones); });
+                            let codes = codes.add(row * size_of::<Rounded>() / 4 + four);
+                            unroll!(half in [0, 1] { dots[row][half] = add_dots::<AT_ONCE>(dots[row][half], line[half], codes, is_short, ones); });
                         }
                     });
                 }
             });
             (weights, codes) = (weights.add(LINE), codes.add(if FOUR_BITS { 2 } else { 1 }));
+            if weights == end {
+                break;
+            }
         }
-        unroll!(half in [0, 1] {
-            let word = V::load(weights.add(4 * half));
-            let (scale, code_sum) = (word.shr(13).shl(13), word.shl(19).signed_shr(19).int_to_float());
-            unroll!(row in [0, 1, 2, 3] {
-                if row < R {
-                    let (input, mut dot, to) = (&*inputs.add(row), dots[row][half], sums.add(row * pitch).add(4 * half));
-                    if FOUR_BITS {
-                        dot = if IS_RELAXED { dot.short_dots(ones) } else { dot }.int_add(V::bits(input.offset as u32));
-                    }
-                    let unscaled = dot.int_to_float().mul_add(V::splat(input.step), code_sum * V::splat(input.low));
-                    unscaled.mul_add(scale, V::load(to)).store(to);
-                }
-            });
+        let words = [V::load(weights), V::load(weights.add(4))];
+        let scales = [words[0].shr(13).shl(13), words[1].shr(13).shl(13)];
+        let code_sums =
+            [words[0].shl(19).signed_shr(19).int_to_float(), words[1].shl(19).signed_shr(19).int_to_float()];
+        unroll!(row in [0, 1, 2, 3] {
+            if row < R {
+                let Rounded { low, step, offset, .. } = *inputs.add(row);
+                unroll!(half in [0, 1] {
+                    let (dot, to) = (dots[row][half], sums.add(row * pitch).add(4 * half));
+                    let dot = if is_short { dot.short_dots(ones) } else { dot };
+                    let dot = if FOUR_BITS { dot.int_add(V::bits(offset as u32)) } else { dot };
+                    dot.int_to_float().mul_add(step, code_sums[half] * low).mul_add(scales[half], V::load(to)).store(to);
+                });
+            }
         });
         (inputs, weights) = (inputs.add(TALLEST), weights.add(LINE));
     }
@@ -152,7 +196,7 @@ mod tests {
                 rounded
             };
             assert!(rounded.codes.iter().all(|word| word & 0x8080_8080 == 0), "from {first} to {last}");
-            assert!(first.is_finite() && last.is_finite() || rounded.low.is_nan(), "from {first} to {last}");
+            assert!(first.is_finite() && last.is_finite() || rounded.low.lanes()[0].is_nan(), "from {first} to {last}");
         }
     }
 }

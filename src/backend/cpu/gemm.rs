@@ -154,8 +154,9 @@ impl Driver for Product {
                 }
                 match self.right {
                     _ if self.is_left_in_place => {
+                        let in_fours = gemm.n <= 4 && Walk::run(&gemm.a.depth).is_multiple_of(4);
                         let [rows, depths] = tables.positions(&a, block.clone(), depth.clone());
-                        microkernel::multiply_in_place(self.memory[0].start, rows, depths, &panels, sums);
+                        microkernel::multiply_in_place(self.memory[0].start, rows, depths, in_fours, &panels, sums);
                     }
                     Right::ByRow(kernel, stride) => {
                         let (buffer, depth, columns) = (self.memory[1].start, depth.len(), columns.len());

@@ -18,13 +18,16 @@ fn slices(size: usize, inner: usize, block: Block, mut visit: impl FnMut(usize, 
 }
 
 #[inline(always)]
-unsafe fn picked(indices: &Reader, pick: usize, size: usize) -> usize {
-    let index = *indices.memory.start.cast::<i32>().add(pick);
-    (if index < 0 { index + size as i32 } else { index }).clamp(0, size as i32 - 1) as usize
+unsafe fn picked(indices: *const f32, pick: usize, size: usize) -> usize {
+    match *indices.cast::<i32>().add(pick) {
+        index if (index as usize) < size => index as usize,
+        index @ ..0 => (index + size as i32).max(0) as usize,
+        _ => size - 1,
+    }
 }
 
 pub(super) unsafe fn gather([size, picks, inner]: [usize; 3], operands: &[Reader], block: Block, to: *mut f32) {
-    let (values, indices) = (&operands[0], &operands[1]);
+    let (values, indices) = (&operands[0], operands[1].memory.start);
     let contiguous = values.contiguous();
     slices(picks, inner, block, |outer, first_pick, column, len, done| {
         let Some(start) = contiguous.filter(|_| len == inner) else {
@@ -35,7 +38,9 @@ pub(super) unsafe fn gather([size, picks, inner]: [usize; 3], operands: &[Reader
         let (slab, to) = (start.add(outer * size * inner), to.add(done));
         let count = (picks - first_pick).min((block.cols - done) / inner);
         if inner == 1 {
-            (0..count).for_each(|at| *to.add(at) = *slab.add(picked(indices, first_pick + at, size)));
+            for at in 0..count {
+                *to.add(at) = *slab.add(picked(indices, first_pick + at, size));
+            }
         } else {
             for at in 0..count {
                 let address = picked(indices, first_pick + at, size) * inner;
@@ -64,7 +69,7 @@ pub(super) unsafe fn scatter(
         while done < buffered {
             let len = (inner - column).min(buffered - done);
             let from = buffer.add(done);
-            let to = output.add((outer * size + picked(&operands[1], pick, size)) * inner + column);
+            let to = output.add((outer * size + picked(operands[1].memory.start, pick, size)) * inner + column);
             match (combine, dtype) {
                 (Combine::Add, DType::F32) => (0..len).for_each(|at| *to.add(at) += *from.add(at)),
                 (Combine::Add, DType::I32) => {

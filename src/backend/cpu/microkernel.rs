@@ -110,11 +110,13 @@ unsafe fn store_tile<const R: usize>(tile: [[V; 2]; MR], sums: *mut f32, pitch: 
     });
 }
 
-/// Multiplies a left operand that is not packed: its element (i, k) is at `a + rows[i] + depths[k]`.
+/// Multiplies a left operand that is not packed: its element (i, k) is at `a + rows[i] + depths[k]`. `in_fours` says
+/// that there are at most four columns, and that each four depths are neighbours, as in a group of four channels.
 pub(super) unsafe fn multiply_in_place(
     a: *const f32,
     rows: &[Position],
     depths: &[Position],
+    in_fours: bool,
     panels: &Panels,
     sums: *mut f32,
 ) {
@@ -123,8 +125,11 @@ pub(super) unsafe fn multiply_in_place(
         // A tile that is too tall repeats the last row, into sums that nothing reads.
         let mut lines = [a; MR];
         unroll!(i in [0, 1, 2, 3, 4, 5] { lines[i] = a.wrapping_offset(rows[(row + i).min(rows.len() - 1)][0]); });
-        let (tile, done): (unsafe fn(&_, &_, _, _, _, _), _) =
-            if rows.len() - row > 3 { (tile_in_place::<TALLEST>, TALLEST) } else { (tile_in_place::<3>, 3) };
+        let (tile, done): (unsafe fn(&_, &_, _, _, _, _), _) = match rows.len() - row {
+            _ if in_fours => (tile_in_fours, MR),
+            ..=3 => (tile_in_place::<3>, 3),
+            _ => (tile_in_place::<TALLEST>, TALLEST),
+        };
         for panel in 0..panels.count {
             let (b, sums) = (panels.b.add(panel * panels.pitch), sums.add(row * panels.sums_pitch + panel * NR));
             tile(&lines, depths, b, sums, panels.sums_pitch, panels.accumulate);
@@ -154,6 +159,27 @@ unsafe fn tile_in_place<const R: usize>(
         b = b.add(NR);
     }
     store_tile::<R>(tile, sums, pitch, accumulate);
+}
+
+#[inline(never)]
+unsafe fn tile_in_fours(
+    &lines: &[*const f32; MR],
+    depths: &[Position],
+    mut b: *const f32,
+    sums: *mut f32,
+    pitch: usize,
+    accumulate: bool,
+) {
+    let mut tile = [[V::zero(); 2]; MR];
+    for four in depths.chunks_exact(4) {
+        let weights = [V::load(b), V::load(b.add(NR)), V::load(b.add(2 * NR)), V::load(b.add(3 * NR))];
+        unroll!(i in [0, 1, 2, 3, 4, 5] {
+            let x = V::load(lines[i].wrapping_offset(four[0][0])).lanes();
+            unroll!(k in [0, 1, 2, 3] { tile[i][0] = V::splat(x[k]).mul_add(weights[k], tile[i][0]); });
+        });
+        b = b.add(4 * NR);
+    }
+    store_tile::<MR>(tile, sums, pitch, accumulate);
 }
 
 /// Panels `first` and `first + 1` at once. A last odd panel stands in for its missing partner.

@@ -84,6 +84,7 @@ impl Backend for Cpu {
             gemm_chunk: 1536,
             few_rows_chunk: 8192,
             reads_four_channels: false,
+            reads_along_columns: false,
             narrow: gemm::NARROW,
             scatters: true,
             attends: true,

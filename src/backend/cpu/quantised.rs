@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::SLACK;
 use super::access::{Block, Memory, fill};
-use super::dots::{Rounded, TALLEST, multiply};
+use super::dots::{self, Kernel, Rounded, TALLEST};
 use super::gemm::{Driver, Finish, even, pieces};
 use super::microkernel::{A_PITCH, KC, MC, NC};
 use super::pack::{Operand, Tables};
@@ -26,6 +26,7 @@ pub(super) struct Quantised {
     gemm: Gemm,
     memory: [Memory; 2],
     blocks: Blocks,
+    kernels: [Kernel; 2],
     /// The rows and columns of a task.
     task: [usize; 2],
 }
@@ -50,11 +51,11 @@ impl Inputs {
         for block in 0..count {
             let rounded = &mut *self.at(row, first + block);
             rounded.set(values.add(block * Blocks::LEN));
-            squares += rounded.step * rounded.step;
+            squares += rounded.step() * rounded.step();
         }
         let mut room = MOST_OUTLIERS;
         for block in 0..count {
-            let step = (*self.at(row, first + block)).step;
+            let step = (*self.at(row, first + block)).step();
             if room > 0 && step * step * count as f32 > OUTLIER * squares {
                 let errors = &mut *self.outliers.end;
                 errors.set(values.add(block * Blocks::LEN));
@@ -75,7 +76,13 @@ impl Quantised {
         let across = if bands.is_multiple_of(threads) || bands >= 4 * threads { 1 } else { threads };
         let task = [rows, gemm.n.div_ceil(across).next_multiple_of(Blocks::ROWS)];
         let is_cut_at_blocks = gemm.splits() == 1 || gemm.chunk.is_multiple_of(Blocks::LEN);
-        (is_cut_at_blocks && gemm.b.is_tiles_of(blocks)).then(|| Self { gemm: gemm.clone(), memory, blocks, task })
+        (is_cut_at_blocks && gemm.b.is_tiles_of(blocks)).then(|| Self {
+            gemm: gemm.clone(),
+            memory,
+            blocks,
+            kernels: dots::kernels(blocks),
+            task,
+        })
     }
 
     fn grid(&self) -> [usize; 2] {
@@ -84,10 +91,7 @@ impl Quantised {
 
     /// Eight columns of every row.
     unsafe fn multiply_panel(&self, inputs: &Inputs, rows: usize, weights: *const f32, sums: *mut f32, pitch: usize) {
-        let [one_row, several_rows] = match self.blocks.bits {
-            8 => [multiply::<1, false>, multiply::<TALLEST, false>],
-            _ => [multiply::<1, true>, multiply::<TALLEST, true>],
-        };
+        let [one_row, several_rows] = self.kernels;
         let mut row = 0;
         while row < rows {
             let (kernel, done) = if rows - row >= TALLEST { (several_rows, TALLEST) } else { (one_row, 1) };

@@ -116,6 +116,8 @@ lanewise! {
     short_add(a, b) = i16x8_add(a, b), a;
     /// Signed bytes times bytes of 7 bits, added in neighbouring pairs.
     byte_dots(a, b) = i16x8_relaxed_dot_i8x16_i7x16(a, b), a;
+    /// The same in fours, added to `c`.
+    byte_dots_add(a, b, c) = i32x4_relaxed_dot_i8x16_i7x16_add(a, b, c), a;
 }
 
 #[cfg(all(target_arch = "wasm32", not(target_feature = "relaxed-simd")))]

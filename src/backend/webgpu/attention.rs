@@ -59,10 +59,7 @@ pub(super) fn attention(
         ("threshold", settings.threshold() as usize),
         ("boost", settings.boost().to_bits() as usize),
     ]);
-    fields
-        .number("down", down)
-        .number("across", across)
-        .number("levels", if super::shaders::tune(0) == 1 { 1 } else { across / 4 });
+    fields.number("down", down).number("across", across);
     fields.number("fetches", across.div_ceil(down)).number("tensors", pass.tensors.len());
     fields.flag("forward", pass.is_forward()).flag("owns_keys", pass.owns_keys()).flag("causal", settings.causal);
     fields.flag("has_mask", settings.masked).flag("drops", settings.drops());

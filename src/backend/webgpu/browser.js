@@ -15,6 +15,49 @@ function requestAdapter(gpu, options) {
   return Promise.race([gpu.requestAdapter(options), givenUp]).finally(() => clearTimeout(timer));
 }
 
+const STAGING_BYTES = 4 << 20;
+const MOST_STAGING = 32;
+const STAGING_IDLE_MS = 2000;
+
+/**
+ * Chromium's writeBuffer takes two or three times as long over a large batch as a mapped buffer that is used again.
+ * wgpu would copy twice more to fill one, so the queue's large writes are redirected here.
+ */
+function withMappedUploads(device) {
+  const { queue } = device;
+  const writeBuffer = queue.writeBuffer.bind(queue);
+  const mapped = [];
+  let busy = 0;
+  let timer;
+  function takeBack(staging) {
+    busy -= 1;
+    mapped.push(staging);
+    clearTimeout(timer);
+    timer = setTimeout(() => mapped.splice(0).forEach((idle) => idle.destroy()), STAGING_IDLE_MS);
+  }
+  function create() {
+    const usage = GPUBufferUsage.MAP_WRITE | GPUBufferUsage.COPY_SRC;
+    return device.createBuffer({ size: STAGING_BYTES, usage, mappedAtCreation: true });
+  }
+  queue.writeBuffer = (buffer, offset, bytes) => {
+    const suits = bytes.length >= STAGING_BYTES / 4 && bytes.length <= STAGING_BYTES && busy < MOST_STAGING;
+    if (!suits) return writeBuffer(buffer, offset, bytes);
+    const staging = mapped.pop() ?? create();
+    new Uint8Array(staging.getMappedRange(0, bytes.length)).set(bytes);
+    staging.unmap();
+    const encoder = device.createCommandEncoder();
+    encoder.copyBufferToBuffer(staging, 0, buffer, offset, bytes.length);
+    queue.submit([encoder.finish()]);
+    busy += 1;
+    // It fails only with the device, which reports that itself.
+    staging.mapAsync(GPUMapMode.WRITE).then(
+      () => takeBack(staging),
+      () => {},
+    );
+  };
+  return device;
+}
+
 /** Returns false where there is no WebGPU for wgpu to call. */
 export function interceptAdapter() {
   const gpu = globalThis.navigator?.gpu;
@@ -29,10 +72,12 @@ export function interceptAdapter() {
     name = [vendor, architecture, description].filter(Boolean).join(" ");
     const requestDevice = adapter.requestDevice.bind(adapter);
     adapter.requestDevice = async ({ requiredFeatures, requiredLimits }) =>
-      (device = await requestDevice({
-        requiredFeatures: [...requiredFeatures, ...(adapter.features.has("subgroups") ? ["subgroups"] : [])], // TUNE
-        requiredLimits: Object.fromEntries(RAISED_LIMITS.map((limit) => [limit, requiredLimits[limit]])),
-      }));
+      (device = withMappedUploads(
+        await requestDevice({
+          requiredFeatures,
+          requiredLimits: Object.fromEntries(RAISED_LIMITS.map((limit) => [limit, requiredLimits[limit]])),
+        }),
+      ));
     return adapter;
   };
   Object.defineProperty(gpu, "requestAdapter", { value: intercept, configurable: true, writable: true });

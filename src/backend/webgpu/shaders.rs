@@ -65,9 +65,6 @@ impl Tile {
         if let Some(forced) = FORCED_TILE.get() {
             return forced;
         }
-        if tune(6) > 0 {
-            return TILES[tune(6) - 1];
-        }
         let time = |tile: &Self| (tile.groups(gemm) + 128) as f64 * (tile.size[0] * tile.size[1]) as f64 * tile.cost;
         TILES.into_iter().reduce(|best, tile| if time(&tile) < time(&best) { tile } else { best }).unwrap_or(TILES[0])
     }
@@ -106,11 +103,7 @@ pub(super) fn shader(kernel: &Kernel, slots: &[Slot], software: bool) -> Result<
         fields.set("access", if store.is_some() { "read_write" } else { "read" }.into());
         buffers += &writer.declare(at, BUFFER, &mut fields)?;
     }
-    let text = String::from(if tune(10) == 1 { "enable subgroups;\n" } else { "" })
-        + &writer.prelude(PRELUDE)?
-        + &buffers
-        + &writer.library(&main)?
-        + &main;
+    let text = writer.prelude(PRELUDE)? + &buffers + &writer.library(&main)? + &main;
     Ok(Shader { text, uniforms: writer.uniforms, bindings: writer.bindings, workgroups })
 }
 
@@ -118,13 +111,11 @@ fn reduce(writer: &mut Writer, kernel: &Kernel, lanes: Lanes, threads: usize) ->
     let (len, columns) = (kernel.row_len(), lanes == Lanes::Across);
     let (rows, step) = (kernel.count / len, if lanes == Lanes::Along { 4 } else { 1 });
     // A thread takes about four steps. Columns keep eight teams side by side, so that their reads coalesce.
-    let team =
-        len.div_ceil((4 << tune(11)) * step).next_power_of_two().min(if columns { threads / 8 } else { threads });
+    let team = len.div_ceil(4 * step).next_power_of_two().min(if columns { threads / 8 } else { threads });
     let expression = writer.expression(kernel, lanes);
     let mut fields = writer.sizes(&[("len", len), ("rows", rows), ("team", team)]);
     fields.extend(writer.stages(&expression)).number("threads", threads).number("lanes", step);
     fields.flag("columns", columns).flag("fold_lanes", lanes == Lanes::Along);
-    fields.flag("subgroups", tune(10) == 1 && !columns);
     let element_stores = writer.stores(&expression, false, "index");
     fields.flag("stores_elements", !element_stores.is_empty()).set("element_stores", element_stores);
     let row_stores = writer.stores(&expression, true, "row");
@@ -136,7 +127,7 @@ fn product(writer: &mut Writer, kernel: &Kernel, gemm: &Gemm, lanes: Lanes, soft
     let direct = software || gemm.chunk <= DIRECT_DEPTH;
     let size = match gemm.b.lies_along_outer() {
         _ if direct => Some([4, 4]),
-        _ if gemm.m > Gemm::FEW_ROWS || tune(9) == 1 => None,
+        _ if gemm.m > Gemm::FEW_ROWS => None,
         // Neighbouring threads read at least 64 neighbouring bytes.
         true => Some([Gemm::FEW_ROWS, if gemm.n >= 4096 { 32 } else { 16 }]),
         false => Some([Gemm::FEW_ROWS, 8]),
@@ -155,21 +146,10 @@ fn product(writer: &mut Writer, kernel: &Kernel, gemm: &Gemm, lanes: Lanes, soft
     fields.number("row_blocks", tile.size[0] / 4).number("column_blocks", tile.size[1] / 4).number("depth", tile.depth);
     fields.number("thread_rows", tile.thread[0] / 4).number("thread_columns", tile.thread[1] / 4);
     if size.is_some() {
-        let main = fields.number("threads", ROW_THREADS >> (tune(9) / 2)).number("rows", gemm.m).render(ROW)?;
+        let main = fields.number("threads", ROW_THREADS).number("rows", gemm.m).render(ROW)?;
         return Ok((emit + &main, tile.groups(gemm)));
     }
     let ([down, across], levels) = ([0, 1].map(|axis| tile.size[axis] / tile.thread[axis]), tile.depth / 4);
     fields.number("twist", if down.min(across) >= 8 { 8 / levels } else { 0 }).number("levels", levels);
     Ok((emit + &fields.render(GEMM)?, tile.groups(gemm)))
-}
-
-// TUNE
-#[cfg(target_arch = "wasm32")]
-#[wasm_bindgen::prelude::wasm_bindgen(inline_js = "export function tune(i) { return globalThis.TUNE?.[i] ?? 0; }")]
-extern "C" {
-    pub(crate) fn tune(at: usize) -> usize;
-}
-#[cfg(not(target_arch = "wasm32"))]
-pub(crate) fn tune(_at: usize) -> usize {
-    0
 }
