@@ -1,5 +1,5 @@
 //! Names the two conditions under which a GPU backend is compiled: `gpu` for WebGPU and `gl` for WebGL2.
-//! Also copies the shader templates without their comments, which every page would otherwise download.
+//! Also copies the shader templates without their comments and indentation, which every page would otherwise download.
 
 use std::path::Path;
 use std::{env, fs, io};
@@ -10,7 +10,7 @@ fn copy_shaders(to: &Path) -> io::Result<()> {
         for file in fs::read_dir(Path::new("shaders").join(folder))? {
             let file = file?;
             let text = fs::read_to_string(file.path())?;
-            let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+            let code = text.lines().map(str::trim_start).filter(|line| !line.starts_with("//"));
             fs::write(to.join(folder).join(file.file_name()), code.flat_map(|line| [line, "\n"]).collect::<String>())?;
         }
     }

@@ -19,12 +19,12 @@ export function reader(bytes, at = 0) {
   return { number, part, list, sections, position: () => at };
 }
 
-function leb128(value) {
+export function leb128(value) {
   return value < 128 ? [value] : [(value & 127) | 128, ...leb128(value >>> 7)];
 }
 
 const IMPORT = /^ +(__wb\w+):/gm;
-const sized = (bytes) => Buffer.concat([Buffer.from(leb128(bytes.length)), bytes]);
+export const sized = (bytes) => Buffer.concat([Buffer.from(leb128(bytes.length)), bytes]);
 
 /** wasm-bindgen names each import with a hash, in both files. Numbers in their place save 10 KB gzipped. */
 export function shortenImports(wasm, glue) {

@@ -9,7 +9,7 @@ import { ROOT, TARGET, findChromium } from "./shell.mjs";
 import { WASM_TARGET } from "./toolchain.mjs";
 
 /** Gzipped bytes of JavaScript and wasm together. */
-export const BUDGET = 350_000;
+export const BUDGET = 330_000;
 const DIST = join(ROOT, "pkg/dist");
 const INIT = {
   simd: { relaxedSimd: false },

@@ -4,6 +4,7 @@ import { cpSync, existsSync, readFileSync, renameSync, rmSync, writeFileSync } f
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { shortenImports } from "./binary.mjs";
+import { withOrderedNames } from "./order.mjs";
 import { TARGET, announce, runAsync } from "./shell.mjs";
 import { WASM_TARGET, needBindgen, needWasmOpt, sysroot } from "./toolchain.mjs";
 
@@ -33,13 +34,15 @@ const BASELINE = [
 ];
 // V8 does not swap optimised code into a running call. A micro-kernel inlined into its long-running driver
 // would stay in the baseline tier for the whole of the first large multiplication.
-const WASM_OPT = ["-O3", "--one-caller-inline-max-function-size", "0"]
-  // Functions with like names have like code, which gzip then finds within its window.
-  .concat("--reorder-functions-by-name", "--strip-debug", "--strip-producers");
+const WASM_OPT = ["-O3", "--one-caller-inline-max-function-size", "0", "--strip-debug", "--strip-producers"];
 
 // V8 keeps a loop's instructions in the order given. LLVM's own order makes the gemm's register tile spill, and its
 // strength reduction turns constant offsets into additions. Together these flags double the gemm's speed.
 const CODEGEN = ["-pre-RA-sched=source", "-disable-lsr"];
+// Code marked #[inline], as most of the standard library is, is otherwise copied five times as readily as the rest.
+const INLINING = "-inlinehint-threshold=75";
+/** These only pass calls on to the browser or parse a header, so they are compiled for size alone. */
+const COLD_CRATES = { always: ["js-sys", "web-sys", "miniserde"], webgpu: ["wgpu", "wgpu-types"], webgl: ["glow"] };
 
 export const BACKENDS = ["webgpu", "webgl"];
 const labelOf = (name, backends) => [name, ...BACKENDS.filter((b) => !backends.includes(b))].join("-no-");
@@ -66,15 +69,14 @@ function copyDependencies(name, backends) {
 async function cargo(name, backends) {
   const { relaxed, shared } = BUILDS[name];
   const folder = folderOf(name, backends);
-  // With threads, relaxed SIMD is turned on for this crate alone, so that the standard library and the other
-  // dependencies are compiled once. Without threads, that would add 2 KB to the download.
-  const features = shared ? "+simd128,+atomics,+bulk-memory" : relaxed ? "+simd128,+relaxed-simd" : "+simd128";
+  // Relaxed SIMD is turned on for this crate alone, so that the standard library and the rest are compiled once.
+  const features = shared ? "+simd128,+atomics,+bulk-memory" : "+simd128";
   const flags = [
     `-Ctarget-feature=${features}`,
-    ...CODEGEN.map((argument) => `-Cllvm-args=${argument}`),
+    ...[...CODEGEN, INLINING].map((argument) => `-Cllvm-args=${argument}`),
     ...(shared ? SHARED_MEMORY.map((argument) => `-Clink-arg=${argument}`) : []),
-    // A panic then names no file and line, which saves 7 KB gzipped. Native builds still do.
-    "-Zlocation-detail=none",
+    // A panic is then a bare trap, with no message. Native builds still have theirs.
+    ...["-Zunstable-options", "-Cpanic=immediate-abort"],
     // The standard library's own messages may still hold source paths.
     `--remap-path-prefix=${process.env.CARGO_HOME ?? join(homedir(), ".cargo")}=cargo`,
     `--remap-path-prefix=${sysroot()}=rust`,
@@ -91,8 +93,12 @@ async function cargo(name, backends) {
     ...["rustc", "--quiet", "--release", "--lib", "--crate-type", "cdylib"],
     ...["--target", WASM_TARGET, "--target-dir", folder],
     ...["--no-default-features", "--features", backends.join(",")],
-    ...(shared ? ["-Zbuild-std=std,panic_abort"] : []),
-    ...(shared && relaxed ? ["--", "-Ctarget-feature=+relaxed-simd"] : []),
+    ...["always", ...backends]
+      .flatMap((group) => COLD_CRATES[group])
+      .map((crate) => `--config=profile.release.package.${crate}.opt-level="z"`),
+    // The standard library is compiled too, with its smaller algorithms.
+    ...["-Zbuild-std=std,panic_abort", "-Zbuild-std-features=optimize_for_size"],
+    ...(relaxed ? ["--", "-Ctarget-feature=+relaxed-simd"] : []),
   ];
   copyDependencies(name, backends);
   await runAsync("cargo", args, { env });
@@ -105,7 +111,11 @@ async function shrink(name, folder) {
   const wasm = join(folder, `${name}_bg.wasm`);
   const glue = join(folder, `${name}.js`);
   const features = [...BASELINE, ...(relaxed ? ["relaxed-simd"] : []), ...(shared ? ["threads"] : [])];
-  await runAsync(needWasmOpt(), [wasm, "-o", wasm, ...WASM_OPT, ...features.map((feature) => `--enable-${feature}`)]);
+  const optimise = (passes) =>
+    runAsync(needWasmOpt(), [wasm, "-o", wasm, ...passes, ...features.map((feature) => `--enable-${feature}`)]);
+  await optimise(WASM_OPT);
+  writeFileSync(wasm, withOrderedNames(readFileSync(wasm)));
+  await optimise(["--reorder-functions-by-name", "--strip-debug", "--strip-target-features"]);
   const [shortWasm, shortGlue] = shortenImports(readFileSync(wasm), readFileSync(glue, "utf8"));
   writeFileSync(wasm, shortWasm);
   writeFileSync(glue, shortGlue);

@@ -25,7 +25,6 @@ use convert::device;
 /// `make_error(code, message)` makes the SDK's `RlxError`, and `show(value)` describes a value for a message.
 #[wasm_bindgen]
 pub fn start(make_error: Function, show: Function) {
-    console_error_panic_hook::set_once();
     convert::MAKE_ERROR.set(Some(make_error));
     convert::SHOW.set(Some(show));
 }

@@ -427,7 +427,12 @@ export class Value {
     value: Value,
     options: { mask?: Value; causal?: boolean; scale?: number; dropout?: number } = {},
   ): Value {
-    const { mask, causal = false, scale, dropout = 0 } = check.fields(options, "attention", "mask causal scale dropout");
+    const {
+      mask,
+      causal = false,
+      scale,
+      dropout = 0,
+    } = check.fields(options, "attention", "mask causal scale dropout");
     return apply("attentionWith", [this, key, value, mask], { causal, scale, dropout });
   }
 
