@@ -39,8 +39,8 @@ const WASM_OPT = ["-O3", "--one-caller-inline-max-function-size", "0", "--strip-
 // V8 keeps a loop's instructions in the order given. LLVM's own order makes the gemm's register tile spill, and its
 // strength reduction turns constant offsets into additions. Together these flags double the gemm's speed.
 const CODEGEN = ["-pre-RA-sched=source", "-disable-lsr"];
-// Code marked #[inline], as most of the standard library is, is otherwise copied five times as readily as the rest.
-const INLINING = "-inlinehint-threshold=75";
+// The kernels say what they need inlined. Inlining little else saves 6% of the download.
+const INLINING = ["-inline-threshold=30", "-inlinehint-threshold=30"];
 /** These only pass calls on to the browser or parse a header, so they are compiled for size alone. */
 const COLD_CRATES = { always: ["js-sys", "web-sys", "miniserde"], webgpu: ["wgpu", "wgpu-types"], webgl: ["glow"] };
 
@@ -73,8 +73,9 @@ async function cargo(name, backends) {
   const features = shared ? "+simd128,+atomics,+bulk-memory" : "+simd128";
   const flags = [
     `-Ctarget-feature=${features}`,
-    ...[...CODEGEN, INLINING].map((argument) => `-Cllvm-args=${argument}`),
+    ...[...CODEGEN, ...INLINING].map((argument) => `-Cllvm-args=${argument}`),
     ...(shared ? SHARED_MEMORY.map((argument) => `-Clink-arg=${argument}`) : []),
+    "-Zinline-mir=no",
     // A panic is then a bare trap, with no message. Native builds still have theirs.
     ...["-Zunstable-options", "-Cpanic=immediate-abort"],
     // The standard library's own messages may still hold source paths.

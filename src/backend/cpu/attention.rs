@@ -192,13 +192,21 @@ impl Attention {
             let first = axes.row(*batch, *head, 0) + others.start as isize * along_others;
             let start = self.memory[pass.mask_operand()].start.offset(first);
             let lanes: [isize; NR] = std::array::from_fn(|at| (own.start + at).min(own.end - 1) as isize * along_own);
-            update(scores, others.len(), |row, half, score| {
-                let line = start.offset(row as isize * along_others);
-                let lane = |at: usize| *line.offset(lanes[4 * half + at]);
-                let mask =
-                    if along_own == 0 { V::splat(*line) } else { V::from_lanes([lane(0), lane(1), lane(2), lane(3)]) };
-                if dtype == DType::F32 { score + mask } else { mask.int_eq(V::zero()).select(hidden, score) }
-            });
+            update(
+                scores,
+                others.len(),
+                #[inline(always)]
+                |row, half, score| {
+                    let line = start.offset(row as isize * along_others);
+                    let lane = |at: usize| *line.offset(lanes[4 * half + at]);
+                    let mask = if along_own == 0 {
+                        V::splat(*line)
+                    } else {
+                        V::from_lanes([lane(0), lane(1), lane(2), lane(3)])
+                    };
+                    if dtype == DType::F32 { score + mask } else { mask.int_eq(V::zero()).select(hidden, score) }
+                },
+            );
         }
         if pass.settings.causal {
             // Only the other rows at the panel's own positions are seen by some lanes and not by the rest.
@@ -290,7 +298,7 @@ unsafe fn online_softmax(scores: *mut f32, rows: usize, statistics: *mut f32, su
     update(scores, rows + 1, |_, half, score| score - tops[half]);
     exponentiate(scores, (rows + 1) * NR);
 
-    let mut added = [V::zero(); 2];
+    let mut added = V::zeros::<2>();
     update(scores, rows, |_, half, weight| {
         added[half] = added[half] + weight;
         weight

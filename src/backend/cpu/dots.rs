@@ -53,7 +53,7 @@ impl Rounded {
         let (magic, mask) = (V::splat(black_box(8_388_608.0)), V::bits(black_box(HIGHEST_CODE)));
         let mut total = V::zero();
         for half in 0..2 {
-            let mut codes = [magic, magic, magic, magic];
+            let mut codes = V::zeros();
             unroll!(i in [0, 1, 2, 3] {
                 let place = from.add(16 * half + 4 * i);
                 let above = V::load(place) - low;
@@ -136,9 +136,7 @@ unsafe fn multiply<const R: usize, const FOUR_BITS: bool, const AT_ONCE: bool>(
     // Opaque, or the loop over them would be unrolled and reordered so that its loads do not fit in registers.
     let lines: usize = black_box(if FOUR_BITS { 4 } else { 8 });
     for _ in 0..count {
-        // Spelled out, since an array that is filled by a loop stays in memory.
-        let zeros = [V::zero(), V::zero()];
-        let mut dots = [zeros, zeros, zeros, zeros];
+        let mut dots = [V::zeros::<2>(), V::zeros(), V::zeros(), V::zeros()];
         let (mut codes, end) = ((&raw const (*inputs).codes).cast::<f32>(), weights.add(lines * LINE));
         loop {
             unroll!(four in [0, 1] {

@@ -39,7 +39,7 @@ impl Lanes {
 /// Vectors that the optimiser cannot see into. V8 would rebuild a literal from integers at each use.
 #[inline(always)]
 fn constants<const N: usize>(values: [f32; N]) -> [V; N] {
-    let (values, mut vectors) = (black_box(values), [V::zero(); N]);
+    let (values, mut vectors) = (black_box(values), V::zeros::<N>());
     unroll!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11] { if i < N { vectors[i] = V::splat(values[i]); } });
     vectors
 }
@@ -283,7 +283,7 @@ pub(super) unsafe fn select(mut condition: Lanes, mut a: Lanes, mut b: Lanes, to
 unsafe fn fold(mut x: Lanes, len: usize, identity: V, f: impl Fn(V, V) -> V) -> f32 {
     let (mut total, mut left) = (identity, len);
     while left >= CHUNK {
-        let mut partial = [identity; 4];
+        let mut partial = [identity, identity, identity, identity];
         for _ in 0..(left / CHUNK).min(32) {
             unroll!(i in [0, 1, 2, 3] { partial[i] = f(partial[i], x.at(4 * i)); });
             (x, left) = (x.skip(CHUNK), left - CHUNK);
@@ -294,7 +294,7 @@ unsafe fn fold(mut x: Lanes, len: usize, identity: V, f: impl Fn(V, V) -> V) -> 
     for at in (0..left.div_ceil(4)).map(|vector| vector * 4) {
         total = f(total, lanes.int_lt(V::bits((left - at) as u32)).select(x.at(at), identity));
     }
-    let [a, b, c, d] = V::transpose([total; 4]);
+    let [a, b, c, d] = V::transpose([total, total, total, total]);
     f(f(a, b), f(c, d)).lanes()[0]
 }
 
@@ -317,7 +317,7 @@ pub(super) unsafe fn reduce_rows(reducer: Reducer, dtype: DType, x: Lanes, [rows
             .for_each(|row| binary(reducer.binary(), dtype, Lanes::dense(totals), x.skip(row * cols), totals, cols));
     }
     for column in (0..cols.div_ceil(CHUNK)).map(|chunk| chunk * CHUNK) {
-        let (mut sums, mut x, totals) = ([V::zero(); 4], x.skip(column), totals.add(column));
+        let (mut sums, mut x, totals) = (V::zeros::<4>(), x.skip(column), totals.add(column));
         for _ in 0..rows {
             unroll!(i in [0, 1, 2, 3] { sums[i] = sums[i] + x.at(4 * i); });
             x = x.skip(cols);

@@ -83,7 +83,7 @@ unsafe fn tile<const R: usize, const ROW: usize, const STEP: usize>(
     pitch: usize,
     accumulate: bool,
 ) {
-    let mut tile = [[V::zero(); 2]; MR];
+    let mut tile = zero_tile();
     let end = b.add(depth * NR);
     while b != end {
         let (left, right) = (V::load(b), V::load(b.add(4)));
@@ -96,6 +96,11 @@ unsafe fn tile<const R: usize, const ROW: usize, const STEP: usize>(
         (a, b) = (a.add(STEP), b.add(NR));
     }
     store_tile::<R>(tile, sums, pitch, accumulate);
+}
+
+#[inline(always)]
+fn zero_tile() -> [[V; 2]; MR] {
+    [V::zeros(), V::zeros(), V::zeros(), V::zeros(), V::zeros(), V::zeros()]
 }
 
 #[inline(always)]
@@ -123,7 +128,7 @@ pub(super) unsafe fn multiply_in_place(
     let mut row = 0;
     while row < rows.len() {
         // A tile that is too tall repeats the last row, into sums that nothing reads.
-        let mut lines = [a; MR];
+        let mut lines = [a, a, a, a, a, a];
         unroll!(i in [0, 1, 2, 3, 4, 5] { lines[i] = a.wrapping_offset(rows[(row + i).min(rows.len() - 1)][0]); });
         let (tile, done): (unsafe fn(&_, &_, _, _, _, _), _) = match rows.len() - row {
             _ if in_fours => (tile_in_fours, MR),
@@ -147,7 +152,7 @@ unsafe fn tile_in_place<const R: usize>(
     pitch: usize,
     accumulate: bool,
 ) {
-    let mut tile = [[V::zero(); 2]; MR];
+    let mut tile = zero_tile();
     for &[offset, ..] in depths {
         let (left, right) = (V::load(b), V::load(b.add(4)));
         unroll!(i in [0, 1, 2, 3, 4, 5] {
@@ -170,7 +175,7 @@ unsafe fn tile_in_fours(
     pitch: usize,
     accumulate: bool,
 ) {
-    let mut tile = [[V::zero(); 2]; MR];
+    let mut tile = zero_tile();
     for four in depths.chunks_exact(4) {
         let weights = [V::load(b), V::load(b.add(NR)), V::load(b.add(2 * NR)), V::load(b.add(3 * NR))];
         unroll!(i in [0, 1, 2, 3, 4, 5] {

@@ -34,7 +34,7 @@ impl Row {
 pub(super) unsafe fn by_panels<D: Decoder>(row: &Row) {
     let decoder = D::new();
     for panel in 0..row.columns.div_ceil(NR) {
-        let (mut total, mut a, mut b) = ([V::zero(); 4], row.a, row.start::<D>(panel as isize * row.stride));
+        let (mut total, mut a, mut b) = (V::zeros::<4>(), row.a, row.start::<D>(panel as isize * row.stride));
         for _ in 0..row.depth / 2 {
             let (x, line) = ([V::splat(*a), V::splat(*a.add(1))], decoder.load_line(b));
             unroll!(i in [0, 1, 2, 3] { total[i] = x[i / 2].mul_add(line[i], total[i]); });
@@ -52,7 +52,7 @@ pub(super) unsafe fn by_panels<D: Decoder>(row: &Row) {
 pub(super) unsafe fn by_rows<D: Decoder>(row: &Row) {
     let decoder = D::new();
     for column in (0..row.columns.div_ceil(16)).map(|group| group * 16) {
-        let (mut total, mut b) = ([V::zero(); 4], row.start::<D>(column as isize));
+        let (mut total, mut b) = (V::zeros::<4>(), row.start::<D>(column as isize));
         for k in 0..row.depth {
             let (x, line) = (V::splat(*row.a.add(k)), decoder.load_line(b));
             unroll!(i in [0, 1, 2, 3] { total[i] = x.mul_add(line[i], total[i]); });
@@ -67,7 +67,7 @@ pub(super) unsafe fn by_rows<D: Decoder>(row: &Row) {
 pub(super) unsafe fn by_columns<D: Decoder>(row: &Row) {
     let (decoder, whole) = (D::new(), row.depth & !15);
     for column in 0..row.columns {
-        let (mut total, b) = ([V::zero(); 4], row.start::<D>(column as isize * row.stride));
+        let (mut total, b) = (V::zeros::<4>(), row.start::<D>(column as isize * row.stride));
         for k in (0..whole / 16).map(|group| group * 16) {
             let (a, line) = (row.a.add(k), decoder.load_line(b.add(k)));
             unroll!(i in [0, 1, 2, 3] { total[i] = V::load(a.add(4 * i)).mul_add(line[i], total[i]); });

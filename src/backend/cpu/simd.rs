@@ -220,6 +220,13 @@ impl V {
         Self::splat(0.0)
     }
 
+    /// An array that is filled by a loop, as `[V::zero(); N]` is, would stay in memory and not in registers.
+    #[inline(always)]
+    pub fn zeros<const N: usize>() -> [Self; N] {
+        // SAFETY: any bits are a valid vector.
+        unsafe { std::mem::zeroed() }
+    }
+
     #[inline(always)]
     pub unsafe fn load(from: *const f32) -> Self {
         from.cast::<Self>().read_unaligned()

@@ -90,7 +90,7 @@ pub(super) unsafe fn depthwise(stencil: &Stencil, operands: &[Reader], block: Bl
         let weights = operands[1].memory.start.wrapping_add((taps.first[0] * line + taps.first[1]) * channels);
         for pixel in done..done + run {
             for channel in (0..channels.div_ceil(16)).map(|group| group * 16) {
-                let (mut sums, to) = ([V::zero(); 4], to.add(pixel * channels + channel));
+                let (mut sums, to) = (V::zeros::<4>(), to.add(pixel * channels + channel));
                 each_tap!(taps, |row, column, address| {
                     let (x, w) =
                         (image.offset(address).add(channel), weights.add((row * line + column) * channels + channel));
@@ -111,7 +111,7 @@ pub(super) unsafe fn pool(stencil: &Stencil, operands: &[Reader], block: Block, 
         let (image, channels, lowest) = (operands[0].memory.start, stencil.image[3], lowest());
         for pixel in done..done + run {
             for channel in (0..channels.div_ceil(8)).map(|group| group * 8) {
-                let (mut best, mut nans, image) = ([lowest; 2], [V::zero(); 2], image.add(channel));
+                let (mut best, mut nans, image) = ([lowest, lowest], V::zeros::<2>(), image.add(channel));
                 each_tap!(taps, |_row, _column, address| {
                     unroll!(i in [0, 1] {
                         let value = V::load(image.offset(address).add(4 * i));

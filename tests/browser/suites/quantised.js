@@ -155,9 +155,13 @@ function testMemory(test, { rlx, backend, withOnnx }) {
       const [before, shares] = [rlx.memory()[backend], {}];
       for (const precision of QUANTISED) {
         await withOnnx(graph(nodes, { w }, input(1)), { precision }, async (model) => {
-          for (const rows of [1, 5]) await model.predict(input(rows));
-          shares[precision] = (rlx.memory()[backend] - before) / w.data.byteLength;
-          assert(shares[precision] <= SHARES[precision], `${precision} takes ${shares[precision]} of f32`);
+          const share = () => (rlx.memory()[backend] - before) / w.data.byteLength;
+          await model.predict(input(1));
+          shares[precision] = share();
+          assert(share() <= SHARES[precision], `${precision} takes ${share()} of f32`);
+          // A GPU keeps partial sums for several rows. A decoded copy would add 1.
+          await model.predict(input(5));
+          assert(share() < 0.5, `${precision} takes ${share()} of f32 after five rows`);
         });
       }
       assertEqual(rlx.memory()[backend], before, "memory after disposing");
