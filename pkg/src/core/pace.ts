@@ -28,10 +28,13 @@ export class Pacer {
 }
 
 const MOST_QUEUED = 64;
+/** A queued batch waits in staging memory, so a window also ends once it has uploaded this much. */
+const MOST_BYTES = 32 * 2 ** 20;
 
 /** Lets two windows of steps be queued, so that the device never idles. A window grows until it takes about a frame. */
 export class Backlog {
   #queued = 0;
+  #bytes = 0;
   #fence: Promise<void> | undefined;
 
   constructor(
@@ -39,11 +42,15 @@ export class Backlog {
     private window: number,
   ) {}
 
-  /** Counts a step, and resolves when there is room for the next. */
-  async add(): Promise<void> {
-    if (++this.#queued < this.window) return;
+  /** Counts a step that uploaded so many bytes, and resolves when there is room for the next. */
+  async add(bytes: number): Promise<void> {
+    this.#queued += 1;
+    this.#bytes += bytes;
+    if (this.#queued < this.window && this.#bytes < MOST_BYTES) return;
     const [previous, started] = [this.#fence, performance.now()];
-    [this.#queued, this.#fence] = [0, this.finish()];
+    this.#queued = 0;
+    this.#bytes = 0;
+    this.#fence = this.finish();
     // The next call reports a failure, and there may be no next call.
     this.#fence.catch(() => {});
     if (!previous) return;

@@ -87,6 +87,10 @@ export class Invocation {
     return this.feeds.some((_, at) => this.plan.handle.is_checked(at));
   }
 
+  get uploadedBytes(): number {
+    return this.feeds.reduce((sum, feed) => sum + (isStored(feed) ? 0 : feed.data.byteLength), 0);
+  }
+
   /** Fails if a run would be refused for them. */
   check(): void {
     const { handle } = this.plan;

@@ -43,6 +43,8 @@ export class Stepper {
   readonly #loss: VariableHandle;
   readonly #totals: VariableHandle;
   readonly #backlog: Backlog | undefined;
+  /** The bytes of the latest step's batch. */
+  #uploaded = 0;
   #health: PlanHandle | undefined;
 
   constructor(
@@ -106,6 +108,7 @@ export class Stepper {
     const step = this.bind(batch, isTallied);
     this.#handle.set_rate(rate, this.updates + 1);
     const result = launch(step);
+    this.#uploaded = step.uploadedBytes;
     if (result instanceof Promise) this.#undoIfRefused(result);
     this.hasLoss = true;
     this.pending += 1;
@@ -126,7 +129,7 @@ export class Stepper {
 
   /** Resolves when there is room for the next step. */
   room(): Promise<void> | undefined {
-    return this.#backlog?.add();
+    return this.#backlog?.add(this.#uploaded);
   }
 
   async #read(variable: VariableHandle): Promise<Float32Array> {
