@@ -1,11 +1,15 @@
 //! Lowers the three convolutions to the forms that have kernels, and to those that are quickest.
 
 use super::lower::matmul;
+use super::pooled;
 use crate::ir::{Dim, Graph, Prim, Span, Value, View, Window};
 use crate::program::Target;
 
 pub(super) fn lower<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], target: &Target) -> Value<'g> {
     let (node, shape) = (old.node(), old.shape());
+    if let Some(gradient) = pooled::convolution_gradient(&node.prim, inputs, &shape, target) {
+        return gradient;
+    }
     match (&node.prim, inputs) {
         // A picture's three channels become four.
         (&Prim::Conv { window, groups: 1, .. }, &[x, weight]) if target.reads_four_channels && x.size(3) % 4 == 3 => {
@@ -43,7 +47,7 @@ fn is_pointwise(window: Window, groups: usize, x: Value, result: &[usize]) -> bo
 }
 
 /// The last pixel that a window reaches along an axis, at the last of its positions.
-fn last_pixel(window: Window, axis: usize, positions: usize) -> isize {
+pub(super) fn last_pixel(window: Window, axis: usize, positions: usize) -> isize {
     ((positions - 1) * window.stride[axis] + (window.kernel[axis] - 1) * window.dilation[axis]) as isize
         - window.pad[axis]
 }
@@ -65,7 +69,7 @@ fn without_idle_taps<'g>(x: Value, mut weight: Value<'g>, window: &mut Window, s
 }
 
 /// The image with its padding written out, which the window then lacks.
-fn padded<'g>(mut x: Value<'g>, window: &mut Window, result: &[usize]) -> Value<'g> {
+pub(super) fn padded<'g>(mut x: Value<'g>, window: &mut Window, result: &[usize]) -> Value<'g> {
     for axis in 0..2 {
         let after = last_pixel(*window, axis, result[axis + 1]) + 1 - x.size(axis + 1) as isize;
         let before = window.pad[axis].max(0);

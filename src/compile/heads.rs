@@ -3,7 +3,9 @@
 use super::fuse::descend;
 use crate::ir::{Attention, Pass, Prim, Value, View, Window, count};
 use crate::program::attention::{Axes, STATISTICS};
-use crate::program::{AttentionPass, Bounds, Gemm, Kind, Matrix, Merge, Patches, Scatter, Source, Stencil, Walk};
+use crate::program::{
+    AttentionPass, Bounds, Gemm, Kind, Matrix, Merge, Patches, PooledGradient, Scatter, Source, Stencil, Walk,
+};
 
 /// Each digit of a matrix index costs a GPU a division, so an operand with more is copied first.
 const MAX_DIGITS: usize = 3;
@@ -31,6 +33,11 @@ pub(super) fn head(value: Value) -> (Kind, Vec<Source>) {
         ),
         Prim::PoolPick(window) => (Kind::Pool(stencil(window, first, &node.shape)), all_dense()),
         Prim::PoolSpread(window) => (Kind::Unpool(stencil(window, first, &last.shape())), all_dense()),
+        Prim::PooledGradient { convolution, pool, to_image } => {
+            let convolution = stencil(convolution, if to_image { value } else { first }, &inputs[1].shape());
+            let head = PooledGradient { convolution, pool: stencil(pool, inputs[1], &last.shape()), to_image };
+            (Kind::PooledGradient(Box::new(head)), all_dense())
+        }
         Prim::Gather { axis } => {
             let kind = Kind::Gather { size: first.size(axis), picks: last.count(), inner: inner(axis) };
             (kind, vec![strided(first), dense(last)])

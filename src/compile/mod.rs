@@ -7,6 +7,7 @@ mod fuse;
 mod heads;
 mod hoist;
 mod lower;
+mod pooled;
 mod recompute;
 mod schedule;
 mod simplify;

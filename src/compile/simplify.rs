@@ -4,6 +4,7 @@
 //! and the residual sum, it meets the next layer's inner one, and the whole network is channels last.
 
 use super::fuse::descend;
+use super::pooled;
 use crate::ir::{Binary, DType, Graph, Prim, Unary, Value, View, invert, permuted};
 
 /// Each use of a view follows its chain to the end, so a longer chain than this becomes one view.
@@ -25,25 +26,9 @@ pub(super) fn simplify<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>]) -
         _ => {
             let value =
                 fold(&node.prim, inputs).or_else(|| sink(old, inputs)).unwrap_or_else(|| graph.copy(old, inputs));
-            masked_before_spreading(value).unwrap_or(value)
+            pooled::simplify(value).unwrap_or(value)
         }
     }
-}
-
-/// The gradient through a relu and a max pool after it is masked by the relu's result. Only the windows' maxima get any
-/// gradient, so the mask can come from the pool's result, which is smaller.
-fn masked_before_spreading(value: Value) -> Option<Value> {
-    if let Prim::Permute(axes) = &value.node().prim {
-        return Some(masked_before_spreading(value.input(0))?.permute(axes));
-    }
-    let (Prim::Select, &[condition, zero, spread]) = (&value.node().prim, &value.inputs()[..]) else { return None };
-    let (&Prim::PoolSpread(window), &[x, g, ..]) = (&spread.node().prim, &spread.inputs()[..]) else { return None };
-    let masks_by_x = condition.node().prim == Prim::Binary(Binary::Le) && condition.input(0).id == x.id;
-    (masks_by_x && zero.filled_with() == Some(0.0)).then_some(())?;
-    let maxima = x.apply(Prim::PoolPick(window), &[x], &g.shape());
-    let mut inputs = spread.inputs();
-    inputs[1] = maxima.le(condition.input(1).filled_with()?).select(g.filled(0.0), g);
-    Some(value.graph.copy(spread, &inputs))
 }
 
 fn is_long_chain(x: Value) -> bool {

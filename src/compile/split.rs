@@ -42,9 +42,14 @@ pub(super) fn split<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], targ
             let prim = |chunk| Prim::Conv { window, groups, chunk };
             partial_sums(&prim, groups, count(&shape[..3]), shape[3] / groups, weight.count() / shape[3])
         }
-        (Prim::Conv { .. } | Prim::PoolPick(_) | Prim::PoolSpread(_) | Prim::AttentionPass(..), _) => {
-            graph.copy(old, &inputs.iter().map(|&x| decoded(x)).collect::<Vec<_>>())
-        }
+        (
+            Prim::Conv { .. }
+            | Prim::PoolPick(_)
+            | Prim::PoolSpread(_)
+            | Prim::AttentionPass(..)
+            | Prim::PooledGradient { .. },
+            _,
+        ) => graph.copy(old, &inputs.iter().map(|&x| decoded(x)).collect::<Vec<_>>()),
         _ => graph.copy(old, inputs),
     }
 }

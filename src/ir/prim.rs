@@ -97,6 +97,14 @@ pub(crate) enum Prim {
     /// (x, v): adds each element of v to the place of its window's first maximum of x. The compiler may add a
     /// third input: each window's winner, as its flat index in x plus 1, or 0 if the window is all padding.
     PoolSpread(Window),
+    /// Made by the compiler for the gradient of a `Conv` with no padding, whose result z went through a max pool.
+    /// (weight [out, kh, kw, c], z, the pool's gradient) gives that of the image. (image, z, the pool's gradient) gives
+    /// that of the weight for each image, as [n, out, kh, kw * c rounded up to a multiple of 4].
+    PooledGradient {
+        convolution: Window,
+        pool: Window,
+        to_image: bool,
+    },
     /// (x, indices [n]). A negative index counts from the end, and one out of range is clamped.
     Gather {
         axis: usize,
@@ -128,6 +136,10 @@ impl Prim {
 
     pub fn is_elementwise(&self) -> bool {
         matches!(self, Self::Unary(_) | Self::Binary(_) | Self::Select)
+    }
+
+    pub fn is_spread(&self) -> bool {
+        matches!(self, Self::PoolSpread(_))
     }
 
     /// Whether it only re-addresses its input.

@@ -3,7 +3,7 @@
 //! matrix product, whose result the expression then finishes.
 
 use super::{AttentionPass, Gemm};
-use crate::ir::{Binary, Combine, DType, Origin, Phase, Reducer, Span, Unary, View, Window};
+use crate::ir::{Binary, Combine, DType, Origin, Phase, Reducer, Span, Unary, View, Window, count};
 
 #[derive(Clone)]
 pub(crate) struct Source {
@@ -49,6 +49,35 @@ pub(crate) struct Stencil {
     pub positions: [usize; 2],
 }
 
+/// `Prim::PooledGradient`. The pool's image is the convolution's result, and every window of both lies inside its image.
+#[derive(Clone, Copy)]
+pub(crate) struct PooledGradient {
+    pub convolution: Stencil,
+    pub pool: Stencil,
+    pub to_image: bool,
+}
+
+impl PooledGradient {
+    /// The elements of all the filters, with each line of their taps rounded up to whole vectors.
+    pub fn filters(&self) -> usize {
+        let Stencil { window, image, .. } = self.convolution;
+        count(&[self.pool.image[3], window.kernel[0], (window.kernel[1] * image[3]).next_multiple_of(4)])
+    }
+
+    /// The results for one image.
+    pub fn slab(&self) -> usize {
+        if self.to_image { count(&self.convolution.image[1..]) } else { self.filters() }
+    }
+
+    /// Within one image: where a pixel of the convolution's result is, and where its patch starts.
+    pub fn addresses(&self, y: usize, x: usize) -> [usize; 2] {
+        let address = |[.., width, channels]: [usize; 4], [down, across]: [usize; 2]| {
+            y.wrapping_mul(down).wrapping_mul(width).wrapping_add(x.wrapping_mul(across)).wrapping_mul(channels)
+        };
+        [address(self.pool.image, [1, 1]), address(self.convolution.image, self.convolution.window.stride)]
+    }
+}
+
 /// `Prim::Scatter`: from [outer, picks, inner] and `picks` dense indices to [outer, size, inner].
 #[derive(Clone, Copy)]
 pub(crate) struct Scatter {
@@ -88,6 +117,8 @@ pub(crate) enum Kind {
     Pool(Stencil),
     /// `Prim::PoolSpread`.
     Unpool(Stencil),
+    /// On the CPU only.
+    PooledGradient(Box<PooledGradient>),
     /// From [outer, size, inner] and `picks` dense indices to [outer, picks, inner].
     Gather {
         size: usize,
@@ -230,6 +261,7 @@ impl Kernel {
             Kind::Attention(pass) => 4 * pass.other_len(),
             Kind::Depthwise(stencil) | Kind::Pool(stencil) => 2 * stencil.window.kernel[0] * stencil.window.kernel[1],
             Kind::Scatter(scatter) => scatter.picks / scatter.size + 16,
+            Kind::PooledGradient(head) => count(&head.pool.positions).saturating_mul(head.filters()) / head.slab(),
             Kind::Merge(_) => 32,
             _ => 0,
         };

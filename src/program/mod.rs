@@ -15,7 +15,7 @@ use crate::ir::Encoding;
 pub(crate) use attention::AttentionPass;
 pub(crate) use free_list::FreeList;
 pub(crate) use gemm::{Bounds, Gemm, Matrix, Patches, Walk};
-pub(crate) use kernel::{Instr, Kernel, Kind, Merge, Scatter, Source, Stencil, Step, Store};
+pub(crate) use kernel::{Instr, Kernel, Kind, Merge, PooledGradient, Scatter, Source, Stencil, Step, Store};
 pub(crate) use target::{SplitRule, Target};
 pub(crate) use verify::Verified;
 

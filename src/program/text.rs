@@ -24,6 +24,9 @@ impl Kernel {
             Kind::Depthwise(stencil) => format!("depthwise {:?} by {:?}", stencil.image, stencil.window.kernel),
             Kind::Pool(stencil) => format!("pool {:?} by {:?}", stencil.image, stencil.window.kernel),
             Kind::Unpool(stencil) => format!("unpool {:?} by {:?}", stencil.image, stencil.window.kernel),
+            Kind::PooledGradient(head) => {
+                format!("pooled gradient {:?} by {:?}", head.convolution.image, head.convolution.window.kernel)
+            }
             Kind::Gather { .. } => format!("gather {count}"),
             Kind::Scatter(_) => format!("scatter {count}"),
             Kind::Merge(merge) => format!("merge {count} in runs of {}", merge.run),

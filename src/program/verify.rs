@@ -6,7 +6,9 @@
 use std::ops::Deref;
 
 use super::attention::{Axes, QUERY, STATISTICS, VALUE, WIDEST};
-use super::{AttentionPass, Gemm, Instr, Kernel, Kind, Matrix, Program, Role, Slot, Source, Stencil, Walk};
+use super::{
+    AttentionPass, Gemm, Instr, Kernel, Kind, Matrix, PooledGradient, Program, Role, Slot, Source, Stencil, Walk,
+};
 use crate::error::{Result, error};
 use crate::ir::{View, count};
 
@@ -143,6 +145,7 @@ impl Verifier<'_> {
         match (&self.kernel.kind, &self.kernel.operands[..]) {
             (Kind::Map | Kind::Rows { .. } | Kind::Columns { .. }, []) => Ok(()),
             (Kind::Gemm(gemm), [a, b]) => self.gemm(gemm, a.buffer, b.buffer),
+            (Kind::PooledGradient(head), [first, pooled, gradient]) => self.pooled(head, [first, pooled, gradient]),
             (Kind::Attention(head), operands) => self.attention(head, operands),
             (Kind::Depthwise(stencil) | Kind::Pool(stencil) | Kind::Unpool(stencil), [image, other]) => {
                 self.windows(stencil, image, other)
@@ -192,6 +195,30 @@ impl Verifier<'_> {
         require(results == self.kernel.count, "the head does not fill the space")?;
         self.raw(image, pixels)?;
         self.raw(other, others)
+    }
+
+    fn pooled(&self, head: &PooledGradient, [first, pooled, gradient]: [&Source; 3]) -> Check {
+        let PooledGradient { convolution, pool, to_image } = *head;
+        let is_inside = |Stencil { window, image, positions }: Stencil| {
+            let reach = |axis: usize| {
+                Reach(0, 0)
+                    .then(positions[axis], window.stride[axis] as isize)
+                    .then(window.kernel[axis], window.dilation[axis] as isize)
+            };
+            (0..2).all(|axis| window.pad[axis] == 0 && reach(axis).1 < image[axis + 1] as i64)
+        };
+        let [batch, height, width, outputs] = pool.image;
+        let agree = convolution.positions == [height, width]
+            && convolution.image[0] == batch
+            && self.slabs(head.slab())? == batch;
+        let has_whole_vectors = !to_image || (convolution.window.kernel[1] * convolution.image[3]).is_multiple_of(4);
+        require(
+            agree && has_whole_vectors && is_inside(convolution) && is_inside(pool),
+            "the head does not fill the space",
+        )?;
+        self.raw(first, if to_image { head.filters() } else { count(&convolution.image) })?;
+        self.raw(pooled, count(&pool.image))?;
+        self.raw(gradient, count(&[batch, count(&pool.positions), outputs]))
     }
 
     fn attention(&self, head: &AttentionPass, operands: &[Source]) -> Check {

@@ -15,82 +15,13 @@ pub(super) struct Case {
     /// The parameters that a run assigns, in order.
     pub updated: Vec<String>,
     rng: Rng,
-    leaves: Vec<(Value, Option<String>)>,
+    pub leaves: Vec<(Value, Option<String>)>,
 }
 
 impl Case {
-    fn empty(seed: u64) -> Self {
+    pub fn empty(seed: u64) -> Self {
         let (graph, rng) = (Graph::new(), Rng::new(seed, "graph"));
         Self { graph, rng, inputs: vec![], params: vec![], updated: vec![], leaves: vec![] }
-    }
-
-    /// A convolution and a matrix product that are large enough to fill some tiles, and to leave others ragged.
-    #[cfg(all(gpu, not(target_arch = "wasm32")))]
-    pub fn of_products(seed: u64) -> Result<Self> {
-        let mut case = Self::empty(seed);
-        let (channels, features) = case.choose(&[(8, 132), (5, 67)]);
-        let image = case.leaf(&[2, channels, 9, 8])?;
-        let filters = case.scaled_leaf(&[features, channels, 3, 3], 9 * channels)?;
-        let convolved =
-            case.graph.conv2d(image, filters, None, ConvOptions { padding: [1, 1], ..Default::default() })?;
-        let rows = case.graph.flatten(convolved, 2)?;
-        let weight = case.scaled_leaf(&[72, features], 72)?;
-        let product = case.graph.matmul(rows, weight)?;
-        case.finish(&[convolved, product], true)?;
-        Ok(case)
-    }
-
-    /// An attention and its gradients, at lengths that cross the edges of tiles and of blocks.
-    pub fn of_attention(seed: u64) -> Result<Self> {
-        let mut case = Self::empty(seed);
-        let ([queries, keys], [width, values]) = (case.pair(&[1, 7, 33, 67, 131]), case.pair(&[1, 5, 8, 32, 36, 68]));
-        let (batch, shared, group) = case.choose(&[(1, 1, 1), (2, 1, 1), (1, 2, 2), (1, 1, 3)]);
-        let by_position = case.leaf(&[batch, queries, shared * group, width])?;
-        let mut operands = vec![
-            case.graph.transpose(by_position, 1, 2)?,
-            case.leaf(&[batch, shared, keys, width])?,
-            case.leaf(&[batch, shared, keys, values])?,
-        ];
-        let spread = [batch, shared * group, queries, keys].map(|size| case.choose(&[1, size]));
-        match seed % 3 {
-            0 => operands.push(case.leaf(&spread)?),
-            1 => {
-                let kept: Vec<i32> = (0..spread.iter().product()).map(|_| case.below(3) as i32).collect();
-                operands.push(case.graph.constant(&spread, &kept)?);
-            }
-            _ => {}
-        }
-        let (causal, scale) = (case.below(2) == 0, case.choose(&[None, Some(1.5)]));
-        let attended = case.graph.add_node(Op::Attention { causal, scale }, &operands)?;
-        case.finish(&[attended], true)?;
-        Ok(case)
-    }
-
-    /// A product with a weight in each encoding, of one row or of many. Each block of 32 inputs lies on 128 even levels,
-    /// which the CPU's integer kernels keep exactly.
-    pub fn of_encoded_product(seed: u64) -> Result<Self> {
-        let mut case = Self::empty(seed);
-        let precision = [Precision::Q8, Precision::Q4, Precision::F16, Precision::F32][seed as usize % 4];
-        let rows = [1, 53, 3, 1, 4, 6, 2][seed as usize / 4 % 7];
-        let (depth, columns) = (case.choose(&[2, 32, 45, 100, 419, 800]), case.choose(&[2, 8, 13, 36, 203]));
-        let mut data = Vec::new();
-        for at in (0..rows * depth).map(|at| at % depth) {
-            let level = [0, 127, case.below(128)][(at % 32).min(2)] as f32;
-            data.push((level - 40.0) / if at / 32 == 2 { 64.0 } else { 1024.0 });
-        }
-        let x = case.graph.input("x", Shape::new(&[rows, depth], DType::F32))?;
-        case.inputs.push(("x".into(), data));
-        case.leaves.push((x, None));
-        let encoding = Encoding::new(precision, depth);
-        let weight = if matches!(encoding, Encoding::Blocks(_)) || case.below(2) == 0 {
-            let stored = case.frozen_leaf(&[columns, depth], encoding)?;
-            case.graph.transpose(stored, 0, 1)?
-        } else {
-            case.frozen_leaf(&[depth, columns], encoding)?
-        };
-        let product = case.graph.matmul(x, weight)?;
-        case.finish(&[product], true)?;
-        Ok(case)
     }
 
     pub fn new(seed: u64) -> Result<Self> {
@@ -122,11 +53,11 @@ impl Case {
         Ok(case)
     }
 
-    fn below(&mut self, limit: usize) -> usize {
+    pub fn below(&mut self, limit: usize) -> usize {
         (self.rng.bits() % limit.max(1) as u64) as usize
     }
 
-    fn choose<T: Clone>(&mut self, options: &[T]) -> T {
+    pub fn choose<T: Clone>(&mut self, options: &[T]) -> T {
         options[self.below(options.len())].clone()
     }
 
@@ -134,11 +65,11 @@ impl Case {
         self.choose(&SIZES)
     }
 
-    fn pair(&mut self, options: &[usize]) -> [usize; 2] {
+    pub fn pair(&mut self, options: &[usize]) -> [usize; 2] {
         [self.choose(options), self.choose(options)]
     }
 
-    fn leaf(&mut self, dims: &[usize]) -> Result<Value> {
+    pub fn leaf(&mut self, dims: &[usize]) -> Result<Value> {
         let (name, shape) = (format!("leaf{}", self.leaves.len()), Shape::new(dims, DType::F32));
         if self.below(8) == 0 {
             // No size is a multiple of these depths, so no product rounds its other operand.
@@ -155,7 +86,7 @@ impl Case {
     }
 
     /// Its values are ones that the encoding holds exactly.
-    fn frozen_leaf(&mut self, dims: &[usize], encoding: Encoding) -> Result<Value> {
+    pub fn frozen_leaf(&mut self, dims: &[usize], encoding: Encoding) -> Result<Value> {
         let (name, shape) = (format!("leaf{}", self.leaves.len()), Shape::new(dims, DType::F32));
         let rough: Vec<u32> = (0..shape.count()).map(|_| (self.below(2048) as f32 / 1024.0 - 1.0).to_bits()).collect();
         let words = stored::encode(encoding, &rough)?;
@@ -269,7 +200,7 @@ impl Case {
     }
 
     /// A weight that keeps sums of `terms` products near 1.
-    fn scaled_leaf(&mut self, dims: &[usize], terms: usize) -> Result<Value> {
+    pub fn scaled_leaf(&mut self, dims: &[usize], terms: usize) -> Result<Value> {
         let (leaf, scale) = (self.leaf(dims)?, self.graph.scalar((terms.max(1) as f32).sqrt().recip()));
         self.graph.mul(leaf, scale)
     }
@@ -289,7 +220,7 @@ impl Case {
     }
 
     /// Outputs two values and the inputs' gradients, and takes a step of gradient descent on the parameters.
-    fn finish(&mut self, values: &[Value], has_gradients: bool) -> Result<()> {
+    pub fn finish(&mut self, values: &[Value], has_gradients: bool) -> Result<()> {
         let result = values[values.len() - 1];
         let mut outputs = vec![result, self.choose(values)];
         if has_gradients {

@@ -190,7 +190,9 @@ fn evaluate(value: Value, from: &[&Array], inputs: &[Vec<f64>], variables: &[Vec
         Prim::Slice { axis, start, step } => {
             result.values = each(&|i| from[0].at(&with(i, axis, start.wrapping_add_signed(i[axis] as isize * step))));
         }
-        Prim::Strided(_) | Prim::AttentionPass(..) => unreachable!("only the compiler makes these"),
+        Prim::Strided(_) | Prim::AttentionPass(..) | Prim::PooledGradient { .. } => {
+            unreachable!("only the compiler makes these")
+        }
         Prim::Place { axis, spans, fill } => {
             result.values.fill(node.dtype.number(fill));
             for (piece, span) in from.iter().zip(spans) {

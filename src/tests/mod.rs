@@ -3,6 +3,7 @@
 
 mod generator;
 mod interpreter;
+mod kernels;
 mod verifier;
 
 #[cfg(target_arch = "wasm32")]
@@ -67,6 +68,14 @@ fn random_graphs(device: Device, count: u64, make: fn(u64) -> Result<Case>) {
 #[test]
 fn random_graphs_on_the_cpu() {
     random_graphs(Device::Cpu, 1000, Case::new);
+}
+
+#[test]
+fn pooled_convolutions_on_the_cpu() -> Result<()> {
+    random_graphs(Device::Cpu, 150, Case::of_pooled_convolution);
+    let listing = Session::new(Device::Cpu)?.compile(&Case::of_pooled_convolution(1)?.graph)?.explain();
+    assert!(listing.contains("pooled gradient"), "{listing}");
+    Ok(())
 }
 
 #[test]

@@ -1,15 +1,14 @@
 //! Integer dot products of a tile of quantised weights with rounded inputs.
 //!
-//! An input block is rounded to `low + step * code`, with codes of 7 bits. Those are what the relaxed dot product takes
-//! as its second operand: with the top bit set, x86 and ARM would give different sums.
+//! An input block is rounded to `low + step * code`. With relaxed SIMD the codes have 7 bits, which is what its dot
+//! product takes as a second operand: with the top bit set, x86 and ARM would give different sums. Otherwise they have 15.
 
 use std::hint::black_box;
 
 use super::simd::{V, unroll};
 use crate::ir::Blocks;
 
-const HIGHEST_CODE: u32 = 127;
-const IS_RELAXED: bool = cfg!(target_feature = "relaxed-simd");
+pub(super) const IS_RELAXED: bool = cfg!(target_feature = "relaxed-simd");
 /// The most rows that share one reading of the weights.
 pub(super) const TALLEST: usize = 4;
 
@@ -36,6 +35,12 @@ impl Rounded {
     /// Rounds the 32 values at `from`, and leaves their rounding errors in their place.
     #[inline(never)]
     pub unsafe fn set(&mut self, from: *mut f32) {
+        self.set_as::<IS_RELAXED>(from);
+    }
+
+    #[inline(always)]
+    unsafe fn set_as<const BYTES: bool>(&mut self, from: *mut f32) {
+        let (highest_code, code_bits) = if BYTES { (127.0, 0x7f) } else { (127.0 * 256.0, 0x7fff) };
         let (mut low, mut high, mut poison) = (V::load(from), V::load(from), V::zero());
         unroll!(at in [0, 1, 2, 3, 4, 5, 6, 7] {
             let value = V::load(from.add(4 * at));
@@ -44,13 +49,13 @@ impl Rounded {
         });
         let [a, b, c, d] = V::transpose([low, V::zero() - high, poison, poison]);
         let ([low, minus_high, ..], [_, _, poison, _]) = (a.min(b).min(c.min(d)).lanes(), (a + b + c + d).lanes());
-        let step = (-minus_high - low) / HIGHEST_CODE as f32;
+        let step = (-minus_high - low) / highest_code;
         let inverse = V::splat(if step.is_normal() { 1.0 / step } else { 0.0 });
         let (low, step) = (V::splat(low + poison), V::splat(step));
         (self.low, self.step) = (low, step);
 
         // Adding 2²³ rounds to a whole number, and leaves it in the low bits.
-        let (magic, mask) = (V::splat(black_box(8_388_608.0)), V::bits(black_box(HIGHEST_CODE)));
+        let (magic, mask) = (V::splat(black_box(8_388_608.0)), V::bits(black_box(code_bits)));
         let mut total = V::zero();
         for half in 0..2 {
             let mut codes = V::zeros();
@@ -61,12 +66,13 @@ impl Rounded {
                 (above - codes[i].int_to_float() * step).store(place);
                 total = total.int_add(codes[i]);
             });
-            let (bytes, to) = (V::narrow(codes), self.codes.as_mut_ptr().cast::<f32>().add(4 * half));
-            if IS_RELAXED {
-                bytes.store(to);
+            let ([a, b, c, d], to) = (V::transpose(codes), self.codes.as_mut_ptr().cast::<f32>().add(4 * half));
+            let (even, odd) = (a | c.shl(16), b | d.shl(16));
+            if BYTES {
+                (even | odd.shl(8)).store(to);
             } else {
-                bytes.short_shl(8).short_signed_shr(8).store(to);
-                bytes.short_signed_shr(8).store(to.add(8));
+                even.store(to);
+                odd.store(to.add(8));
             }
         }
         let [a, b, c, d] = total.lanes();
@@ -190,7 +196,7 @@ mod tests {
             // SAFETY: zeros are a valid block, and there are 32 values.
             let rounded = unsafe {
                 let mut rounded: Rounded = std::mem::zeroed();
-                rounded.set(values.as_mut_ptr());
+                rounded.set_as::<true>(values.as_mut_ptr());
                 rounded
             };
             assert!(rounded.codes.iter().all(|word| word & 0x8080_8080 == 0), "from {first} to {last}");

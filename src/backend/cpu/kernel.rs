@@ -6,6 +6,7 @@ use super::evaluate::{Part, Routine};
 use super::gemm::{Driver, Product};
 use super::math;
 use super::pack::Tables;
+use super::pooled::Pooled;
 use super::quantised::Quantised;
 use super::simd::V;
 use super::tiles::Tiles;
@@ -16,7 +17,7 @@ use crate::ir::{DType, Reducer};
 use crate::program::{Gemm, Instr, Kernel, Kind};
 
 /// Elements in a block: a few registers of this size fit the first-level cache.
-const BLOCK: usize = 1024;
+pub(super) const BLOCK: usize = 1024;
 const BLOCKS_PER_TASK: usize = 16;
 /// Less work than this is done before another thread could wake.
 const PARALLEL_WORK: f64 = 150_000.0;
@@ -117,6 +118,9 @@ impl CpuKernel {
             (Kind::Attention(head), _) => {
                 let operands = kernel.operands.iter().map(|source| memory[source.buffer]).collect();
                 driven(Box::new(Attention::new(head, operands, routine.first_output())))
+            }
+            (Kind::PooledGradient(head), _) => {
+                driven(Box::new(Pooled::new(head, [0, 1, 2].map(|at| memory[kernel.operands[at].buffer]))))
             }
             (Kind::Unpool(stencil), _) => staged(count / stencil.image[0]),
             (Kind::Scatter(scatter), _) => staged(scatter.size * scatter.inner),

@@ -25,6 +25,7 @@ mod microkernel;
 mod one_row;
 mod pack;
 pub(crate) mod pool;
+mod pooled;
 mod quantised;
 mod simd;
 mod tiles;

@@ -52,14 +52,14 @@ pub(super) fn position(walks: &[Walk], mut index: usize) -> Position {
 
 fn list_positions(origin: Position, walks: &[Walk], range: Range<usize>, list: &mut Vec<Position>) {
     let (inner, mut index) = (walks[walks.len() - 1], range.start);
-    list.clear();
+    list.resize(range.len(), origin);
     while index < range.end {
         let (mut at, steps) =
             (add(origin, position(walks, index)), (inner.size - index % inner.size).min(range.end - index));
-        list.extend((0..steps).map(|_| {
-            let next = add(at, inner.delta);
-            std::mem::replace(&mut at, next)
-        }));
+        for place in &mut list[index - range.start..][..steps] {
+            *place = at;
+            at = add(at, inner.delta);
+        }
         index += steps;
     }
 }

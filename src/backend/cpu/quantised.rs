@@ -53,7 +53,7 @@ impl Inputs {
             rounded.set(values.add(block * Blocks::LEN));
             squares += rounded.step() * rounded.step();
         }
-        let mut room = MOST_OUTLIERS;
+        let mut room = if dots::IS_RELAXED { MOST_OUTLIERS } else { 0 };
         for block in 0..count {
             let step = (*self.at(row, first + block)).step();
             if room > 0 && step * step * count as f32 > OUTLIER * squares {

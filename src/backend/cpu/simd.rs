@@ -107,6 +107,10 @@ shifts! {
     shl = u32x4_shl, u32x4 <<;
     shr = u32x4_shr, u32x4 >>;
     signed_shr = i32x4_shr, i32x4 >>;
+}
+
+#[cfg(not(target_feature = "relaxed-simd"))]
+shifts! {
     short_shl = i16x8_shl, i16x8 <<;
     short_signed_shr = i16x8_shr, i16x8 >>;
 }
@@ -156,12 +160,6 @@ impl V {
         !i16x8_all_true(self.0)
     }
 
-    /// Sixteen integers of 7 bits, a byte each.
-    #[inline(always)]
-    pub fn narrow([Self(a), Self(b), Self(c), Self(d)]: [Self; 4]) -> Self {
-        Self(i8x16_narrow_i16x8(i16x8_narrow_i32x4(a, b), i16x8_narrow_i32x4(c, d)))
-    }
-
     /// Four 16-bit words, one to a lane, with their signs.
     #[inline(always)]
     pub unsafe fn widen(from: *const u16) -> Self {
@@ -191,11 +189,6 @@ impl V {
     #[inline(always)]
     pub fn has_zero_short(self) -> bool {
         short(self.0).simd_eq(i16x8::ZERO).any()
-    }
-
-    #[inline(always)]
-    pub fn narrow(vectors: [Self; 4]) -> Self {
-        Self(cast(cast::<_, [u32; 16]>(vectors.map(|vector| vector.0)).map(|lane| lane as u8)))
     }
 
     #[inline(always)]

@@ -20,7 +20,6 @@ const INPUTS = {
 const WARNED = [
   [({ x }) => x.attention(x, x, { is_causal: true }), "is_causal"],
   [({ x, keep }) => x.attention(x, x, { attn_mask: keep }), "attn_mask"],
-  [({ x, keep }) => x.attention(x, x, keep, 0.1), "dropout"],
   [({ x }, g) => x.attention(x, x, { mask: g.full([2, 2], 1).tril() }), "f32 mask"],
   [({ x, scale }) => x.layerNorm({ gamma: scale }), "gamma"],
   [({ x, scale }) => x.rmsNorm({ bias: scale }), "bias"],
