@@ -34,7 +34,7 @@ const BASELINE = [
 ];
 // V8 does not swap optimised code into a running call. A micro-kernel inlined into its long-running driver
 // would stay in the baseline tier for the whole of the first large multiplication.
-const WASM_OPT = ["-O3", "--one-caller-inline-max-function-size", "0", "--strip-debug", "--strip-producers"];
+const WASM_OPT = ["-O3", "-O3", "--one-caller-inline-max-function-size", "0", "--strip-debug", "--strip-producers"];
 
 // V8 keeps a loop's instructions in the order given. LLVM's own order makes the gemm's register tile spill, and its
 // strength reduction turns constant offsets into additions. Together these flags double the gemm's speed.

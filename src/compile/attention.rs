@@ -100,14 +100,14 @@ fn in_blocks<'g>(settings: Attention, inputs: &[Value<'g>]) -> Value<'g> {
 }
 
 fn gradients_in_blocks<'g>(settings: Attention, inputs: &[Value<'g>]) -> [Value<'g>; 3] {
-    let mut inputs = inputs.to_vec();
-    let (query, keys) = (inputs[0], inputs[1].size(2));
-    if query.size(2) > BLOCK {
-        // The same query as a new node. Otherwise the forward pass's probabilities would be shared, and all be kept.
-        inputs[0] = query.apply(Prim::Strided(View::dense(query.count())), &[], &query.shape());
-    }
-    let (mut of_queries, mut sums) = (Vec::new(), [None; 2]);
-    for (first, block) in blocks(settings, &inputs) {
+    let (mut of_queries, mut sums, keys) = (Vec::new(), [None; 2], inputs[1].size(2));
+    for (first, mut block) in blocks(settings, inputs) {
+        if inputs[0].size(2) > BLOCK {
+            // The same values as new nodes. Otherwise the forward pass's probabilities and masks would be shared with
+            // this one, and all be kept.
+            let anew = |x: Value<'g>| x.apply(Prim::Strided(View::dense(x.count())), &[], &x.shape());
+            [block.query, block.key, block.positions] = [block.query, block.key, block.positions].map(anew);
+        }
         let (probabilities, g) = (block.probabilities(), inputs[5].narrow(2, first, block.query.size(2)));
         let of_probabilities = block.dropped(block.weigh(g, block.value.t()));
         let mean = (probabilities * of_probabilities).sum(&[3]);

@@ -11,7 +11,7 @@ use crate::program::{Gemm, SplitRule, Target};
 const PLENTY: usize = 1 << 14;
 const ACCURATE_LEN: usize = 2048;
 /// A product with this many rows repays a copy of its right operand.
-const MANY_ROWS: usize = 128;
+const MANY_ROWS: usize = 256;
 
 pub(super) fn split<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], target: Option<&Target>) -> Value<'g> {
     let (node, shape) = (old.node(), old.shape());
@@ -74,8 +74,11 @@ fn gemm_chunk(target: &Target, batch: usize, m: usize, n: usize, k: usize) -> Op
     let least = if m <= Gemm::FEW_ROWS { target.few_rows_chunk } else { target.gemm_chunk };
     // The partial sums never take more memory than the operands.
     let affordable = (m + n) as u64 * k as u64 / (m as u64 * n as u64);
-    let splits = (target.gemm_tasks / tiles).min(k / least).min(affordable.min(k as u64) as usize);
-    // Three or fewer repay the extra kernel only if they are long.
+    // Long chunks are worth twice as many tasks, since adding them up then costs little beside them.
+    let [short, long] =
+        [(1, 1), (2, 4)].map(|(more, longer)| (more * target.gemm_tasks / tiles).min(k / (longer * least)));
+    let splits = short.max(long).min(affordable.min(k as u64) as usize);
+    // Three or fewer repay the extra kernel only if they are very long.
     (splits > 3 || splits > 1 && k / splits >= 16 * least).then(|| k.div_ceil(splits).next_multiple_of(32))
 }
 

@@ -65,6 +65,8 @@ pub(crate) struct QueryBlock<'g> {
     pub query: Value<'g>,
     pub key: Value<'g>,
     pub value: Value<'g>,
+    /// Of the keys, as [1, 1, 1, keys].
+    pub positions: Value<'g>,
     mask: Value<'g>,
     seed: Value<'g>,
     first: usize,
@@ -84,6 +86,7 @@ impl<'g> QueryBlock<'g> {
             key: operands[1].narrow(2, 0, keys),
             value: operands[2].narrow(2, 0, keys),
             mask: cut(cut(operands[3], 2, first, len), 3, 0, keys),
+            positions: operands[0].graph.iota(&[1, 1, 1, keys]),
             seed: operands[4],
             first,
             lengths,
@@ -105,7 +108,7 @@ impl<'g> QueryBlock<'g> {
     pub fn probabilities(&self) -> Value<'g> {
         let Attention { causal, masked, .. } = self.settings;
         let mut scores = self.weigh(self.query, self.key.t()) * self.settings.scale();
-        let mut keep = causal.then(|| scores.positions(3).le(scores.positions(2) + self.first as f64));
+        let mut keep = causal.then(|| self.positions.le(scores.positions(2) + self.first as f64));
         match self.mask.dtype() {
             _ if !masked => {}
             DType::F32 => scores = scores + self.mask,
@@ -128,7 +131,7 @@ impl<'g> QueryBlock<'g> {
         }
         let [queries, keys] = self.lengths.map(|length| length as f64);
         let head = x.graph.iota(&[x.size(0), x.size(1), 1, 1]);
-        let index = (head * queries + x.positions(2) + self.first as f64) * keys + x.positions(3);
+        let index = (head * queries + x.positions(2) + self.first as f64) * keys + self.positions;
         let is_kept = index.binary(Binary::Hash, self.seed).gt(f64::from(self.settings.threshold()) * 128.0 - 1.0);
         x * is_kept.select(x.filled(self.settings.boost().into()), 0.0)
     }

@@ -19,7 +19,12 @@ impl Kernel {
                 format!("{name} batch={} m={} n={} k={} splits={splits}", gemm.batch, gemm.m, gemm.n, gemm.k)
             }
             Kind::Attention(head) => {
-                format!("attention {:?} by {} {:?}", head.own_shape(), head.other_len(), head.pass)
+                format!(
+                    "attention {:?} by {}, {}",
+                    head.own_shape(),
+                    head.other_len(),
+                    ["forward", "queries", "keys"][head.pass as usize]
+                )
             }
             Kind::Depthwise(stencil) => format!("depthwise {:?} by {:?}", stencil.image, stencil.window.kernel),
             Kind::Pool(stencil) => format!("pool {:?} by {:?}", stencil.image, stencil.window.kernel),

@@ -57,7 +57,7 @@ impl Backend for WebGpu {
             rows: SplitRule { limit: 16384, chunk: 4096 },
             columns: SplitRule { limit: 1024, chunk: 256 },
             gemm_tile: [64, 64],
-            gemm_tasks: 1024,
+            gemm_tasks: 512,
             gemm_chunk: 64,
             few_rows_chunk: 4096,
             reads_four_channels: true,
