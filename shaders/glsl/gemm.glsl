@@ -4,7 +4,7 @@
 layout(location = 0) out uvec4 result[{{targets}}];
 
 void main() {
-  int number = square_number({{shift}});
+  int number = square_number(fragment({{shift}}), {{shift}});
   if (number >= {{fragments}}) discard;
   int strip = quotient(number, {{tiles_across}});
   int product = quotient(strip, {{tiles_down}});

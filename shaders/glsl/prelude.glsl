@@ -33,8 +33,8 @@ int fragment(int shift) { return (int(gl_FragCoord.y) << shift) + int(gl_FragCoo
 ivec2 square_texel(int number, int shift) {
   return texel(number >> 8, shift - 4) * 16 + ivec2((number & 1) | ((number >> 1) & 14), ((number >> 1) & 1) | ((number >> 4) & 14));
 }
-int square_number(int shift) {
-  ivec2 at = texel(fragment(shift), shift);
+int square_number(int in_rows, int shift) {
+  ivec2 at = texel(in_rows, shift);
   int square = ((at.y >> 4) << (shift - 4)) + (at.x >> 4);
   return (square << 8) | ((at.y & 14) << 4) | ((at.x & 14) << 1) | ((at.y & 1) << 1) | (at.x & 1);
 }

@@ -20,6 +20,12 @@ impl Array {
         self.values[self.offset(index)]
     }
 
+    /// The offsets along the last axis, at an index of the others.
+    fn row(&self, index: &[usize]) -> std::ops::Range<usize> {
+        let width = self.shape[index.len()];
+        self.offset(index) * width..(self.offset(index) + 1) * width
+    }
+
     fn update(&mut self, index: &[usize], change: impl Fn(f64) -> f64) {
         let offset = self.offset(index);
         self.values[offset] = change(self.values[offset]);
@@ -134,7 +140,7 @@ fn attention(settings: Attention, from: &[&Array], of: Option<usize>, mut result
     assert!(!settings.drops(), "random numbers have tests of their own");
     let element = |row: &[usize], column: usize| [row, &[column]].concat();
     let dot = |a: &Array, row: &[usize], b: &Array, other: &[usize]| -> f64 {
-        (0..a.shape[3]).map(|column| a.at(&element(row, column)) * b.at(&element(other, column))).sum()
+        a.values[a.row(row)].iter().zip(&b.values[b.row(other)]).map(|(a, b)| a * b).sum()
     };
     for row in indices(&query.shape[..3]) {
         let is_seen = |at: &usize| {
@@ -158,9 +164,8 @@ fn attention(settings: Attention, from: &[&Array], of: Option<usize>, mut result
                 Some(1) => (k, of_score, query, &row),
                 Some(_) => (k, weight, from[5], &row),
             };
-            for column in 0..source.shape[3] {
-                result.update(&element(to, column), |sum| sum + factor * source.at(&element(at, column)));
-            }
+            let (sums, terms) = (result.row(to), &source.values[source.row(at)]);
+            result.values[sums].iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
         }
     }
     result

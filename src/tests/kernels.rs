@@ -83,7 +83,7 @@ impl Case {
         let options = ConvOptions { stride: case.pair(&[1, 1, 2]), padding: case.pair(&[0, 1]), ..Default::default() };
         let bias = case.leaf(&[outputs])?;
         let convolved = case.graph.conv2d(image, filters, Some(bias), options)?;
-        let activated = if seed % 3 > 0 { case.graph.relu(convolved)? } else { convolved };
+        let activated = if seed.is_multiple_of(3) { convolved } else { case.graph.relu(convolved)? };
         let (kernel, stride, ceil_mode) = (case.pair(&[2, 2, 3]), case.pair(&[2, 2, 3]), seed % 5 == 4);
         let pooled = case.graph.add_node(Op::MaxPool2d { kernel, stride, padding: [0; 2], ceil_mode }, &[activated])?;
         case.finish(&[pooled], true)?;
