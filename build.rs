@@ -22,7 +22,7 @@ fn main() -> io::Result<()> {
     let wasm = env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "wasm32");
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-changed=shaders");
-    println!("cargo::rustc-check-cfg=cfg(gpu, gl, fuzzing)");
+    println!("cargo::rustc-check-cfg=cfg(gpu, gl, fuzzing, sdk)");
     if has(if wasm { "WEBGPU" } else { "NATIVE_GPU" }) {
         println!("cargo::rustc-cfg=gpu");
     }

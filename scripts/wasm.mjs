@@ -99,7 +99,9 @@ async function cargo(name, backends) {
       .map((crate) => `--config=profile.release.package.${crate}.opt-level="z"`),
     // The standard library is compiled too, with its smaller algorithms.
     ...["-Zbuild-std=std,panic_abort", "-Zbuild-std-features=optimize_for_size"],
-    ...(relaxed ? ["--", "-Ctarget-feature=+relaxed-simd"] : []),
+    // A Rust program that uses the crate keeps its own allocator.
+    ...["--", "--cfg=sdk"],
+    ...(relaxed ? ["-Ctarget-feature=+relaxed-simd"] : []),
   ];
   copyDependencies(name, backends);
   await runAsync("cargo", args, { env });

@@ -8,6 +8,7 @@ use wasm_bindgen::prelude::*;
 use crate::backend::{Device, Pending};
 use crate::error::{Error, Result, ensure};
 use crate::ir::DType;
+use crate::memory;
 
 /// Uploads pass through wasm memory in pieces of this many words, since that memory never shrinks.
 const PIECE: u32 = 1 << 20;
@@ -49,7 +50,9 @@ pub(super) fn promise<T: Into<JsValue> + 'static>(pending: Pending<T>) -> Promis
 pub(super) fn upload(words: &Uint32Array, write: &dyn Fn(usize, &[u32]) -> Result<()>) -> Result<()> {
     STAGING.with_borrow_mut(|staging| {
         let len = words.length();
-        staging.resize(staging.len().max(len.min(PIECE) as usize), 0);
+        if staging.len() < len.min(PIECE) as usize {
+            *staging = memory::zeros(len.min(PIECE) as usize, "an upload")?;
+        }
         (0..len).step_by(PIECE as usize).try_for_each(|start| {
             let piece = &mut staging[..PIECE.min(len - start) as usize];
             words.subarray(start, start + piece.len() as u32).copy_to(piece);

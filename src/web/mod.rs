@@ -3,6 +3,8 @@
 //! Every method takes `&self` and calls no user code, and no future borrows anything, so JavaScript can never find an
 //! object in use. No view of wasm memory is handed out.
 
+#[cfg(sdk)]
+mod allocator;
 mod architecture;
 mod attributes;
 mod convert;
