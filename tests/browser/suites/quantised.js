@@ -1,7 +1,8 @@
 // Weights in q8 and q4: their values, the products that read them, their memory, and training around them.
 //
 // A GPU computes in f32 with the decoded weights. The CPU also rounds a product's other operand, in blocks of 32, to
-// 128 even levels from the block's least value to its greatest. Inputs on those levels lose nothing by that.
+// 128 even levels from the block's least value to its greatest, or finer ones without relaxed SIMD.
+// Inputs on those levels lose nothing by that.
 import { assert, assertDiffers, assertEqual, assertFails } from "../support/assert.js";
 import { assertAllMatch, assertMatches } from "../support/expected.js";
 import { f32, i32, mapValues, using } from "../support/graphs.js";
