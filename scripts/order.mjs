@@ -28,11 +28,11 @@ function similarityOrder(bodies) {
       if (before > 0 && before + change > 0) continue;
       // A rare run says more than a common one.
       const sharers = owners.get(run);
-      for (const sharer of sharers) scores[sharer] += change / Math.sqrt(sharers.length);
+      for (const sharer of sharers) scores[sharer] += change / sharers.length;
     }
   }
 
-  const share = (at) => scores[at] / (runs[at].length + 8);
+  const share = (at) => scores[at] / (runs[at].length + 40);
   const left = new Set(bodies.keys());
   const order = [];
   let [oldest, bytes] = [0, 0];

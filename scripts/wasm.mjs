@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { cpSync, existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { shortenImports } from "./binary.mjs";
+import { shortenNames } from "./binary.mjs";
 import { withOrderedNames } from "./order.mjs";
 import { TARGET, announce, runAsync } from "./shell.mjs";
 import { WASM_TARGET, needBindgen, needWasmOpt, sysroot } from "./toolchain.mjs";
@@ -119,7 +119,7 @@ async function shrink(name, folder) {
   await optimise(WASM_OPT);
   writeFileSync(wasm, withOrderedNames(readFileSync(wasm)));
   await optimise(["--reorder-functions-by-name", "--strip-debug", "--strip-target-features"]);
-  const [shortWasm, shortGlue] = shortenImports(readFileSync(wasm), readFileSync(glue, "utf8"));
+  const [shortWasm, shortGlue] = shortenNames(readFileSync(wasm), readFileSync(glue, "utf8"));
   writeFileSync(wasm, shortWasm);
   writeFileSync(glue, shortGlue);
 }
@@ -129,7 +129,11 @@ async function stageModule(name, module, bindgen, { backends, optimise }) {
   const stage = stageOf(name, backends);
   const hash = createHash("sha256")
     .update(readFileSync(module))
-    .update(readFileSync(import.meta.filename))
+    .update(
+      Buffer.concat(
+        ["wasm", "binary", "order"].map((script) => readFileSync(join(import.meta.dirname, `${script}.mjs`))),
+      ),
+    )
     .digest("hex");
   const stamp = `${hash} ${optimise}`;
   if (existsSync(join(stage, "stamp")) && readFileSync(join(stage, "stamp"), "utf8") === stamp) return;
