@@ -38,7 +38,7 @@ void main() {
 #for r row_blocks
       vec4 pixels{{r}}[{{pixels}}];
 #for p pixels
-      pixels{{r}}[{{p}}] = a_read({{first{{r}}}} + ({{skipped{{r}}}} + {{p}}) * ivec3({{pixel_step}}, 0, 1), a_at);
+      pixels{{r}}[{{p}}] = a_read(row{{r}}0 + {{p}} * ivec3({{pixel_step}}, 0, 1), a_at);
 #end
 #for t taps
 #for i 4

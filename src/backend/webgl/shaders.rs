@@ -100,13 +100,9 @@ impl Generator<'_> {
         fields.extend(writer.tiling(gemm, [layers.count, 4])).set("shift", writer.size(layers.shift as usize));
         fields.extend(writer.sizes(&[("run", steady_run(gemm)), ("fragments", fragments(gemm, layers.count))]));
         let sliding = sliding_window(gemm);
-        if let Some(Stencil { window, image, positions }) = sliding {
+        if let Some(Stencil { window, image, .. }) = sliding {
             fields.extend(writer.sizes(&[("channels", image[3] / gemm.batch), ("pixel_step", image[3])]));
             fields.number("taps", window.kernel[1]).number("pixels", window.kernel[1] + 3);
-            // Where the second block continues the first, it says so, and the shader compiler shares their common reads.
-            let (first, skipped) = if positions[1] % 8 == 0 { ("row00", 4) } else { ("row10", 0) };
-            fields.set("first0", "row00".into()).number("skipped0", 0);
-            fields.set("first1", first.into()).number("skipped1", skipped);
         }
         fields.flag("slides", sliding.is_some());
         fields.number("targets", layers.count).number("row_blocks", layers.count.div_ceil(4));
