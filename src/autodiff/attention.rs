@@ -5,13 +5,9 @@ use super::grad;
 use crate::error::Result;
 use crate::ir::{Attention, Prim, Value, check_shape};
 
-const MASK: usize = 3;
-/// Of an `AttentionGradient`: the gradient of the attention's result.
-const GRADIENT: usize = 5;
-
 /// Given the gradient `g` of `y`, which is an attention, that of its input number `index`.
 pub(super) fn first<'g>(settings: Attention, y: Value<'g>, index: usize, g: Value<'g>) -> Result<Value<'g>> {
-    if index < MASK {
+    if index < Attention::MASK {
         let inputs = [&y.inputs()[..], &[g]].concat();
         return Ok(y.graph.add(Prim::AttentionGradient(settings, index), &inputs, &inputs[index].shape(), y.dtype()));
     }
@@ -28,7 +24,7 @@ pub(super) fn second<'g>(
     g: Value<'g>,
 ) -> Result<Value<'g>> {
     let inputs = own_inputs(y)?;
-    backward(backward(settings.composed(&inputs), inputs[GRADIENT], inputs[of])?, g, inputs[index])
+    backward(backward(settings.composed(&inputs), inputs[Attention::GRADIENT], inputs[of])?, g, inputs[index])
 }
 
 /// A new node for each input, so that one value in two roles gets a gradient for each.

@@ -32,29 +32,30 @@ pub(crate) fn grad<'g>(loss: Value<'g>, targets: &[Value<'g>]) -> Result<Vec<Val
     let mut gradients = vec![Sum::default(); varying.len()];
     gradients[loss.id - first].add(loss.filled(1.0));
     for value in (first..=loss.id).rev().map(|id| graph.value(id)) {
-        graph
-            .on_behalf_of(Origin { phase: Phase::Backward, ..value.origin() }, || {
-                let Some(gradient) = gradients[value.id - first].total(value) else { return Ok(()) };
-                for (index, &input) in
-                    value.node().inputs.iter().enumerate().filter(|&(_, &input)| varies(&varying, input))
-                {
-                    let part = match value.node().prim {
-                        Prim::Attention(settings) => Some(attention::first(settings, value, index, gradient)?),
-                        Prim::AttentionGradient(settings, of) => {
-                            Some(attention::second(settings, of, value, index, gradient)?)
-                        }
-                        _ => rules::input_gradient(value, index, gradient),
-                    };
-                    if let Some(part) = part {
-                        gradients[input - first].add(part);
-                    }
+        let pass_back = || {
+            let Some(gradient) = gradients[value.id - first].total(value) else { return Ok(()) };
+            let node = value.node();
+            for (index, &input) in node.inputs.iter().enumerate().filter(|&(_, &input)| varies(&varying, input)) {
+                if let Some(part) = input_gradient(value, index, gradient)? {
+                    gradients[input - first].add(part);
                 }
-                graph.check_size()
-            })
-            .map_err(|cause| cause.within("grad"))?;
+            }
+            graph.check_size()
+        };
+        let origin = Origin { phase: Phase::Backward, ..value.origin() };
+        graph.on_behalf_of(origin, pass_back).map_err(|cause| cause.within("grad"))?;
     }
     Ok(targets
         .iter()
         .map(|&target| gradients[target.id - first].total(target).unwrap_or_else(|| target.filled(0.0)))
         .collect())
+}
+
+/// Attention's rules stand apart because they can fail: some of them build the whole matrix of scores.
+fn input_gradient<'g>(y: Value<'g>, index: usize, g: Value<'g>) -> Result<Option<Value<'g>>> {
+    match y.node().prim {
+        Prim::Attention(settings) => attention::first(settings, y, index, g).map(Some),
+        Prim::AttentionGradient(settings, of) => attention::second(settings, of, y, index, g).map(Some),
+        _ => Ok(rules::input_gradient(y, index, g)),
+    }
 }

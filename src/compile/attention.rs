@@ -21,7 +21,9 @@ pub(super) fn expand<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], tar
     let is_fused = target.attends && [0, 2].iter().all(|&at| (1..=WIDEST).contains(&inputs[at].size(3)));
     match gradient_of {
         None if is_fused => Fused::new(settings, inputs).result().narrow(3, 0, old.size(3)),
-        Some(of) if is_fused => Fused::new(settings, inputs).gradients(inputs[5])[of].narrow(3, 0, old.size(3)),
+        Some(of) if is_fused => {
+            Fused::new(settings, inputs).gradients(inputs[Attention::GRADIENT])[of].narrow(3, 0, old.size(3))
+        }
         None => in_blocks(settings, inputs),
         Some(of) => gradients_in_blocks(settings, inputs)[of],
     }
@@ -50,7 +52,8 @@ struct Fused<'g> {
 impl<'g> Fused<'g> {
     fn new(settings: Attention, inputs: &[Value<'g>]) -> Self {
         let operands = [widened(inputs[0]), widened(inputs[1]), widened(inputs[2])];
-        let extras = settings.masked.then_some(inputs[3]).into_iter().chain(settings.drops().then_some(inputs[4]));
+        let (mask, seed) = (inputs[Attention::MASK], inputs[Attention::SEED]);
+        let extras = settings.masked.then_some(mask).into_iter().chain(settings.drops().then_some(seed));
         Self { settings, operands, extras: extras.collect(), shape: operands[0].shape_with(3, operands[2].size(3)) }
     }
 
@@ -94,7 +97,7 @@ fn blocks<'g>(settings: Attention, inputs: &[Value<'g>]) -> Vec<(usize, QueryBlo
 fn in_blocks<'g>(settings: Attention, inputs: &[Value<'g>]) -> Value<'g> {
     let mut results = Vec::new();
     for (_, block) in blocks(settings, inputs) {
-        results.insert(0, block.weigh(block.dropped(block.probabilities()), block.value));
+        results.insert(0, block.result());
     }
     Value::concat(&results, 2)
 }
@@ -108,7 +111,8 @@ fn gradients_in_blocks<'g>(settings: Attention, inputs: &[Value<'g>]) -> [Value<
             let anew = |x: Value<'g>| x.apply(Prim::Strided(View::dense(x.count())), &[], &x.shape());
             [block.query, block.key, block.positions] = [block.query, block.key, block.positions].map(anew);
         }
-        let (probabilities, g) = (block.probabilities(), inputs[5].narrow(2, first, block.query.size(2)));
+        let (probabilities, g) =
+            (block.probabilities(), inputs[Attention::GRADIENT].narrow(2, first, block.query.size(2)));
         let of_probabilities = block.dropped(block.weigh(g, block.value.t()));
         let mean = (probabilities * of_probabilities).sum(&[3]);
         let of_scores = probabilities * (of_probabilities - mean) * settings.scale();

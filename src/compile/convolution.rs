@@ -46,12 +46,6 @@ fn is_pointwise(window: Window, groups: usize, x: Value, result: &[usize]) -> bo
     aligned && groups == 1 && x.shape()[..3] == result[..3]
 }
 
-/// The last pixel that a window reaches along an axis, at the last of its positions.
-pub(super) fn last_pixel(window: Window, axis: usize, positions: usize) -> isize {
-    ((positions - 1) * window.stride[axis] + (window.kernel[axis] - 1) * window.dilation[axis]) as isize
-        - window.pad[axis]
-}
-
 /// Drops the outer taps that meet nothing but padding, as those of a wide dilation on a small image do.
 fn without_idle_taps<'g>(x: Value, mut weight: Value<'g>, window: &mut Window, shape: &[usize]) -> Value<'g> {
     for axis in 0..2 {
@@ -71,7 +65,7 @@ fn without_idle_taps<'g>(x: Value, mut weight: Value<'g>, window: &mut Window, s
 /// The image with its padding written out, which the window then lacks.
 pub(super) fn padded<'g>(mut x: Value<'g>, window: &mut Window, result: &[usize]) -> Value<'g> {
     for axis in 0..2 {
-        let after = last_pixel(*window, axis, result[axis + 1]) + 1 - x.size(axis + 1) as isize;
+        let after = window.last_pixel(axis, result[axis + 1]) + 1 - x.size(axis + 1) as isize;
         let before = window.pad[axis].max(0);
         x = x.pad(axis + 1, before as usize, after.max(0) as usize, 0.0);
         window.pad[axis] -= before;

@@ -174,14 +174,7 @@ impl Fuser<'_> {
         let fits = self.has_room(value, at, stored);
         let is_first = facts.head_reader.is_none_or(|reader| reader < at);
         // In a sum of many products, each adds to the sum so far. Otherwise they would all be in memory at once.
-        let is_free_product = |input: &Value| {
-            let facts = &self.facts[input.id];
-            matches!(input.node().prim, Prim::Matmul { .. } | Prim::Place { .. })
-                && !facts.stored
-                && facts.uses.is_empty()
-        };
-        let adds_a_product = node.prim == Prim::Binary(Binary::Add) && value.inputs().iter().any(is_free_product);
-        if adds_a_product && !group.operands.is_empty() {
+        if self.adds_a_free_product(value) && !group.operands.is_empty() {
             return false;
         }
         let stands_alone = node.prim.is_view() || is_free(value) || matches!(node.prim, Prim::AttentionPass(..));
@@ -196,6 +189,16 @@ impl Fuser<'_> {
             self.groups[at].stores.push(index);
         }
         taken
+    }
+
+    /// Whether `value` is a sum, one of whose terms is a product that nothing else needs.
+    fn adds_a_free_product(&self, value: Value) -> bool {
+        let is_free_product = |input: &Value| {
+            let facts = &self.facts[input.id];
+            let is_product = matches!(input.node().prim, Prim::Matmul { .. } | Prim::Place { .. });
+            is_product && !facts.stored && facts.uses.is_empty()
+        };
+        value.node().prim == Prim::Binary(Binary::Add) && value.inputs().iter().any(is_free_product)
     }
 
     /// Whether the kernel visits all of `value` in order, once for each index or once for each row.

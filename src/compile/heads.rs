@@ -166,10 +166,8 @@ fn conv(image: Value, patches: Patches, other: Value, groups: usize, chunk: Opti
 /// The im2col matrix, which is never built: a row for each position of the window, and a column for each tap and channel.
 fn im2col(Stencil { window, image, positions }: Stencil, groups: usize) -> Matrix {
     let (axes, channels) = (View::axes(&image), image[3] / groups);
-    let reach =
-        |axis: usize| (positions[axis] - 1) * window.stride[axis] + (window.kernel[axis] - 1) * window.dilation[axis];
-    let padded =
-        (0..2).any(|axis| window.pad[axis] > 0 || reach(axis) as isize - window.pad[axis] >= image[axis + 1] as isize);
+    let passes_end = |axis: usize| window.last_pixel(axis, positions[axis]) >= image[axis + 1] as isize;
+    let padded = (0..2).any(|axis| window.pad[axis] > 0 || passes_end(axis));
     let spatial = |axis: usize, size: usize, step: [usize; 2]| {
         let mut delta = [axes[axis + 1].stride.wrapping_mul(step[axis] as isize), 0, 0];
         delta[axis + 1] = if padded { step[axis] as isize } else { 0 };

@@ -1,6 +1,6 @@
 //! Simplifies the gradients that come back through a max pool, of which only each window's maximum has any.
 
-use super::convolution::{last_pixel, padded};
+use super::convolution::padded;
 use super::fuse::descend;
 use crate::ir::{Binary, Prim, Reducer, Value, View, Window, count};
 use crate::program::Target;
@@ -43,7 +43,7 @@ impl<'g> Spread<'g> {
 
     /// Whether every window lies inside the image.
     fn is_inside(&self) -> bool {
-        let fits = |axis: usize| last_pixel(self.window, axis, self.g.size(axis + 1)) < self.x.size(axis + 1) as isize;
+        let fits = |axis: usize| self.window.last_pixel(axis, self.g.size(axis + 1)) < self.x.size(axis + 1) as isize;
         self.window.pad == [0; 2] && fits(0) && fits(1)
     }
 }
@@ -82,7 +82,7 @@ pub(super) fn convolution_gradient<'g>(
     let (channels, outputs) = (if to_image { shape[3] } else { shape[2] }, dy.size(3));
     let (run, before) = (window.kernel[1] * channels, window.pad.map(|pad| pad as usize));
     let is_modest = window.dilation == [1; 2] && (0..2).all(|axis| before[axis] < window.kernel[axis]);
-    (channels.min(outputs) < target.narrow && is_modest && (!to_image || run % 4 == 0)).then_some(())?;
+    (channels.min(outputs) < target.pooled_channels && is_modest && (!to_image || run % 4 == 0)).then_some(())?;
     let spread = Spread::behind(dy).filter(|spread| spread.is_inside() && count(&spread.window.stride) >= 4)?;
 
     let image = padded(if to_image { dy.graph.full(shape, 0.0, dy.dtype()) } else { other }, &mut window, &dy.shape());

@@ -33,6 +33,12 @@ pub(crate) enum Pass {
 }
 
 impl Attention {
+    /// The places of the operands after the query, the key and the value.
+    pub const MASK: usize = 3;
+    pub const SEED: usize = 4;
+    /// Only an `AttentionGradient` has it: the gradient of the attention's result.
+    pub const GRADIENT: usize = 5;
+
     pub fn scale(self) -> f64 {
         f32::from_bits(self.scale).into()
     }
@@ -54,8 +60,7 @@ impl Attention {
 
     /// The whole of it, from ordinary primitives.
     pub fn composed<'g>(self, operands: &[Value<'g>]) -> Value<'g> {
-        let block = QueryBlock::new(self, operands, 0, operands[0].size(2));
-        block.weigh(block.dropped(block.probabilities()), block.value)
+        QueryBlock::new(self, operands, 0, operands[0].size(2)).result()
     }
 }
 
@@ -85,12 +90,16 @@ impl<'g> QueryBlock<'g> {
             query: operands[0].narrow(2, first, len),
             key: operands[1].narrow(2, 0, keys),
             value: operands[2].narrow(2, 0, keys),
-            mask: cut(cut(operands[3], 2, first, len), 3, 0, keys),
+            mask: cut(cut(operands[Attention::MASK], 2, first, len), 3, 0, keys),
             positions: operands[0].graph.iota(&[1, 1, 1, keys]),
-            seed: operands[4],
+            seed: operands[Attention::SEED],
             first,
             lengths,
         }
+    }
+
+    pub fn result(&self) -> Value<'g> {
+        self.weigh(self.dropped(self.probabilities()), self.value)
     }
 
     /// The rows of the heads that share a key, as one matrix.

@@ -14,6 +14,13 @@ pub(crate) struct Window {
     pub pad: [isize; 2],
 }
 
+impl Window {
+    /// The last pixel that it reaches along an axis, at the last of so many positions.
+    pub fn last_pixel(self, axis: usize, positions: usize) -> isize {
+        ((positions - 1) * self.stride[axis] + (self.kernel[axis] - 1) * self.dilation[axis]) as isize - self.pad[axis]
+    }
+}
+
 /// Where one piece of a `Place` goes: to `start`, `start + step` and so on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Span {

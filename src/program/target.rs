@@ -28,8 +28,9 @@ pub(crate) struct Target {
     /// Whether a gemm is much faster when its right operand's columns are neighbours in memory.
     pub reads_along_columns: bool,
     /// A convolution of up to this many channels a group is much faster if its image has been padded beforehand.
-    /// Below it, a convolution before a max pool has a kernel for its gradients.
     pub narrow: usize,
+    /// With fewer channels than this on either side, a convolution before a max pool has a kernel for its gradients.
+    pub pooled_channels: usize,
     /// Whether a kernel can add to places that it computes. Otherwise each result searches for its terms.
     pub scatters: bool,
     /// Whether it has kernels for attention.

@@ -14,7 +14,7 @@ function log(line) {
 
 function fail(name, error) {
   const message = error instanceof Error ? `${error.code ?? error.name}: ${error.message}` : String(error);
-  const where = error?.stack?.match(/suites\/[\w-]+\.js:\d+/)?.[0];
+  const where = error?.stack?.match(/suites\/[\w/-]+\.js:\d+/)?.[0];
   summary.failures.push({ name, message: message.slice(0, 1500), where });
   log(`FAILED ${name}\n  ${message}`);
 }

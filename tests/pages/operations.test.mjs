@@ -45,7 +45,8 @@ test("the profiler lists a training step's kernels on every backend", async (t) 
     assert.match(await page.textContent("#total"), new RegExp(`^${kernels.length} kernels`));
     // On WebGL2, Adam has kernels of its own.
     const update = backend === "webgl" ? "fc, update: map" : "fc, backward+update: gemm";
-    for (const row of ["conv1, forward: conv", "conv2, backward: conv", "loss, forward: ", update]) {
+    const backward = `conv2, backward: ${backend === "cpu" ? "pooled gradient" : "conv"}`;
+    for (const row of ["conv1, forward: conv", backward, "loss, forward: ", update]) {
       assert.ok(
         kernels.some((text) => text.includes(row)),
         `${backend} has no "${row}"`,

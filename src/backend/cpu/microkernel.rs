@@ -74,6 +74,19 @@ unsafe fn strip<const R: usize, const ROW: usize, const STEP: usize>(
     R
 }
 
+/// Adds one depth's products to a tile: a line of the right operand, times each row's element of the left.
+macro_rules! add_depth {
+    ($tile:ident, $rows:ident, $line:ident, |$i:ident| $element:expr) => {
+        let (left, right) = (V::load($line), V::load($line.add(4)));
+        unroll!($i in [0, 1, 2, 3, 4, 5] {
+            if $i < $rows {
+                let x = V::splat($element);
+                $tile[$i] = [x.mul_add(left, $tile[$i][0]), x.mul_add(right, $tile[$i][1])];
+            }
+        });
+    };
+}
+
 #[inline(never)]
 unsafe fn tile<const R: usize, const ROW: usize, const STEP: usize>(
     mut a: *const f32,
@@ -86,13 +99,7 @@ unsafe fn tile<const R: usize, const ROW: usize, const STEP: usize>(
     let mut tile = zero_tile();
     let end = b.add(depth * NR);
     while b != end {
-        let (left, right) = (V::load(b), V::load(b.add(4)));
-        unroll!(i in [0, 1, 2, 3, 4, 5] {
-            if i < R {
-                let x = V::splat(*a.add(i * ROW));
-                tile[i] = [x.mul_add(left, tile[i][0]), x.mul_add(right, tile[i][1])];
-            }
-        });
+        add_depth!(tile, R, b, |i| *a.add(i * ROW));
         (a, b) = (a.add(STEP), b.add(NR));
     }
     store_tile::<R>(tile, sums, pitch, accumulate);
@@ -154,13 +161,7 @@ unsafe fn tile_in_place<const R: usize>(
 ) {
     let mut tile = zero_tile();
     for &[offset, ..] in depths {
-        let (left, right) = (V::load(b), V::load(b.add(4)));
-        unroll!(i in [0, 1, 2, 3, 4, 5] {
-            if i < R {
-                let x = V::splat(*lines[i].wrapping_offset(offset));
-                tile[i] = [x.mul_add(left, tile[i][0]), x.mul_add(right, tile[i][1])];
-            }
-        });
+        add_depth!(tile, R, b, |i| *lines[i].wrapping_offset(offset));
         b = b.add(NR);
     }
     store_tile::<R>(tile, sums, pitch, accumulate);

@@ -87,6 +87,7 @@ impl Backend for Cpu {
             reads_four_channels: false,
             reads_along_columns: false,
             narrow: gemm::NARROW,
+            pooled_channels: 16,
             scatters: true,
             attends: true,
             panel: Some(microkernel::NR),

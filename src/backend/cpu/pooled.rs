@@ -7,6 +7,7 @@ use super::gemm::{Driver, Finish, pieces};
 use super::kernel::BLOCK;
 use super::pack::Tables;
 use super::simd::{V, unroll};
+use super::window::first_maximum;
 use crate::ir::count;
 use crate::program::{PooledGradient, Stencil};
 
@@ -58,12 +59,9 @@ impl Pooled {
         for row in 0..rows {
             let [mut start, mut patch] = self.head.addresses(row * window.stride[0], 0);
             for _ in 0..columns {
-                // The first maximum, where NaN wins, as in `window.rs`.
                 let (mut best, mut winner) = (lowest, V::zero());
                 for &[tap, of_patch] in &self.taps {
-                    let value = V::load(pooled.add(start + tap));
-                    let wins = best.lt(value) | value.is_nan();
-                    (best, winner) = (wins.select(value, best), wins.select(V::bits(of_patch as u32), winner));
+                    (best, winner) = first_maximum((best, winner), V::load(pooled.add(start + tap)), of_patch as u32);
                 }
                 let patches = winner.int_add(V::bits(patch as u32)).lanes();
                 unroll!(lane in [0, 1, 2, 3] {

@@ -41,12 +41,17 @@ impl Taps {
     unsafe fn argmax(self, image: *const f32, lowest: V) -> V {
         let (mut best, mut at) = (lowest, V::bits(self.address as u32));
         each_tap!(self, |_row, _column, address| {
-            let value = V::load(image.offset(address));
-            let wins = best.lt(value) | value.is_nan();
-            (best, at) = (wins.select(value, best), wins.select(V::bits(address as u32), at));
+            (best, at) = first_maximum((best, at), V::load(image.offset(address)), address as u32);
         });
         at
     }
+}
+
+/// The largest value so far and its place, after one more value. The first maximum stays, but NaN wins.
+#[inline(always)]
+pub(super) fn first_maximum((best, at): (V, V), value: V, place: u32) -> (V, V) {
+    let wins = best.lt(value) | value.is_nan();
+    (wins.select(value, best), wins.select(V::bits(place), at))
 }
 
 /// Calls `visit(pixels so far, taps, windows, step)` for `pixels`, a range of window positions counted over all images.

@@ -88,6 +88,7 @@ impl Backend for WebGl {
             reads_four_channels: true,
             reads_along_columns: true,
             narrow: 0,
+            pooled_channels: 0,
             scatters: false,
             attends: false,
             panel: None,

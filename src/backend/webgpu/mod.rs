@@ -63,6 +63,7 @@ impl Backend for WebGpu {
             reads_four_channels: true,
             reads_along_columns: false,
             narrow: 0,
+            pooled_channels: 0,
             scatters: false,
             attends: true,
             panel: None,

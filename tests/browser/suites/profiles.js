@@ -15,9 +15,11 @@ export default function (test, { rlx, backend }) {
   test("a training step's rows name their layer and phase", () =>
     using(rlx.model(forward, { input: [4, 8, 8], backend }), async (model) => {
       const rows = await model.trainer({ loss: "crossEntropy", optimizer: "adam", lr: 0.1, clipNorm: 1 }).profile(x, y);
+      // The CPU takes so narrow a convolution's gradient straight from the pool's, in one kernel.
+      const stemBackward = Array(backend === "cpu" ? 1 : 2).fill("stem.conv backward");
       assertEqual(labelsOf(rows, /^(conv|gemm|pool|unpool)/).sort(), [
         ...["head backward", "head backward", "head forward"],
-        ...["stem.conv backward", "stem.conv backward", "stem.conv forward", "stem.conv forward"],
+        ...[...stemBackward, "stem.conv forward", "stem.conv forward"],
       ]);
       for (const label of ["loss forward", "head update", "stem.conv update", " update"]) {
         assert(labelsOf(rows).includes(label), `no row is "${label}": ${labelsOf(rows)}`);
