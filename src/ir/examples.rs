@@ -52,10 +52,10 @@ fn carried(value: Value, input: usize, from: Seat, batch: usize) -> Option<Seat>
         Prim::Matmul { .. } => axis + input != value.rank() - 1,
         Prim::Conv { .. } | Prim::ConvInput { .. } => input == 0 && axis == 0,
         Prim::PoolPick(_) | Prim::PoolSpread(_) | Prim::Merge { .. } => axis == 0,
-        // Examples may be batches or heads, or the rows of a query if no row's position matters.
+        // Examples may be batches, or heads that are not grouped, or the rows of a query if no row's position matters.
         Prim::Attention(settings) => match axis {
             0 => true,
-            1 => value.input(input).size(1) == value.size(1),
+            1 => value.input(input).size(1) == value.size(1) && [1, value.size(1)].contains(&value.input(1).size(1)),
             _ => axis == 2 && !settings.causal && !matches!(input, 1 | 2),
         },
         Prim::Expand | Prim::Detach => true,

@@ -42,6 +42,13 @@ fn four_axes<'g>(x: Value<'g>, batch: &[usize]) -> Result<Value<'g>> {
     Ok(x.expand(&[batch, own].concat()).reshape(&shape))
 }
 
+/// How many of the batch's last axes have one mask for all their heads, while an earlier axis has several. They count
+/// as heads, or the mask would be copied for each.
+fn shared_batch_axes(mask: Value) -> usize {
+    let ones = mask.shape().iter().rev().skip(2).position(|&size| size != 1);
+    ones.unwrap_or(0).saturating_sub(1)
+}
+
 /// Repeats each head, so that there are `heads`.
 fn with_heads(x: Value, heads: usize) -> Result<Value> {
     if x.size(1) == heads { Ok(x) } else { movement::repeat(x, 1, 1, heads / x.size(1)) }
@@ -60,16 +67,23 @@ pub(crate) fn attention<'g>([query, key, value]: [Value<'g>; 3], options: Attend
     let (heads, batch) = (heads_of(&shape), &leading[..leading.len().saturating_sub(1)]);
 
     let graph = query.graph;
+    if let Some(mask) = options.mask {
+        fits("mask", mask, &[&of_scores[..], &[queries, keys]].concat())?;
+    }
+    let (outer, inner) = batch.split_at(batch.len() - options.mask.map_or(0, shared_batch_axes));
     let mask = match options.mask {
         Some(mask) => {
-            fits("mask", mask, &[&of_scores[..], &[queries, keys]].concat())?;
             let own_batch = mask.shape()[..mask.rank().saturating_sub(3)].to_vec();
-            four_axes(mask, if count(&own_batch) == 1 { &own_batch } else { batch })?
+            let spread = [outer, &vec![1; inner.len()]].concat();
+            four_axes(mask, if count(&own_batch) == 1 { &own_batch } else { &spread })?
         }
         None => graph.full(&[1; 4], 0.0, DType::F32),
     };
     let shared = if heads_of(&k) == heads_of(&v) && heads > 0 { heads_of(&k) } else { heads };
-    let operand = |x: Value<'g>, heads| with_heads(four_axes(x.float(), batch)?, heads);
+    let operand = |x: Value<'g>, heads| -> Result<Value<'g>> {
+        let x = with_heads(four_axes(x.float(), batch)?, heads)?;
+        Ok(x.reshape(&[count(outer), count(inner) * heads, x.size(2), x.size(3)]))
+    };
     let seed = options.dropout.map_or_else(|| graph.full(&[], 0.0, DType::I32), |dropout| dropout.seed);
     let settings = Attention {
         causal: options.causal,

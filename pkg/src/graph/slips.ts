@@ -16,7 +16,7 @@ export function checkCall(call: string, inputs: (Value | undefined)[], attribute
   if (call !== "full" && call !== "pad") checkNumbers(call, Object.values(attributes));
   const isOnes = call === "full" && (attributes as { value: number }).value === 1 && result.dtype === "f32";
   if (isOnes || (zerosAndOnes.has(inputs[0]!) && KEEPS_VALUES.test(call))) zerosAndOnes.add(result);
-  if (call === "attentionWith" && zerosAndOnes.has(inputs[3]!)) {
+  if (call === "attention" && zerosAndOnes.has(inputs[3]!)) {
     warnOnce('attention adds an f32 mask to its scores. To hide where this one is 0, pass mask.cast("i32")');
   }
 }

@@ -121,12 +121,13 @@ export class Trace {
   /** Adds a row of the table, and gives all its results. */
   addSeveral<Name extends Row>(name: Name, inputs: InputsOf<Name>, attributes: AttributesOf<Name>): Value[] {
     const { handle } = this;
-    const place = `${name.replace(/^nn_|With$/, "")}: an operand`;
+    const call = name.replace(/^nn_|With$/, "");
+    const place = `${call}: an operand`;
     const nodes = Int32Array.from(inputs as (Value | undefined)[], (input) =>
       input === undefined ? -1 : this.node(input, place),
     );
     const results = Array.from(handle.call(name, nodes, attributes), (node) => this.value(node));
-    checkCall(name, inputs, attributes, results[0]);
+    checkCall(call, inputs, attributes, results[0]);
     return results;
   }
 

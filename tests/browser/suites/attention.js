@@ -2,7 +2,7 @@
 // tests/fixtures/make/attention.py describes the cases, and makes the same inputs.
 import { assert, assertDiffers, assertEqual, assertFails, assertNear } from "../support/assert.js";
 import { assertAllMatch, loadExpected } from "../support/expected.js";
-import { f32, filled, mapValues, runner, using } from "../support/graphs.js";
+import { f32, filled, mapValues, parseExplanation, runner, using } from "../support/graphs.js";
 import { gradientsOfStep } from "../support/networks.js";
 import { floats, integers, sizeOf } from "../support/seeded.js";
 import { fewerOnSoftware } from "../support/selection.js";
@@ -12,7 +12,7 @@ const ON_SOFTWARE = [
   /of width (5|64|136)$|^wider values|^scores in the hundreds/,
   /^causal, more|^grouped heads|^causal, after/,
   /^rows hidden by -Infinity|^rows of -1e9|^rows of the lowest|^a tile of -Infinity/,
-  /^NaN|^no queries|^causal dropout/,
+  /^NaN|^a mask that groups|^no queries|^causal dropout/,
 ];
 
 /** The axes that each layout stores in the other order. */
@@ -165,6 +165,47 @@ function testEdges(test, { rlx, backend }) {
       for (const row of spoilt) rowOf(clean[part], row).fill(NaN);
       assertEqual(results[part], clean[part], part);
     }
+  });
+
+  test("a mask that groups of heads share is not copied for each", async () => {
+    const [shape, ofKeys] = [
+      [2, 3, 2, 70, 8],
+      [2, 3, 1, 70, 8],
+    ];
+    const inputs = mapValues({ q: shape, k: ofKeys, v: ofKeys, cotangent: shape }, (sizes, name) =>
+      floats(name, sizes),
+    );
+    inputs.mask = floats("mask", [2, 1, 1, 70, 70], -2, 2);
+    const masked = ({ q, k, v, mask }) => q.attention(k, v, { mask });
+    const spelled = ({ q, k, v, mask }) =>
+      q.matmul(k.transpose(-1, -2)).div(Math.sqrt(8)).add(mask).softmax(-1).matmul(v);
+    const results = (forward) => run(inputs, differentiated(forward, ["q", "k", "v"]));
+    assertAllMatch(await results(masked), await results(spelled));
+
+    const scratchOf = (leading, ofMask) =>
+      using(rlx.session({ backend }), (session) => {
+        const program = session.compile(({ q, mask }) => ({ y: q.attention(q, q, { mask }) }));
+        const given = { q: filled([...leading, 512, 8], 0), mask: filled([...ofMask, 512, 512], 0) };
+        return parseExplanation(program.explain(given)).scratch;
+      });
+    const [five, four] = [await scratchOf([2, 8, 1], [2, 1, 1]), await scratchOf([2, 8], [2, 1])];
+    assert(five <= four, `${five} bytes with five axes, and ${four} with four`);
+  });
+
+  test("predict keeps a batch whole if its examples are grouped heads", () => {
+    // The wide step is there to make the batch worth cutting.
+    const forward = (x, w) =>
+      x
+        .unsqueeze(-1)
+        .expand([...x.shape, 2048])
+        .tanh()
+        .mean(-1)
+        .attention(w, w);
+    const model = rlx.model((x, nn) => forward(x, nn.param("w", [2, 5, 4], { std: 1 })), { input: [1, 4], backend });
+    return using(model, async () => {
+      const inputs = { x: floats("x", [4096, 1, 4]), ...(await model.weights()) };
+      assertAllMatch({ y: await model.predict(inputs.x) }, await run(inputs, ({ x, w }) => ({ y: forward(x, w) })));
+    });
   });
 
   test("no queries, no keys or no batch", async () => {

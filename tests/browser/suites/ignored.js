@@ -35,6 +35,7 @@ const WARNED = [
   [({ x }, g) => g.stack([x, x], 0, true), "stack takes 2"],
   [({ x }) => x.div(Math.sqrt(x.shape[-1])), "div was given NaN"],
   [({ x }) => x.leakyRelu(NaN), "leakyRelu was given NaN"],
+  [({ x }) => x.attention(x, x, { scale: NaN }), "attention was given NaN"],
 ];
 
 /** Each is PyTorch's form of a call, and ours. */
