@@ -1,6 +1,7 @@
 // Runs suites in any browser, with no driver, and POSTs one JSON summary to /result.
 //
-//   run.html?suite=operations,vision&backend=webgpu[&filter=REGEX][&build=simd][&threads=2][&timeout=SECONDS][&all]
+//   run.html?suite=operations,vision&backend=webgpu[&filter=REGEX][&every=N][&build=simd][&threads=2]
+//           [&timeout=SECONDS][&all]
 //
 // A suite is a module in suites/ whose default export takes `(test, context)` and calls `test(name, body)`.
 // What a body returns is kept in the summary's `figures`.
@@ -48,7 +49,8 @@ async function runSuite(suite, context) {
   const { default: define } = await import(`./suites/${suite}.js`);
   await define((name, body) => cases.push({ name, body }), context);
   const filter = new RegExp(query.get("filter") ?? "");
-  for (const { name, body } of cases.filter(({ name }) => filter.test(name))) {
+  const every = Number(query.get("every") ?? 1);
+  for (const { name, body } of cases.filter(({ name }, at) => filter.test(name) && at % every === 0)) {
     console.debug(name);
     const started = performance.now();
     try {

@@ -31,8 +31,11 @@ function firefoxCommand() {
   return [...start, "--no-remote", "--profile", profile];
 }
 
-for (const backend of ["cpu", "webgl"]) {
+/** Chromium runs every case on WebGL2. Firefox would spend minutes compiling the same shaders again. */
+const EVERY = { cpu: 1, webgl: process.env.RLX_ALL ? 1 : 4 };
+
+for (const [backend, every] of Object.entries(EVERY)) {
   test(`operations in Firefox on ${backend}`, { timeout: 900_000 }, async (t) => {
-    await assertPassesIn(t, firefoxCommand(), { suite: "operations", backend });
+    await assertPassesIn(t, firefoxCommand(), { suite: "operations", backend, every });
   });
 }
