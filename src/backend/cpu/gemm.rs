@@ -20,6 +20,9 @@ const MAX_ROWS: usize = 10 * MC;
 pub(super) const NARROW: usize = 2 * NR;
 /// The rows of a block that is not packed: a whole number of tiles of either height, so that none spills into the next.
 const IN_PLACE_ROWS: usize = 360;
+/// A single row has the left block to itself, so it can go deeper than `KC`. That pays where the right operand lies
+/// along the depth, because memory is quickest over long runs.
+const ONE_ROW_DEPTH: usize = 2048;
 const LEFT_LEN: usize = MC * A_PITCH + SLACK;
 const RIGHT_LEN: usize = NC / NR * (KC * NR + SLACK);
 
@@ -130,7 +133,9 @@ impl Driver for Product {
             all_sums.write_bytes(0, rows.len() * sums_pitch);
         }
 
-        for depth in pieces(terms.clone(), even(terms.len(), KC, 4)) {
+        let is_streamed = few_rows && gemm.m == 1 && gemm.b.depth[0].delta[0].unsigned_abs() <= NR;
+        let deepest = if is_streamed { ONE_ROW_DEPTH } else { KC };
+        for depth in pieces(terms.clone(), even(terms.len(), deepest, 4)) {
             let address = gemm.b.batch.address(batch)
                 + position(&gemm.b.outer, first)[0]
                 + position(&gemm.b.depth, depth.start)[0];
@@ -150,7 +155,10 @@ impl Driver for Product {
                 // With one depth block, every row block can reuse the same warm sums.
                 let sums = all_sums.add(if depth == terms { 0 } else { (block.start - top) * sums_pitch });
                 if !self.is_left_in_place {
-                    tables.pack_left(&a, depth_major, block.clone(), depth.clone(), left);
+                    for part in pieces(depth.clone(), KC) {
+                        let to = left.add(part.start - depth.start);
+                        tables.pack_left(&a, depth_major, block.clone(), part, to);
+                    }
                 }
                 match self.right {
                     _ if self.is_left_in_place => {
