@@ -85,7 +85,7 @@ export const HEADLINES = {
   "cpu/infer/minilm/1x128": "CPU: MiniLM",
   "cpu/infer/minilm-q8/1x128": "CPU: MiniLM in 8 bits",
   "webgpu/train/gpt/16x256": "WebGPU: train a GPT",
-  "webgpu/train/resnet/64": "WebGPU: train a ResNet",
+  "webgpu/train/resnet18/32": "WebGPU: train ResNet-18",
   "webgpu/infer/resnet18/1": "WebGPU: ResNet-18",
   "webgpu/infer/minilm/1x128": "WebGPU: MiniLM",
   "webgl/train/resnet/64": "WebGL2: train a ResNet",
