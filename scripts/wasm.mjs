@@ -41,8 +41,8 @@ const WASM_OPT = ["-O3", "-O3", "--one-caller-inline-max-function-size", "0", "-
 const CODEGEN = ["-pre-RA-sched=source", "-disable-lsr"];
 // The kernels say what they need inlined. Inlining little else saves 6% of the download.
 const INLINING = ["-inline-threshold=30", "-inlinehint-threshold=30"];
-/** These only pass calls on to the browser or parse a header, so they are compiled for size alone. */
-const COLD_CRATES = { always: ["js-sys", "web-sys", "miniserde"], webgpu: ["wgpu", "wgpu-types"], webgl: ["glow"] };
+/** These only pass calls on to the browser, so they are compiled for size alone. */
+const COLD_CRATES = { always: ["js-sys", "web-sys"], webgpu: ["wgpu", "wgpu-types"], webgl: ["glow"] };
 
 export const BACKENDS = ["webgpu", "webgl"];
 const labelOf = (name, backends) => [name, ...BACKENDS.filter((b) => !backends.includes(b))].join("-no-");

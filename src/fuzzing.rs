@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::formats::safetensors;
 use crate::ir::{DType, count};
-use crate::models::{bert::BertConfig, resnet::ResNet};
+use crate::models::{pretrained::Pretrained, sentence::Sentence};
 use crate::runtime::Declarations;
 
 /// A safetensors header, a zero byte, and the data.
@@ -19,8 +19,10 @@ pub fn safetensors(bytes: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// A config.json, which is parsed and then traced as each architecture.
+/// The config.json of a model, which is then traced, or of a sentence-transformers module.
 pub fn config(text: &str) {
-    drop(BertConfig::parse(text).and_then(|config| Declarations::of(&config)));
-    drop(ResNet::from_config(text, None).and_then(|config| Declarations::of(&config)));
+    drop(Pretrained::read(text, None).and_then(|model| Declarations::of(&model)));
+    for kind in ["Pooling", "Dense"] {
+        drop(Sentence::default().add(kind, "", text));
+    }
 }

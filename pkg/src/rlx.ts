@@ -10,11 +10,12 @@ import { toImage } from "./images/to-image.js";
 import type { Layers } from "./model/layers.js";
 import { type Written, networkOfArchitecture, networkOfFunction } from "./model/make.js";
 import { Model } from "./model/model.js";
-import { Signature } from "./model/signature.js";
 import type { OnnxModel, OnnxPort } from "./onnx/model.js";
 import type { Bert } from "./pretrained/bert.js";
-import type { ImageModel } from "./pretrained/resnet.js";
+import type { ImageModel } from "./pretrained/image-model.js";
+import type { TextModel } from "./pretrained/text-model.js";
 import { readSafetensors, writeSafetensors } from "./safetensors.js";
+import type { Tokenizer } from "./tokenizer/tokenizer.js";
 import type {
   Backend,
   BackendInfo,
@@ -32,6 +33,7 @@ import type {
   Source,
   Tensor,
   TensorLike,
+  TextModelOptions,
 } from "./types.js";
 import {
   type VisionInfo,
@@ -51,12 +53,12 @@ export { Program } from "./graph/session.js";
 export { Value } from "./graph/value.js";
 export { Variable } from "./graph/variable.js";
 export type { Recurrent } from "./model/layers.js";
-export type { BertInputs, EmbedOptions } from "./pretrained/bert.js";
+export type { BertInputs } from "./pretrained/bert.js";
 export type { Batch, Batches, Dataset, FitOptions, Metrics, Progress, TrainOptions } from "./training/options.js";
 export { Trainer } from "./training/trainer.js";
 export type * from "./types.js";
 export type { StepResult } from "./vision.js";
-export type { Bert, ImageModel, Layers, OnnxModel, OnnxPort, VisionInfo, VisionSlug };
+export type { Bert, ImageModel, Layers, OnnxModel, OnnxPort, TextModel, Tokenizer, VisionInfo, VisionSlug };
 export { Model, Rlx, RlxError, Session, VisionModel };
 
 /** One Value, or several by name. */
@@ -163,8 +165,21 @@ export default class Rlx {
   model(slug: VisionSlug, options?: Options): Model;
   model(design: VisionSlug | ((inputs: never, nn: Layers) => Some<Value>), options: Options = {}): unknown {
     if (typeof design === "function") return new Model(networkOfFunction(design as Written, options));
-    const architecture = visionArchitecture(design);
-    return new Model(networkOfArchitecture(architecture, Signature.bare([...architecture.example()]), options));
+    return new Model(networkOfArchitecture(visionArchitecture(design), options));
+  }
+
+  async loadTokenizer(source: Source, options?: LoadOptions): Promise<Tokenizer> {
+    return (await fetched(import("./tokenizer/tokenizer.js"))).loadTokenizer(source, options);
+  }
+
+  /** BERT, DistilBERT, RoBERTa, XLM-RoBERTa or MPNet, with the head that the files hold. `labels` gives a fresh one. */
+  async loadTextModel(source: Source, options?: TextModelOptions): Promise<TextModel> {
+    return (await fetched(import("./pretrained/text-model.js"))).loadTextModel(source, options);
+  }
+
+  /** ViT, DINOv2 or a ResNet, with the head that the files hold. `labels` gives a fresh one. */
+  async loadImageModel(source: Source, options?: LoadOptions & { labels?: string[] }): Promise<ImageModel> {
+    return (await fetched(import("./pretrained/image-model.js"))).loadImageModel(source, options);
   }
 
   async loadBert(source: Source, options?: LoadOptions): Promise<Bert> {
@@ -173,7 +188,7 @@ export default class Rlx {
 
   /** With `classes`, the last layer (`fc`) is replaced by a fresh one of that width. */
   async loadResNet(source: Source, options?: LoadOptions & { classes?: number }): Promise<ImageModel> {
-    return (await fetched(import("./pretrained/resnet.js"))).loadResNet(source, options);
+    return (await fetched(import("./pretrained/image-model.js"))).loadResNet(source, options);
   }
 
   /** A URL may name the .onnx file itself. Otherwise `file` picks it: by default onnx/model.onnx, then model.onnx. */
@@ -216,4 +231,14 @@ export default class Rlx {
   }
 }
 
-watchArguments(Rlx.prototype, { session: 1, model: 2, loadBert: 2, loadResNet: 2, loadOnnx: 2, writeSafetensors: 2 });
+watchArguments(Rlx.prototype, {
+  session: 1,
+  model: 2,
+  loadTokenizer: 2,
+  loadTextModel: 2,
+  loadImageModel: 2,
+  loadBert: 2,
+  loadResNet: 2,
+  loadOnnx: 2,
+  writeSafetensors: 2,
+});

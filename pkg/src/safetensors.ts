@@ -26,6 +26,11 @@ export function tiesOf(metadata: Metadata, names: string[]): [alias: string, sto
   return Object.entries(metadata).filter(([key, value]) => stored.has(value) && !stored.has(key));
 }
 
+export function decodeTensor(name: string, dtype: string, shape: number[], bytes: Uint8Array): Tensor {
+  const words = new Uint32Array(sizeOf(shape));
+  return fromWords(words, shape, core.decode_tensor(name, dtype, bytes, words));
+}
+
 export function readSafetensors(given: Uint8Array | ArrayBuffer): {
   tensors: Record<string, Tensor>;
   metadata: Metadata;
@@ -49,10 +54,10 @@ export function readSafetensors(given: Uint8Array | ArrayBuffer): {
       `the file ${fault}: it has ${data.length} bytes of data, and should have ${dataBytes}`,
     );
   }
-  const decode = ({ name, dtype, shape, begin, end }: Entry) => {
-    const words = new Uint32Array(sizeOf(shape));
-    return [name, fromWords(words, shape, core.decode_tensor(name, dtype, data.subarray(begin, end), words))];
-  };
+  const decode = ({ name, dtype, shape, begin, end }: Entry) => [
+    name,
+    decodeTensor(name, dtype, shape, data.subarray(begin, end)),
+  ];
   return { tensors: Object.fromEntries(tensors.map(decode)), metadata };
 }
 

@@ -6,7 +6,6 @@ import { core } from "./core/load.js";
 import type { ArchitectureHandle, VisionBench } from "./generated/relaxed.js";
 import { withDeclarations } from "./graph/store.js";
 import { surveyArchitecture } from "./model/make.js";
-import { Signature } from "./model/signature.js";
 import { Resource } from "./resource.js";
 import { sizeOf } from "./tensor.js";
 import type { Backend } from "./types.js";
@@ -100,7 +99,7 @@ export function visionInfo(slug: VisionSlug): VisionInfo {
   const architecture = visionArchitecture(slug);
   const inputDims = [...architecture.example()];
   const weights = withDeclarations((declarations) => {
-    surveyArchitecture(architecture, Signature.bare(inputDims), declarations);
+    surveyArchitecture(architecture, declarations);
     return declarations.weights();
   });
   architecture.free();

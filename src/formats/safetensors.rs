@@ -38,17 +38,16 @@ pub(crate) fn parse_header(bytes: &[u8]) -> Result<Header> {
     check_header_length(bytes.len() as u64)?;
     let fields = json::parse(std::str::from_utf8(bytes).unwrap_or_default(), "the safetensors header")?;
     let mut header = Header { entries: Vec::new(), metadata: Vec::new() };
-    for (name, value) in fields.iter() {
-        match value {
-            json::Value::Null if name == "__metadata__" => {}
-            json::Value::Object(pairs) if name == "__metadata__" => {
-                for (key, value) in pairs.iter() {
-                    let text =
-                        json::text(value).ok_or_else(|| error!(Format, "the metadata \"{key}\" is not a string"))?;
-                    header.metadata.push((key.clone(), text.into()));
-                }
-            }
-            _ => header.entries.push(entry(name, value)?),
+    for name in fields.keys() {
+        let value = fields.get(&name);
+        if name != "__metadata__" || !(value.is_null() || value.is_object()) {
+            header.entries.push(entry(&name, &value)?);
+            continue;
+        }
+        for key in value.keys() {
+            let text =
+                value.get(&key).text().ok_or_else(|| error!(Format, "the metadata \"{key}\" is not a string"))?;
+            header.metadata.push((key, text));
         }
     }
     header.entries.sort_unstable_by_key(|entry| (entry.begin, entry.end));
@@ -64,19 +63,17 @@ pub(crate) fn parse_header(bytes: &[u8]) -> Result<Header> {
     Ok(header)
 }
 
-fn entry(name: &str, value: &json::Value) -> Result<Entry> {
-    let field = |key: &str| if let json::Value::Object(fields) = value { fields.get(key) } else { None };
-    let (dtype, offsets) = (field("dtype").and_then(json::text), field("data_offsets").and_then(json::wholes));
-    let (Some(dtype), Some(sizes), Some(&[begin, end])) =
-        (dtype, field("shape").and_then(json::wholes), offsets.as_deref())
+fn entry(name: &str, value: &json::Json) -> Result<Entry> {
+    let (dtype, offsets) = (value.get("dtype").text(), value.get("data_offsets").wholes());
+    let (Some(dtype), Some(sizes), Some(&[begin, end])) = (dtype, value.get("shape").wholes(), offsets.as_deref())
     else {
         bail!(Format, "the tensor \"{name}\" needs a dtype, a shape and two data_offsets");
     };
     let elements = sizes.iter().fold(1u64, |product, &size| product.saturating_mul(size));
-    let needed = Element::named(dtype).map(|element| elements.saturating_mul(element.size() as u64));
+    let needed = Element::named(&dtype).map(|element| elements.saturating_mul(element.size() as u64));
     let agrees = end.checked_sub(begin).is_some_and(|bytes| needed.is_none_or(|needed| needed == bytes));
     let shape: Vec<usize> = sizes.iter().map(|&size| usize::try_from(size).unwrap_or(usize::MAX)).collect();
     ensure!(agrees, Format, "the tensor \"{name}\", {dtype} of shape {shape:?}, does not fit bytes {begin} to {end}");
     check_shape(&shape).map_err(|cause| cause.within(name))?;
-    Ok(Entry { name: name.into(), dtype: dtype.into(), shape, begin, end })
+    Ok(Entry { name: name.into(), dtype, shape, begin, end })
 }

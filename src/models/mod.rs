@@ -1,8 +1,17 @@
 //! Networks that are built in Rust, from the ordinary layers and operations.
+//!
+//! `vision` has the four benchmark models. The rest read a hub's config.json: `text`, `vit` and `resnet` each map it
+//! to a body and a `head`, which `pretrained` puts together.
 
-pub(crate) mod bert;
-pub(crate) mod resnet;
+mod config;
+mod head;
+pub(crate) mod pretrained;
+mod resnet;
+pub(crate) mod sentence;
+mod text;
+mod transformer;
 pub(crate) mod vision;
+mod vit;
 
 use crate::error::Result;
 use crate::ir::{DType, Value};
@@ -13,14 +22,4 @@ pub(crate) trait Architecture {
     fn example(&self) -> Vec<(Vec<usize>, DType)>;
 
     fn forward<'g>(&self, nn: Layers<'g>, inputs: &[Value<'g>]) -> Result<Value<'g>>;
-
-    /// Our name for a tensor in a checkpoint, which may spell it another way.
-    fn weight_name(&self, name: &str) -> String {
-        name.into()
-    }
-
-    /// Whether a weight starts from its initialiser, whatever the checkpoint holds.
-    fn is_fresh(&self, _name: &str) -> bool {
-        false
-    }
 }

@@ -1,95 +1,176 @@
-//! timm's ResNets, with its names for the weights.
+//! ResNets, as timm and the transformers library each configure them and name their weights.
 
 use super::Architecture;
-use crate::error::{Result, bail, error};
-use crate::formats::json;
+use super::config::{Activation, Config, drop_path};
+use super::head::Head;
+use super::pretrained::{Body, Parts, Task};
+use crate::error::{Result, bail, ensure};
 use crate::ir::{DType, Value};
 use crate::nn::{Convolution, Layers};
 use crate::ops::conv::{self, ConvOptions, Geometry, Pool};
 use crate::ops::movement;
 
-pub(crate) struct ResNet {
-    blocks: [usize; 4],
-    bottleneck: bool,
-    classes: usize,
-    new_head: bool,
+pub(super) fn transformers(config: &Config, task: Task) -> Result<Parts> {
+    config.expect("hidden_act", "relu")?;
+    let bottleneck = config.text("layer_type", "") != "basic";
+    if bottleneck {
+        config.expect("layer_type", "bottleneck")?;
+    }
+    let resnet = ResNet {
+        prefix: Some(task.prefix("resnet.")),
+        stem_width: config.size("embedding_size", 64)?,
+        depths: config.counts("depths", &[3, 4, 6, 3], 256)?,
+        widths: config.counts("hidden_sizes", &[256, 512, 1024, 2048], 1 << 16)?,
+        first_stride: 1 + usize::from(config.flag("downsample_in_first_stage", false)),
+        strided_conv: usize::from(bottleneck && !config.flag("downsample_in_bottleneck", false)),
+        ..ResNet::usual(&[], bottleneck, vec![config.size("num_channels", 3)?, 224, 224])
+    };
+    let stages = resnet.depths.len();
+    ensure!(stages == resnet.widths.len() && stages <= 16, Format, "depths and hidden_sizes must list the same stages");
+    let layer = [task.prefix("resnet."), "encoder.stages."].concat();
+    Ok(resnet.with_head("ResNet", layer, "classifier.1", 0.0))
+}
+
+/// timm's settings are at the top of the file, or in its `pretrained_cfg`.
+pub(super) fn timm_settings(config: &Config, key: &str) -> Config {
+    Config(if config.0.get(key).is_null() { config.0.get("pretrained_cfg") } else { config.0.clone() })
+}
+
+/// None for another of timm's architectures.
+pub(super) fn timm_depths(architecture: &str) -> Option<([usize; 4], bool)> {
+    Some(match architecture {
+        "resnet18" => ([2, 2, 2, 2], false),
+        "resnet34" => ([3, 4, 6, 3], false),
+        "resnet50" => ([3, 4, 6, 3], true),
+        "resnet101" => ([3, 4, 23, 3], true),
+        "resnet152" => ([3, 8, 36, 3], true),
+        _ => return None,
+    })
+}
+
+pub(super) fn timm(config: &Config, (depths, bottleneck): ([usize; 4], bool)) -> Result<Parts> {
+    let arguments = Config(config.0.get("model_args"));
+    config.expect("global_pool", "avg")?;
+    arguments.expect("global_pool", "avg")?;
+    let input = timm_settings(config, "input_size").counts("input_size", &[3, 224, 224], 1 << 24)?;
+    ensure!(input.len() == 3, Format, "input_size must be [channels, height, width]");
+    let mut resnet = ResNet::usual(&depths, bottleneck, input);
+    for key in arguments.0.keys() {
+        match &key[..] {
+            "act_layer" => resnet.activation = arguments.activation(&key, "")?,
+            "output_stride" => resnet.output_stride = arguments.size(&key, 32)?,
+            "in_chans" => resnet.input[0] = arguments.size(&key, 3)?,
+            "drop_path_rate" => resnet.path_dropout = arguments.number(&key, 0.0),
+            "drop_block_rate" => resnet.drops_blocks = arguments.number(&key, 0.0) != 0.0,
+            "drop_rate" | "num_classes" | "global_pool" | "zero_init_last" => {}
+            _ => bail!(Unsupported, "{key} in model_args is not supported"),
+        }
+    }
+    Ok(resnet.with_head("", "layer".into(), "fc", arguments.number("drop_rate", 0.0)))
+}
+
+struct ResNet {
+    /// What the names start with in the transformers library. None for timm's names.
+    prefix: Option<&'static str>,
     /// Channels, height and width.
     input: Vec<usize>,
+    stem_width: usize,
+    /// For each stage, its blocks and the channels that they give.
+    depths: Vec<usize>,
+    widths: Vec<usize>,
+    bottleneck: bool,
+    first_stride: usize,
+    /// Which of a block's convolutions has the stride.
+    strided_conv: usize,
+    /// Once a picture has shrunk by this much, dilation takes the place of stride.
+    output_stride: usize,
+    activation: Activation,
+    /// For the last block. It rises to that from 0 in the first.
+    path_dropout: f64,
+    drops_blocks: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Conv {
+    channels: usize,
+    kernel: usize,
+    stride: usize,
+    dilation: usize,
+}
+
+fn normed_conv<'g>(nn: Layers<'g>, [conv, norm]: [String; 2], x: Value<'g>, shape: Conv) -> Result<Value<'g>> {
+    let Conv { channels, kernel, stride, dilation } = shape;
+    let padding = [kernel / 2 * dilation; 2];
+    let options = ConvOptions { stride: [stride; 2], padding, dilation: [dilation; 2], ..ConvOptions::default() };
+    let layer = Convolution { channels, kernel: &[kernel; 2], options, bias: false, transposed: false };
+    nn.batch_norm(&norm, nn.conv(&conv, x, layer)?, 1e-5, 0.1)
 }
 
 impl ResNet {
-    /// From timm's config.json. With `classes`, the last layer is a new one of that width.
-    pub fn from_config(text: &str, classes: Option<usize>) -> Result<Self> {
-        let config = json::parse(text, "the config")?;
-        let named = |key: &str| config.get(key).and_then(json::text);
-        let (blocks, bottleneck) = match named("architecture") {
-            Some("resnet18") => ([2, 2, 2, 2], false),
-            Some("resnet34") => ([3, 4, 6, 3], false),
-            Some("resnet50") => ([3, 4, 6, 3], true),
-            Some("resnet101") => ([3, 4, 23, 3], true),
-            Some("resnet152") => ([3, 8, 36, 3], true),
-            other => {
-                let found = other.or(named("model_type")).unwrap_or("unnamed");
-                bail!(
-                    Unsupported,
-                    "the architecture \"{found}\" is not supported: expected timm's resnet18, 34, 50, 101 or 152"
-                );
-            }
-        };
-        if let Some(pool) = named("global_pool").filter(|&pool| pool != "avg") {
-            bail!(Unsupported, "global_pool \"{pool}\" is not supported: expected \"avg\"");
-        }
-        let setting = |key: &str| match config.get("pretrained_cfg") {
-            Some(json::Value::Object(nested)) => config.get(key).or(nested.get(key)),
-            _ => config.get(key),
-        };
-        let size = |number: u64| number.min(1 << 30) as usize;
-        let input =
-            setting("input_size").map_or(Some(vec![3, 224, 224]), json::wholes).filter(|sizes| sizes.len() == 3);
-        let input = input.ok_or_else(|| error!(Format, "input_size must be [channels, height, width]"))?;
-        let stated = setting("num_classes").and_then(json::whole).map_or(1000, size);
-        Ok(Self {
-            blocks,
+    fn usual(depths: &[usize], bottleneck: bool, input: Vec<usize>) -> Self {
+        Self {
+            prefix: None,
+            input,
+            stem_width: 64,
+            depths: depths.to_vec(),
+            widths: (0..4).map(|stage| if bottleneck { 256 } else { 64 } << stage).collect(),
             bottleneck,
-            classes: classes.unwrap_or(stated),
-            new_head: classes.is_some(),
-            input: input.into_iter().map(size).collect(),
-        })
+            first_stride: 1,
+            strided_conv: usize::from(bottleneck),
+            output_stride: usize::MAX,
+            activation: |x| x.relu(),
+            path_dropout: 0.0,
+            drops_blocks: false,
+        }
     }
 
-    fn block<'g>(&self, nn: Layers<'g>, name: &str, x: Value<'g>, width: usize, stride: usize) -> Result<Value<'g>> {
-        let basic = [[width, 3, stride], [width, 3, 1]];
-        let layers: &[_] =
-            if self.bottleneck { &[[width, 1, 1], [width, 3, stride], [4 * width, 1, 1]] } else { &basic };
-        let mut y = x;
-        for (number, &layer) in (1..).zip(layers) {
-            let input = if number > 1 { y.relu() } else { y };
-            y = normed_conv(nn, &format!("{name}.conv{number}"), &format!("{name}.bn{number}"), input, layer)?;
+    fn with_head(self, class: &'static str, layer: String, output: &'static str, dropout: f64) -> Parts {
+        let head = Head { dense: None, dropout, output, deviation: None };
+        Parts { class, head, layer, unused: "", width: 0, longest: 0, body: Box::new(self) }
+    }
+
+    /// Of a convolution and its norm: the block's `conv`, or else its shortcut.
+    fn names(&self, stage: usize, block: usize, conv: Option<usize>) -> [String; 2] {
+        match (self.prefix, conv) {
+            (None, Some(at)) => ["conv", "bn"].map(|kind| format!("layer{}.{block}.{kind}{}", stage + 1, at + 1)),
+            (None, None) => ["0", "1"].map(|kind| format!("layer{}.{block}.downsample.{kind}", stage + 1)),
+            (Some(prefix), _) => {
+                let part = conv.map_or("shortcut".into(), |at| format!("layer.{at}"));
+                pair_in(&format!("{prefix}encoder.stages.{stage}.layers.{block}.{part}"))
+            }
         }
-        if stride == 1 && x.size(1) == y.size(1) {
-            return Ok((y + x).relu());
+    }
+
+    /// `shape` is that of the convolution that has the stride, and `later_dilation` is for any after it.
+    fn branch<'g>(
+        &self,
+        nn: Layers<'g>,
+        [stage, block]: [usize; 2],
+        mut x: Value<'g>,
+        shape: Conv,
+        later_dilation: usize,
+    ) -> Result<Value<'g>> {
+        let kernels: &[usize] = if self.bottleneck { &[1, 3, 1] } else { &[3, 3] };
+        for (at, &kernel) in kernels.iter().enumerate() {
+            let conv = Conv {
+                channels: if self.bottleneck && at < 2 { shape.channels / 4 } else { shape.channels },
+                kernel,
+                stride: if at == self.strided_conv { shape.stride } else { 1 },
+                dilation: match kernel {
+                    1 => 1,
+                    _ if at > self.strided_conv => later_dilation,
+                    _ => shape.dilation,
+                },
+            };
+            let input = if at > 0 { (self.activation)(x) } else { x };
+            x = normed_conv(nn, self.names(stage, block, Some(at)), input, conv)?;
         }
-        let shortcut = normed_conv(
-            nn,
-            &format!("{name}.downsample.0"),
-            &format!("{name}.downsample.1"),
-            x,
-            [y.size(1), 1, stride],
-        )?;
-        Ok((y + shortcut).relu())
+        Ok(x)
     }
 }
 
-fn normed_conv<'g>(
-    nn: Layers<'g>,
-    conv: &str,
-    norm: &str,
-    x: Value<'g>,
-    [channels, kernel, stride]: [usize; 3],
-) -> Result<Value<'g>> {
-    let options = ConvOptions { stride: [stride; 2], padding: [kernel / 2; 2], ..ConvOptions::default() };
-    let layer = Convolution { channels, kernel: &[kernel; 2], options, bias: false, transposed: false };
-    nn.batch_norm(norm, nn.conv(conv, x, layer)?, 1e-5, 0.1)
+fn pair_in(layer: &str) -> [String; 2] {
+    [[layer, ".convolution"].concat(), [layer, ".normalization"].concat()]
 }
 
 impl Architecture for ResNet {
@@ -98,19 +179,40 @@ impl Architecture for ResNet {
     }
 
     fn forward<'g>(&self, nn: Layers<'g>, inputs: &[Value<'g>]) -> Result<Value<'g>> {
-        let stem = normed_conv(nn, "conv1", "bn1", inputs[0], [64, 7, 2])?.relu();
-        let mut x = conv::pool(Pool::Max, stem, 2, [3; 2], Geometry::new([2; 2], [1; 2], [1; 2]), false)?;
-        for (stage, &blocks) in self.blocks.iter().enumerate() {
-            for block in 0..blocks {
-                let stride = if stage > 0 && block == 0 { 2 } else { 1 };
-                x = self.block(nn, &format!("layer{}.{block}", stage + 1), x, 64 << stage, stride)?;
+        ensure!(!(nn.training && self.drops_blocks), Unsupported, "training with drop_block_rate is not supported");
+        let names = match self.prefix {
+            Some(prefix) => pair_in(&[prefix, "embedder.embedder"].concat()),
+            None => ["conv1".into(), "bn1".into()],
+        };
+        let stem = Conv { channels: self.stem_width, kernel: 7, stride: 2, dilation: 1 };
+        let mut x = (self.activation)(normed_conv(nn, names, inputs[0], stem)?);
+        x = conv::pool(Pool::Max, x, 2, [3; 2], Geometry::new([2; 2], [1; 2], [1; 2]), false)?;
+
+        let dropout_step = self.path_dropout / (self.depths.iter().sum::<usize>() - 1).max(1) as f64;
+        let (mut shrunk, mut dilation, mut dropout) = (4, 1, 0.0);
+        for (stage, (&depth, &channels)) in self.depths.iter().zip(&self.widths).enumerate() {
+            let stride = if stage == 0 { self.first_stride } else { 2 };
+            let mut shape = Conv { channels, kernel: 1, stride, dilation };
+            if shrunk >= self.output_stride {
+                (shape.stride, dilation) = (1, dilation * stride);
+            }
+            shrunk *= shape.stride;
+            for block in 0..depth {
+                let y = drop_path(nn, self.branch(nn, [stage, block], x, shape, dilation)?, dropout)?;
+                if shape.stride > 1 || x.size(1) != channels {
+                    x = normed_conv(nn, self.names(stage, block, None), x, Conv { dilation: 1, ..shape })?;
+                }
+                x = (self.activation)(y + x);
+                shape = Conv { stride: 1, dilation, ..shape };
+                dropout += dropout_step;
             }
         }
-        let features = movement::flatten(x.mean(&[2, 3]), 1, -1)?;
-        if self.classes == 0 { Ok(features) } else { nn.linear("fc", features, self.classes, true) }
+        Ok(x)
     }
+}
 
-    fn is_fresh(&self, name: &str) -> bool {
-        self.new_head && name.starts_with("fc.")
+impl Body for ResNet {
+    fn features<'g>(&self, nn: Layers<'g>, inputs: &[Value<'g>]) -> Result<Value<'g>> {
+        movement::flatten(self.forward(nn, inputs)?.mean(&[2, 3]), 1, -1)
     }
 }

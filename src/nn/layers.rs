@@ -82,10 +82,22 @@ impl<'g> Layers<'g> {
     }
 
     pub fn linear(&self, name: &str, x: Value<'g>, features: usize, bias: bool) -> Result<Value<'g>> {
-        let inputs = x.size(axis_of(x.rank(), -1)?);
-        let weight = self.param(format!("{name}.weight"), &[features, inputs], Usage::Linear, Init::torch(inputs))?;
-        let y = linalg::matmul(x.float(), weight.t())?;
-        Ok(if bias { y + self.bias(name, features, Init::torch(inputs))? } else { y })
+        let init = Init::torch(x.size(axis_of(x.rank(), -1)?));
+        self.linear_from(name, x, features, init, bias.then_some(init))
+    }
+
+    /// A linear layer with other first values than torch.nn's.
+    pub fn linear_from(
+        &self,
+        name: &str,
+        x: Value<'g>,
+        features: usize,
+        weight: Init,
+        bias: Option<Init>,
+    ) -> Result<Value<'g>> {
+        let shape = [features, x.size(axis_of(x.rank(), -1)?)];
+        let y = linalg::matmul(x.float(), self.param(format!("{name}.weight"), &shape, Usage::Linear, weight)?.t())?;
+        bias.map_or(Ok(y), |init| Ok(y + self.bias(name, features, init)?))
     }
 
     pub fn conv(&self, name: &str, x: Value<'g>, layer: Convolution) -> Result<Value<'g>> {

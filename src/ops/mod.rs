@@ -16,7 +16,7 @@ pub(crate) mod random;
 pub(crate) mod reduce;
 pub(crate) mod resize;
 pub(crate) mod sample;
-mod scan;
+pub(crate) mod scan;
 pub(crate) mod sort;
 pub(crate) mod table;
 

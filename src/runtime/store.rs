@@ -20,9 +20,19 @@ pub(crate) struct Storage {
     pub is_chosen: bool,
     /// Whether it waits for `Store::load`, and is laid out for inference. Otherwise its initialiser fills it.
     pub is_loaded: bool,
+    /// Whether its initialiser stands in if the file lacks it.
+    pub is_optional: bool,
 }
 
 impl Storage {
+    fn awaited(self, spec: &ParamSpec) -> Awaited {
+        match self.is_loaded {
+            false => Awaited::No,
+            true if self.is_optional || spec.kind == ParamKind::Counter => Awaited::Perhaps,
+            true => Awaited::Yes,
+        }
+    }
+
     fn form(self, spec: &ParamSpec, session: &Session) -> (Layout, Encoding) {
         // A statistic is written by kernels, which write no other encoding.
         let precision = if spec.kind == ParamKind::Weight { self.precision } else { Precision::F32 };
@@ -42,8 +52,15 @@ pub(crate) struct Store {
     pub session: Rc<Session>,
     pub params: Vec<Param>,
     positions: FxHashMap<String, usize>,
-    /// For each weight, whether a file has yet to supply it.
-    awaited: RefCell<Vec<bool>>,
+    awaited: RefCell<Vec<Awaited>>,
+}
+
+/// Whether a file has yet to supply a weight.
+#[derive(Clone, Copy, PartialEq)]
+enum Awaited {
+    No,
+    Perhaps,
+    Yes,
 }
 
 impl Store {
@@ -52,13 +69,13 @@ impl Store {
         let words = specs.iter().zip(&forms).map(|(spec, (_, encoding))| encoding.words(count(&spec.shape)) as u64);
         session.check_room(words.sum(), "the weights")?;
 
-        let awaited: Vec<bool> = (0..specs.len()).map(|at| storage_of(at).is_loaded).collect();
+        let awaited: Vec<Awaited> = (0..specs.len()).map(|at| storage_of(at).awaited(&specs[at])).collect();
         let mut params = Vec::new();
         for (spec, (layout, encoding)) in specs.iter().zip(forms) {
             params.push(Param::new(session, spec.clone(), layout, encoding)?);
         }
         // Only once they all fit, since this is the slow part.
-        for (param, _) in params.iter().zip(&awaited).filter(|&(_, &is_awaited)| !is_awaited) {
+        for (param, _) in params.iter().zip(&awaited).filter(|&(_, &awaited)| awaited != Awaited::Yes) {
             param.initialise(session.seed)?;
         }
         let store = Self::of(session, params);
@@ -69,7 +86,7 @@ impl Store {
     /// A store of tensors that are ready as they are.
     pub fn of(session: &Rc<Session>, params: Vec<Param>) -> Rc<Self> {
         let positions = params.iter().enumerate().map(|(at, param)| (param.spec.name.clone(), at)).collect();
-        let awaited = RefCell::new(vec![false; params.len()]);
+        let awaited = RefCell::new(vec![Awaited::No; params.len()]);
         Rc::new(Self { session: session.clone(), params, positions, awaited })
     }
 
@@ -79,20 +96,21 @@ impl Store {
 
     /// Takes one tensor of a file. One that is not awaited is ignored.
     pub fn load(&self, name: &str, dtype: &str, shape: &[usize], bytes: Bytes) -> Result<()> {
-        let Some(at) = self.position(name).filter(|&at| self.awaited.borrow()[at]) else { return Ok(()) };
+        let Some(at) = self.position(name).filter(|&at| self.awaited.borrow()[at] != Awaited::No) else {
+            return Ok(());
+        };
         let ParamSpec { shape: needed, kind, .. } = &self.params[at].spec;
         let fits = shape == needed || (*kind == ParamKind::Counter && shape == [1]);
         ensure!(fits, Format, "the tensor \"{name}\" has shape {shape:?}, but the config needs {needed:?}");
         self.params[at].write(safetensors::element(name, dtype)?, bytes)?;
-        self.awaited.borrow_mut()[at] = false;
+        self.awaited.borrow_mut()[at] = Awaited::No;
         Ok(())
     }
 
     pub fn finish_loading(&self) -> Result<()> {
         let awaited = self.awaited.borrow();
-        let specs = self.params.iter().zip(&*awaited).filter(|&(_, &awaited)| awaited).map(|(param, _)| &param.spec);
-        let missing: Vec<&str> =
-            specs.filter(|spec| spec.kind != ParamKind::Counter).map(|spec| &spec.name[..]).collect();
+        let lacking = self.params.iter().zip(&*awaited).filter(|&(_, &awaited)| awaited == Awaited::Yes);
+        let missing: Vec<&str> = lacking.map(|(param, _)| &param.spec.name[..]).collect();
         let others = if missing.len() > 1 { format!(", and {} others", missing.len() - 1) } else { String::new() };
         ensure!(missing.is_empty(), Format, "the checkpoint is missing the tensor \"{}\"{others}", missing[0]);
         Ok(())

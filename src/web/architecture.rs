@@ -1,51 +1,102 @@
-//! The handle to a network that is written in Rust. To the SDK it is a forward function like any other.
+//! Handles to networks that are written in Rust. To the SDK each is a forward function like any other.
 
 use wasm_bindgen::prelude::*;
 
+use super::attributes::{Attribute, choices};
 use super::trace::TraceHandle;
 use crate::error::Result;
-use crate::models::{Architecture, bert::BertConfig, resnet::ResNet, vision::Vision};
+use crate::models::pretrained::{Origin, Parts, Pretrained, Task};
+use crate::models::sentence::{Pooling, Sentence};
+use crate::models::{Architecture, vision::Vision};
 
-#[wasm_bindgen]
-pub struct ArchitectureHandle {
-    architecture: Box<dyn Architecture>,
-    /// BERT's width and its number of positions.
-    sizes: Vec<usize>,
+choices! {
+    Task { "hidden" => Self::Hidden, "features" => Self::Features, "whole" => Self::Whole, "tokens" => Self::Tokens }
+    Pooling { "cls" => Self::First, "mean" => Self::Mean }
 }
+
+/// One of the four benchmark models.
+#[wasm_bindgen]
+pub struct ArchitectureHandle(Vision);
 
 #[wasm_bindgen]
 impl ArchitectureHandle {
     pub fn vision(slug: &str) -> Result<Self> {
-        Ok(Self { architecture: Box::new(Vision::named(slug)?), sizes: Vec::new() })
+        Vision::named(slug).map(Self)
     }
 
-    pub fn resnet(config: &str, classes: Option<usize>) -> Result<Self> {
-        Ok(Self { architecture: Box::new(ResNet::from_config(config, classes)?), sizes: Vec::new() })
-    }
-
-    pub fn bert(config: &str) -> Result<Self> {
-        let config = BertConfig::parse(config)?;
-        Ok(Self { sizes: vec![config.hidden, config.positions], architecture: Box::new(config) })
-    }
-
-    pub fn sizes(&self) -> Vec<usize> {
-        self.sizes.clone()
-    }
-
-    /// One example's shape, for the first input.
+    /// One example's shape.
     pub fn example(&self) -> Vec<usize> {
-        self.architecture.example().into_iter().next().map_or(Vec::new(), |(shape, _)| shape)
+        self.0.input.to_vec()
     }
 
-    pub fn forward(&self, trace: &TraceHandle, inputs: &[usize]) -> Result<usize> {
-        Ok(self.architecture.forward(trace.0.layers(), &trace.values(inputs)?)?.id)
+    pub fn forward(&self, trace: &TraceHandle, input: usize) -> Result<usize> {
+        Ok(self.0.forward(trace.0.layers(), &[trace.value(input)?])?.id)
+    }
+}
+
+/// A model from a hub, and its sentence-transformers modules.
+#[wasm_bindgen]
+pub struct PretrainedHandle {
+    model: Pretrained,
+    sentence: Sentence,
+}
+
+#[wasm_bindgen]
+impl PretrainedHandle {
+    /// With a `task`, the config's head is replaced.
+    #[wasm_bindgen(constructor)]
+    pub fn new(
+        config: &str,
+        #[wasm_bindgen(unchecked_param_type = "Task | undefined")] task: &JsValue,
+        labels: usize,
+    ) -> Result<Self> {
+        let wanted = Option::<Task>::decode(task, "task")?.map(|task| (task, labels));
+        Ok(Self { model: Pretrained::read(config, wanted)?, sentence: Sentence::default() })
+    }
+
+    /// The SDK's `Outline`, as JSON.
+    pub fn outline(&self) -> String {
+        let Parts { class, layer, unused, width, longest, .. } = &self.model.parts;
+        let (task, labels, head) = (self.model.task as usize, self.model.labels, self.model.head_name());
+        let example = self.model.example();
+        let (inputs, shape) = (example.len(), &example[0].0[..]);
+        format!(
+            r#"{{"class":"{class}","layer":"{layer}","unused":"{unused}","head":"{head}","task":{task},"labels":{labels},"width":{width},"longest":{longest},"inputs":{inputs},"example":{shape:?}}}"#
+        )
+    }
+
+    pub fn output(
+        &self,
+        trace: &TraceHandle,
+        inputs: &[usize],
+        #[wasm_bindgen(unchecked_param_type = "Task")] task: &JsValue,
+    ) -> Result<usize> {
+        Ok(self.model.output(trace.0.layers(), &trace.values(inputs)?, Task::decode(task, "task")?)?.id)
     }
 
     pub fn weight_name(&self, name: &str) -> String {
-        self.architecture.weight_name(name)
+        self.model.weight_name(name)
     }
 
-    pub fn is_fresh(&self, name: &str) -> bool {
-        self.architecture.is_fresh(name)
+    /// 0 for the file, 1 for the file if it has the weight, and 2 for the initialiser.
+    pub fn origin(&self, name: &str) -> usize {
+        let origin: Origin = self.model.origin(name);
+        origin as usize
+    }
+
+    pub fn add_module(&mut self, kind: &str, folder: &str, config: &str) -> Result<()> {
+        self.sentence.add(kind, folder, config)
+    }
+
+    pub fn pool(
+        &self,
+        trace: &TraceHandle,
+        hidden: usize,
+        mask: usize,
+        #[wasm_bindgen(unchecked_param_type = "Pooling | undefined")] pooling: &JsValue,
+        may_normalize: bool,
+    ) -> Result<usize> {
+        let (inputs, pooling) = ([trace.value(hidden)?, trace.value(mask)?], Attribute::decode(pooling, "pooling")?);
+        Ok(self.sentence.forward(trace.0.layers(), inputs, pooling, may_normalize)?.id)
     }
 }

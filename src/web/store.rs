@@ -17,7 +17,7 @@ use crate::nn::{ParamKind, ParamSpec};
 use crate::runtime::{Declarations, Scope, Storage, Store};
 
 records! {
-    Storage { precision: Precision, is_chosen: bool, is_loaded: bool }
+    Storage { precision: Precision, is_chosen: bool, is_loaded: bool, is_optional: bool }
 }
 
 #[wasm_bindgen(typescript_custom_section)]

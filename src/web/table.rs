@@ -8,7 +8,6 @@ use wasm_bindgen::prelude::*;
 use super::attributes::field;
 use crate::error::{Result, error};
 use crate::ir::{Binary, DType, Value, check_shape};
-use crate::models::bert;
 use crate::nn::{Attending, Cell, Convolution, Init, Layers, ParamKind, ParamSpec, Recurrent, Tally, Usage, Weights};
 use crate::ops::attention::{Attend, attention};
 use crate::ops::conv::{self, ConvOptions, Geometry, Pool};
@@ -163,7 +162,6 @@ define_calls! { scope, nn:
     };
     "quotient" (a, b;) {} => elementwise::binary(Binary::Div, a, b)?;
     "fmod" (a, b;) {} => elementwise::binary(Binary::Rem, a.float(), b.float())?;
-    "poolTokens" (hidden, mask;) { cls: bool, normalize: bool } => bert::pool(hidden, mask, cls, normalize);
 }
 
 /// Adds the row called `name` to the scope's graph. `None` stands for an optional input that is left out.

@@ -25,9 +25,9 @@ export class Trace {
   readonly called: Set<Store>;
   /** The Variables that it reads in place, and whose values are still to be vouched for. */
   readonly awaited = new Set<Stored>();
-  readonly #handle: TraceHandle;
   /** Whose weights or variables it uses. None while it only finds out what a function needs. */
-  readonly #store: Store | undefined;
+  readonly store: Store | undefined;
+  readonly #handle: TraceHandle;
   /** The Trace that began the graph. */
   readonly #root: Trace;
   #isOpen = true;
@@ -35,7 +35,7 @@ export class Trace {
   private constructor(handle: TraceHandle, store?: Store, caller?: Trace) {
     this.called = caller?.called ?? new Set();
     this.#handle = handle;
-    this.#store = store;
+    this.store = store;
     this.#root = caller ? caller.#root : this;
   }
 
@@ -65,7 +65,7 @@ export class Trace {
 
   /** Runs `build` in this graph, with the weights of another model. */
   calling<T>(store: Store, training: boolean, build: (trace: Trace) => T): T {
-    this.#root.#store?.checkBackend(store, "the model that is called");
+    this.#root.store?.checkBackend(store, "the model that is called");
     this.called.add(store);
     store.isCalled = true;
     return new Trace(this.handle.calling(store.handle, training), store, this).#enter(build);
@@ -90,8 +90,8 @@ export class Trace {
     const origin = origins.get(value);
     check.expect(origin !== undefined && "life" in origin, name, "a Variable", value);
     origin.life.check();
-    if (origin.store !== this.#store) {
-      const advice = this.#store?.life.name === "session" ? "" : ", which a model cannot use: see nn.param";
+    if (origin.store !== this.store) {
+      const advice = this.store?.life.name === "session" ? "" : ", which a model cannot use: see nn.param";
       throw new RlxError("argument", `${name} is a Variable of another session${advice}`);
     }
     origin.isTraced = true;

@@ -16,6 +16,7 @@ export interface Store {
   open(name: string, signal: AbortSignal): Promise<Found>;
   /** Told that a web page came for `name`. Says whether that means "not found", as it may from a single-page app. */
   gotPage?(name: string): Promise<boolean>;
+  isCached?(name: string): Promise<boolean>;
   /** Drops the cached copy of every file opened so far, and says whether any of them was read from the cache. */
   forget?(): Promise<boolean>;
 }

@@ -23,7 +23,15 @@ function sleep(ms: number, signal: AbortSignal): Promise<void> {
 
 function retryDelay({ status, headers }: Response, attempt: number): number {
   if (status !== 429 && status < 500) return Infinity;
-  const seconds = Number(headers.get("Retry-After") ?? /\bt=(\d+)/.exec(headers.get("RateLimit") ?? "")?.[1]);
+  // The hub says on every reply when its count starts again. That is a wait only for a quota that is used up.
+  const spent =
+    status === 429
+      ? headers
+          .get("RateLimit")
+          ?.split(",")
+          .find((quota) => /\br=0\b/.test(quota))
+      : undefined;
+  const seconds = Number(headers.get("Retry-After") ?? /\bt=(\d+)/.exec(spent ?? "")?.[1]);
   return seconds >= 0 ? seconds * 1000 : FIRST_DELAY_MS * 2 ** attempt;
 }
 
@@ -101,6 +109,12 @@ export class RemoteStore implements Store {
     return true;
   }
 
+  async isCached(name: string): Promise<boolean> {
+    const kept = this.#cache ? await lookUp(this.locate(name)) : undefined;
+    if (kept) discard(kept);
+    return kept !== undefined && kept.status !== ABSENT;
+  }
+
   async forget(): Promise<boolean> {
     if (this.#cache) await Promise.all([...this.#opened].map(evict));
     return this.#usedCache;
@@ -141,14 +155,15 @@ export class RemoteStore implements Store {
     if (!this.#hub) return "";
     const { id, revision, token } = this.#hub;
     const code = headers.get("X-Error-Code");
+    const asPath = id.includes("/") ? "" : ` (for a folder, write "./${id}")`;
     const remedy = token ? "the token does not give access to it" : "needs a token";
     if (code === "RevisionNotFound") return `: ${id} has no revision "${revision}"`;
     if (code === "GatedRepo" || status === 403) return `: access to the repository ${id} is restricted, and ${remedy}`;
     // The hub does not tell strangers whether a private repository exists.
     if (code === "RepoNotFound" || status === 401) {
-      return `: the repository ${id} does not exist, or it is private and ${remedy}`;
+      return `: the repository ${id} does not exist, or it is private and ${remedy}${asPath}`;
     }
-    return status === 404 ? `: ${id} has no such file at revision "${revision}"` : "";
+    return status === 404 ? `: ${id} has no such file at revision "${revision}"${asPath}` : "";
   }
 }
 

@@ -1,10 +1,12 @@
 // A model's files, wherever they are: read with progress and abort, checked, and only then cached.
 import { RlxError } from "../errors.js";
+import { warnOnce } from "../ignored.js";
 import type { LoadOptions, Source } from "../types.js";
 import { Body, MissingFile, type Store, messageOf } from "./body.js";
 import { storeOf } from "./source.js";
 
 const SNIFF_BYTES = 200;
+const WEIGHT_FILES = ["model.safetensors", "model.safetensors.index.json"];
 
 /** What came in place of the file, if it is one of the usual impostors. */
 function impostor(head: Uint8Array): "page" | "pointer" | "nothing" | undefined {
@@ -21,6 +23,8 @@ const IMPOSTORS = {
 };
 
 export class Repository {
+  /** The text files that have been read. */
+  readonly texts = new Map<string, Uint8Array>();
   readonly #store: Store;
   readonly #signal: AbortSignal;
   readonly #onProgress: LoadOptions["onProgress"];
@@ -68,7 +72,10 @@ export class Repository {
   }
 
   text<T>(name: string, parse: (text: string) => T): Promise<T> {
-    return this.bytes(name, (bytes) => parse(new TextDecoder().decode(bytes)));
+    return this.bytes(name, (bytes) => {
+      this.texts.set(name, bytes);
+      return parse(new TextDecoder().decode(bytes));
+    });
   }
 
   /** A JSON object or list. `Shape` is what it should hold; nothing checks that but `parse`. */
@@ -83,6 +90,21 @@ export class Repository {
       if (typeof value !== "object" || !value) throw new RlxError("format", `expected a JSON object, not ${value}`);
       return parse(value as Shape, text);
     });
+  }
+
+  /**
+   * An optional JSON file that the first release never asked for. A model which that release cached must still open
+   * offline, so it then goes without.
+   */
+  async extra<Shape>(name: string): Promise<Shape | undefined> {
+    try {
+      return await optional(this.json<Shape>(name));
+    } catch (error) {
+      const kept = await Promise.all(WEIGHT_FILES.map((weights) => this.#store.isCached?.(weights)));
+      if (!(error instanceof RlxError) || error.code !== "network" || !kept.includes(true)) throw error;
+      warnOnce(`${error.message}. The cached model is used without that file.`);
+      return undefined;
+    }
   }
 }
 

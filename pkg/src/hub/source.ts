@@ -5,7 +5,8 @@ import type { Store } from "./body.js";
 import { folderStore, fromFiles, fromRecord, hasFileSystem, memoryStore } from "./local.js";
 import { RemoteStore, parseUrl } from "./remote.js";
 
-const HUB_ID = /^\w[\w.-]*\/\w[\w.-]*$/;
+/** "owner/name", or a name alone that is not a file's. */
+const HUB_ID = /^(\w[\w.-]*\/|(?!.*\.(onnx|safetensors|json|gguf|bin)$))\w[\w.-]*$/;
 const PATH = /^([./]|[a-z]:[\\/])/i;
 const SCHEME = /^[a-z][a-z\d+.-]*:/i;
 const OPTION_TYPES = {
@@ -42,7 +43,7 @@ export function storeOf(source: Source, options: LoadOptions): Store {
     if (PATH.test(source) && hasFileSystem && !globalThis.location) return folderStore(source);
     if (PATH.test(source) || SCHEME.test(source)) return fromUrl(parseUrl(source), options);
     if (HUB_ID.test(source)) return new RemoteStore(source, options);
-    const kinds = `a hub id ("owner/name") nor a URL or path (which starts with a scheme, "/" or ".")`;
+    const kinds = `a hub id ("owner/name" or "name") nor a URL or path (which starts with a scheme, "/" or ".")`;
     throw new RlxError("argument", `the source "${source}" is neither ${kinds}`);
   }
   if (typeof source !== "object" || !source || source instanceof Blob) {

@@ -7,9 +7,7 @@ import { type Repository, either } from "./repository.js";
 /** The format's own limit. */
 const LONGEST_HEADER = 100_000_000;
 
-interface TensorSink {
-  loadTensor(name: string, dtype: string, shape: number[], bytes: Uint8Array): void;
-}
+type TensorSink = (name: string, dtype: string, shape: number[], bytes: Uint8Array) => void;
 
 async function streamFile(body: Body, sink: TensorSink): Promise<void> {
   const head = await body.peek(60);
@@ -23,7 +21,7 @@ async function streamFile(body: Body, sink: TensorSink): Promise<void> {
   for (const [alias, stored] of tiesOf(metadata, [...namesOf.keys()])) namesOf.get(stored)!.push(alias);
   for (const { name, dtype, shape, begin, end } of tensors) {
     const bytes = await body.read(end - begin, `the tensor "${name}"`);
-    for (const each of namesOf.get(name)!) sink.loadTensor(each, dtype, shape, bytes);
+    for (const each of namesOf.get(name)!) sink(each, dtype, shape, bytes);
   }
 }
 
@@ -32,12 +30,12 @@ function shardsOf({ weight_map: map }: { weight_map?: Record<string, string> }):
   return [...new Set(Object.values(map))];
 }
 
-/** Reads model.safetensors, or else the shards that model.safetensors.index.json lists. */
-export async function streamWeights(repository: Repository, sink: TensorSink): Promise<void> {
-  const read = (name: string) => repository.stream(name, (body) => streamFile(body, sink));
+/** Reads model.safetensors, or else the shards that model.safetensors.index.json lists. `folder` ends in "/". */
+export async function streamWeights(repository: Repository, sink: TensorSink, folder = ""): Promise<void> {
+  const read = (name: string) => repository.stream(folder + name, (body) => streamFile(body, sink));
   const shards = await either(
     () => read("model.safetensors").then((): string[] => []),
-    () => repository.json("model.safetensors.index.json", shardsOf),
+    () => repository.json(`${folder}model.safetensors.index.json`, shardsOf),
   );
   for (const shard of shards) await read(shard);
 }

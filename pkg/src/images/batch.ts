@@ -14,8 +14,16 @@ export interface Recipe extends Framing {
   std: number[];
 }
 
-/** [images, 3, height, width]. A picture that is framed smaller goes in the middle, on black. */
-export async function batchOf(images: ImageBitmapSource[], recipe: Recipe, operation: string): Promise<Tensor> {
+/**
+ * [images, 3, height, width]. A picture that is framed smaller goes in the middle, on black. Errors number
+ * the pictures from `first`.
+ */
+export async function batchOf(
+  images: ImageBitmapSource[],
+  recipe: Recipe,
+  operation: string,
+  first = 0,
+): Promise<Tensor> {
   if (!Array.isArray(images)) throw new RlxError("argument", `${operation}: expected an array of images`);
   const { height, width, mean, std } = recipe;
   const area = height * width;
@@ -23,7 +31,7 @@ export async function batchOf(images: ImageBitmapSource[], recipe: Recipe, opera
   for (const [index, image] of images.entries()) {
     const pixels = await crop(image, recipe).catch((cause) => {
       const name = (image as File | null)?.name;
-      const message = `${operation}: image ${index}${name ? ` (${name})` : ""} could not be read: ${messageOf(cause)}`;
+      const message = `${operation}: image ${first + index}${name ? ` (${name})` : ""} could not be read: ${messageOf(cause)}`;
       throw new RlxError(cause instanceof TypeError ? "argument" : "format", message, { cause });
     });
     const corner = roundToEven((height - pixels.height) / 2) * width + roundToEven((width - pixels.width) / 2);

@@ -67,8 +67,8 @@ export async function crop(image: ImageBitmapSource, framing: Framing): Promise<
   if (isPixels(image)) return resample(overWhite(image), framing.filter, ...framing.spans(image));
   if (typeof createImageBitmap === "undefined") throw new TypeError("here it must be RGBA { data, width, height }");
   if ("decode" in image) await image.decode();
-  // By default this turns the picture as its EXIF data says.
-  const bitmap = await createImageBitmap(image);
+  // This turns the picture as its EXIF data says. Models were trained on Pillow's pixels, which heed no colour profile.
+  const bitmap = await createImageBitmap(image, { colorSpaceConversion: "none" });
   try {
     return cropBitmap(bitmap, framing);
   } finally {

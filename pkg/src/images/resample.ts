@@ -1,4 +1,4 @@
-// Pillow's antialiased resize, which is what timm's models were trained and scored with. A canvas filters otherwise.
+// Pillow's antialiased resize, which is what most models were trained and scored with. A canvas filters otherwise.
 
 /** RGBA, row by row. Alpha is not read. */
 export interface Pixels {
@@ -20,6 +20,9 @@ export const FILTERS = {
 };
 export type Filter = (typeof FILTERS)[keyof typeof FILTERS];
 
+/** Pillow's weights are fixed-point numbers, whose rounding now and then decides a level. */
+const WEIGHT_STEPS = 2 ** 22;
+
 /** How far from an output pixel's centre the source still counts. */
 export function reach(filter: Filter, { step }: Span): number {
   return filter.radius * Math.max(step, 1);
@@ -36,7 +39,7 @@ function taps(filter: Filter, span: Span, size: number): { first: number; weight
       return distance < filter.radius ? filter.at(distance) : 0;
     });
     const total = weights.reduce((sum, weight) => sum + weight, 0);
-    return { first, weights: weights.map((weight) => weight / total) };
+    return { first, weights: weights.map((weight) => Math.round((weight / total) * WEIGHT_STEPS) / WEIGHT_STEPS) };
   });
 }
 

@@ -1,11 +1,11 @@
-// Makes the network of a user's function, or of an architecture that is written in Rust.
+// Makes the network of a user's function, or of a vision model that is written in Rust.
 import * as check from "../check.js";
 import { chooseBackend } from "../core/backends.js";
 import { RlxError } from "../errors.js";
 import type { ArchitectureHandle, DeclarationsHandle } from "../generated/relaxed.js";
 import { type StorageOf, Store, withDeclarations } from "../graph/store.js";
 import type { Value } from "../graph/value.js";
-import type { LoadOptions, Options, Some } from "../types.js";
+import type { Options, Some } from "../types.js";
 import { type Design, type Survey, isMisfit, survey } from "./design.js";
 import { type Layers, layersOf } from "./layers.js";
 import { Network } from "./network.js";
@@ -17,13 +17,14 @@ export type Written = (inputs: Some<Value>, nn: Layers) => Some<Value>;
 /** A function must be traced to find its weights. Its named axes get the first of these sizes that it takes. */
 const TRIAL_SIZES = [32, 16, 8, 4, 2, 1, 60, 64, 224, 256, 512, 840, 4096, 16000];
 
-function placed(
+/** Chooses the backend, and allocates the declared weights there. */
+export function placed(
   design: Design,
   options: Options,
   found: Survey,
   declarations: DeclarationsHandle,
   storage?: StorageOf,
-) {
+): Network {
   const isAuto = (options.backend ?? "auto") === "auto";
   const backend = isAuto && found.called.length > 0 ? found.called[0].backend : chooseBackend(options, found.work);
   const store = new Store("model", { backend, seed: options.seed }, declarations, storage);
@@ -71,58 +72,24 @@ export function networkOfFunction(written: Written, options: Options & InputOpti
   throw new RlxError(cause.code, `${cause.message} (${advice})`, { cause });
 }
 
-/** Of every loader. */
-export const LOAD_OPTIONS = "backend seed precision policy hubUrl revision token cache signal onProgress";
-
-const PRECISIONS = ["f32", "f16", "q8", "q4"] as const;
-
-/** How weights that will come from a file are stored. A fresh one is there to be trained. */
-export function loadedStorage(
-  { precision = "f32", policy }: LoadOptions,
-  isFresh = (_name: string) => false,
-): StorageOf {
-  const usual = check.oneOf(precision, "precision", PRECISIONS);
-  if (policy !== undefined) check.callback(policy, "policy");
-  return (name) => {
-    const isLoaded = !isFresh(name);
-    const chosen = policy?.(name);
-    if (chosen === undefined) return { precision: isLoaded ? usual : "f32", isChosen: false, isLoaded };
-    return { precision: check.oneOf(chosen, `the policy for "${name}"`, PRECISIONS), isChosen: true, isLoaded };
-  };
-}
-
-function designOf(architecture: ArchitectureHandle, signature: Signature): Design {
+function designOf(architecture: ArchitectureHandle): Design {
   return {
-    signature,
-    forward: (trace, inputs) =>
-      trace.value(architecture.forward(trace.handle, trace.nodes(Object.values(inputs), "the inputs"))),
+    signature: Signature.bare([...architecture.example()]),
+    forward: (trace, { x }) => trace.value(architecture.forward(trace.handle, trace.node(x, "x"))),
   };
 }
 
-/** Every input of an architecture has the shape of its example. */
-export function surveyArchitecture(
-  architecture: ArchitectureHandle,
-  signature: Signature,
-  declarations: DeclarationsHandle,
-): Survey {
-  const examples = signature.ports.map(() => [...architecture.example()]);
-  return survey(designOf(architecture, signature), { examples, batch: 1 }, declarations);
+export function surveyArchitecture(architecture: ArchitectureHandle, declarations: DeclarationsHandle): Survey {
+  return survey(designOf(architecture), { examples: [[...architecture.example()]], batch: 1 }, declarations);
 }
 
-/** The network takes the architecture over. With `pretrained`, its weights wait for a file. */
-export function networkOfArchitecture(
-  architecture: ArchitectureHandle,
-  signature: Signature,
-  options: LoadOptions,
-  pretrained = false,
-): Network {
+/** The network takes the architecture over. */
+export function networkOfArchitecture(architecture: ArchitectureHandle, options: Options): Network {
   try {
-    if (!pretrained) check.fields(options, "model", "backend seed");
-    const storage = pretrained ? loadedStorage(options, (name) => architecture.is_fresh(name)) : undefined;
-    const network = withDeclarations((declarations) => {
-      const found = surveyArchitecture(architecture, signature, declarations);
-      return placed(designOf(architecture, signature), options, found, declarations, storage);
-    });
+    check.fields(options, "model", "backend seed");
+    const network = withDeclarations((declarations) =>
+      placed(designOf(architecture), options, surveyArchitecture(architecture, declarations), declarations),
+    );
     network.life.own(architecture);
     return network;
   } catch (error) {

@@ -6,7 +6,7 @@ import { Store, withDeclarations } from "../graph/store.js";
 import { fromFiles, fromRecord } from "../hub/local.js";
 import { parseUrl } from "../hub/remote.js";
 import { type Repository, either, withRepository } from "../hub/repository.js";
-import { LOAD_OPTIONS, loadedStorage } from "../model/make.js";
+import { LOAD_OPTIONS, loadedStorage } from "../model/loading.js";
 import { sizeOf } from "../tensor.js";
 import type { LoadOptions, Source } from "../types.js";
 import { ELEMENTS, byteLength, bytesOfTensor } from "./elements.js";

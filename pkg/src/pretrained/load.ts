@@ -1,53 +1,88 @@
-import type { ArchitectureHandle } from "../generated/relaxed.js";
+// Puts an architecture on a device, and fills it from a repository's weights.
+import { RlxError } from "../errors.js";
+import { withDeclarations } from "../graph/store.js";
 import type { Repository } from "../hub/repository.js";
 import { streamWeights } from "../hub/weights.js";
-import { networkOfArchitecture } from "../model/make.js";
+import { type Design, survey } from "../model/design.js";
+import { ORIGINS, loadedStorage } from "../model/loading.js";
+import { placed } from "../model/make.js";
 import type { Network } from "../model/network.js";
 import type { Signature } from "../model/signature.js";
-import type { LoadOptions } from "../types.js";
+import { decodeTensor } from "../safetensors.js";
+import type { LoadOptions, Named, Tensor } from "../types.js";
+import type { Architecture } from "./architecture.js";
 
-export interface Family {
-  /** From the text of config.json. */
-  architecture(config: string): ArchitectureHandle;
-  signature: Signature;
-}
-
-export interface Loading<Config> {
+/** A model as it was loaded, with all that an export needs besides its weights. */
+export interface Loaded {
+  architecture: Architecture;
   network: Network;
-  architecture: ArchitectureHandle;
-  config: Config;
-  /** Fills the network from the repository's files. */
-  loadWeights(): Promise<void>;
+  labels: string[];
+  /** The settings and the vocabulary, as they came. */
+  files: Map<string, Uint8Array>;
+  /** The tensors that `Outline.unused` names. */
+  unused: Named<Tensor>;
+  /** The folders of the sentence-transformers modules that have weights. */
+  folders: string[];
 }
 
-/**
- * Builds a network from config.json, and hands it to `finish`. The network is freed if anything fails, since the
- * caller never gets hold of it.
- */
-export async function withNetwork<Config, T>(
+export interface Plan {
+  signature: Signature;
+  /** A second function, which uses the weights of `folders`. */
+  embedding?: Design["forward"];
+  folders?: string[];
+}
+
+function networkOf(architecture: Architecture, { signature, embedding }: Plan, options: LoadOptions): Network {
+  const { handle, outline } = architecture;
+  const storage = loadedStorage(options, (name) => ORIGINS[handle.origin(name)]);
+  const design: Design = { signature, forward: (trace, inputs) => architecture.output(trace, inputs) };
+  const trial = { examples: signature.ports.map(() => outline.example), batch: 1 };
+  return withDeclarations((declarations) => {
+    const found = survey(design, trial, declarations);
+    if (embedding) survey({ signature, forward: embedding }, trial, declarations);
+    return placed(design, options, found, declarations, storage);
+  });
+}
+
+/** The network takes over the architecture's handle, and its place in `onFailure`. */
+export async function loadWeights(
   repository: Repository,
-  family: Family,
+  architecture: Architecture,
+  plan: Plan,
   options: LoadOptions,
-  finish: (loading: Loading<Config>) => Promise<T>,
-): Promise<T> {
-  let built: Network | undefined;
-  const build = (config: Config, json: string): Loading<Config> => {
-    const architecture = family.architecture(json);
-    const network = (built = networkOfArchitecture(architecture, family.signature, options, true));
-    const loadTensor = (name: string, dtype: string, shape: number[], bytes: Uint8Array) => {
-      network.life.check();
-      network.store.loadTensor(architecture.weight_name(name), dtype, shape, bytes);
-    };
-    return { network, architecture, config, loadWeights: () => streamWeights(repository, { loadTensor }) };
-  };
-  try {
-    // Built while the file is being checked, so that a config which cannot be used is not cached.
-    const loading = await repository.json("config.json", build);
-    const model = await finish(loading);
-    loading.network.store.finishLoading();
-    return model;
-  } catch (error) {
-    built?.dispose();
-    throw error;
+  onFailure: Set<{ dispose(): void }>,
+): Promise<Loaded> {
+  const { handle, outline } = architecture;
+  const { folders = [] } = plan;
+  const labels = architecture.labels();
+  const files = new Map(repository.texts);
+  const network = networkOf(architecture, plan, options);
+  const { store } = network;
+  network.life.own(handle);
+  onFailure.clear();
+  onFailure.add(network);
+
+  for (const folder of folders) {
+    await streamWeights(
+      repository,
+      (name, ...tensor) => store.loadTensor(`${folder}.${name}`, ...tensor),
+      `${folder}/`,
+    );
   }
+  const unused: Named<Tensor> = {};
+  await streamWeights(repository, (stored, ...tensor) => {
+    network.life.check();
+    const name = handle.weight_name(stored);
+    if (outline.unused && `.${name}`.includes(`.${outline.unused}`)) unused[name] = decodeTensor(name, ...tensor);
+    store.loadTensor(name, ...tensor);
+  });
+  try {
+    store.finishLoading();
+  } catch (cause) {
+    const isOfHead = architecture.hasHead && /"(classifier|pre_classifier|bert\.pooler|fc)\./.test(String(cause));
+    if (!isOfHead) throw cause;
+    const advice = "config.json states a head that the weights lack; the option labels gives a fresh one to train";
+    throw new RlxError("format", `${(cause as Error).message}: ${advice}`, { cause });
+  }
+  return { architecture, network, labels, files, unused, folders };
 }

@@ -1,17 +1,15 @@
 //! A pretrained BERT encoder, from the files of a model hub.
 
-use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::rc::Rc;
 
+use super::checkpoint::{read_text, stream_weights};
 use crate::api::Tensor;
 use crate::backend::Device;
-use crate::error::{Error, Result, ensure, error};
-use crate::formats::safetensors;
+use crate::error::{Result, ensure};
 use crate::ir::{DType, Precision, count};
-use crate::models::{Architecture, bert::BertConfig};
+use crate::models::Architecture;
+use crate::models::pretrained::{Pretrained, Task};
 use crate::runtime::{Declarations, Plan, Scope, Session, Storage, Store};
 
 type Policy = Box<dyn Fn(&str) -> Option<Precision>>;
@@ -80,44 +78,12 @@ impl<'a> BertInputs<'a> {
 /// # Ok::<(), rlx::Error>(())
 /// ```
 pub struct Bert {
-    config: BertConfig,
+    config: Pretrained,
     weights: Rc<Store>,
     plan: Plan,
 }
 
-fn io_error(cause: io::Error) -> Error {
-    match cause.kind() {
-        io::ErrorKind::UnexpectedEof => error!(Format, "the file is cut short"),
-        io::ErrorKind::InvalidData => error!(Format, "{cause}"),
-        _ => error!(Unavailable, "{cause}"),
-    }
-}
-
-/// Reads one tensor at a time.
-fn stream_weights(path: &Path, config: &BertConfig, weights: &Store) -> Result<()> {
-    let (mut file, mut length) = (File::open(path).map_err(io_error)?, [0; 8]);
-    file.read_exact(&mut length).map_err(io_error)?;
-    let (length, size) = (u64::from_le_bytes(length), file.metadata().map_err(io_error)?.len());
-    ensure!(length <= size, Format, "not a safetensors file, or one that is cut short");
-    let mut header = vec![0; safetensors::check_header_length(length)?];
-    file.read_exact(&mut header).map_err(io_error)?;
-    let safetensors::Header { entries, metadata } = safetensors::parse_header(&header)?;
-    let needed = entries.last().map_or(0, |entry| entry.end).saturating_add(8 + length);
-    ensure!(needed == size, Format, "the header describes a file of {needed} bytes, but it has {size}");
-    // The metadata may give a tied tensor another name. A weight takes only the first tensor that it is offered.
-    let by_name: HashMap<&String, _> = entries.iter().map(|entry| (&entry.name, entry)).collect();
-    let aliases = metadata.iter().filter_map(|(alias, stored)| Some((alias, *by_name.get(stored)?)));
-    for (name, entry) in entries.iter().map(|entry| (&entry.name, entry)).chain(aliases) {
-        weights.load(&config.weight_name(name), &entry.dtype, &entry.shape, &mut |offset, bytes| {
-            file.seek(SeekFrom::Start(8 + length + entry.begin + offset as u64))
-                .and_then(|_| file.read_exact(bytes))
-                .map_err(io_error)
-        })?;
-    }
-    weights.finish_loading()
-}
-
-fn compile(config: &BertConfig, weights: &Rc<Store>, size: [usize; 2]) -> Result<Plan> {
+fn compile(config: &Pretrained, weights: &Rc<Store>, size: [usize; 2]) -> Result<Plan> {
     let scope = Scope::evaluating(weights);
     let inputs = (0..4).map(|_| scope.trace.input(&size, DType::I32)).collect::<Result<Vec<_>>>()?;
     scope.trace.compile(&[config.forward(scope.layers(), &inputs)?.id], true)
@@ -127,21 +93,27 @@ impl Bert {
     /// Loads a `config.json` and a `model.safetensors`.
     pub fn load(config: impl AsRef<Path>, weights: impl AsRef<Path>, options: BertOptions) -> Result<Self> {
         let (config, file) = (config.as_ref(), weights.as_ref());
-        let parsed = fs::read_to_string(config).map_err(io_error).and_then(|text| BertConfig::parse(&text));
-        let config = parsed.map_err(|cause| cause.within(&config.display().to_string()))?;
+        let config = read_text(config, |text| Pretrained::read(text, Some((Task::Hidden, 0))))?;
+        ensure!(
+            config.parts.class == "Bert",
+            Unsupported,
+            "the architecture must be \"bert\": HubModel loads the others"
+        );
         let specs = Declarations::of(&config)?;
         let storage = |at: usize| {
             let chosen = (options.policy)(&specs[at].name);
-            Storage { precision: chosen.unwrap_or(options.precision), is_chosen: chosen.is_some(), is_loaded: true }
+            let precision = chosen.unwrap_or(options.precision);
+            Storage { precision, is_chosen: chosen.is_some(), is_loaded: true, is_optional: false }
         };
         let weights = Store::new(&Session::new(options.device, 0)?, &specs, &storage)?;
-        stream_weights(file, &config, &weights).map_err(|cause| cause.within(&file.display().to_string()))?;
+        stream_weights(file, &|name| config.weight_name(name), &weights)?;
+        weights.finish_loading().map_err(|cause| cause.within(&file.display().to_string()))?;
         Ok(Self { plan: compile(&config, &weights, options.size)?, config, weights })
     }
 
     /// The width of a token's vector.
     pub fn hidden_size(&self) -> usize {
-        self.config.hidden
+        self.config.parts.width
     }
 
     /// Changes the size. The weights are neither reloaded nor copied.

@@ -47,7 +47,7 @@ impl<'a> Layers<'a> {
         result.and_then(within_limits).map(|value| self.graph.wrap(value)).map_err(|cause| cause.within(name))
     }
 
-    fn layers(&self) -> nn::Layers<'a> {
+    pub(super) fn layers(&self) -> nn::Layers<'a> {
         self.scope.layers()
     }
 

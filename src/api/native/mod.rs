@@ -1,6 +1,8 @@
 //! Models, training and files.
 
 mod bert;
+mod checkpoint;
+mod hub;
 mod layers;
 mod model;
 mod safetensors;
@@ -8,6 +10,7 @@ mod trainer;
 
 pub use crate::ir::Precision;
 pub use bert::{Bert, BertInputs, BertOptions};
+pub use hub::{HubModel, HubOptions};
 pub use layers::Layers;
 pub use model::Model;
 pub use safetensors::{read_safetensors, write_safetensors};

@@ -38,6 +38,8 @@ type Forward = dyn Fn(&mut Layers, &[Value]) -> Result<Vec<Value>>;
 pub struct Model {
     pub(super) weights: Rc<Store>,
     inputs: Vec<(String, Shape)>,
+    /// Whether only the number of each input's axes is fixed. The forward function then checks their sizes.
+    takes_any_size: bool,
     pub(super) forward: Rc<Forward>,
     plans: Plans,
 }
@@ -93,13 +95,29 @@ impl Model {
             forward(&mut nn, &values)?;
         }
         devices::reopen(device);
-        let fresh = Storage { precision: Precision::F32, is_chosen: false, is_loaded: false };
+        let fresh = Storage { precision: Precision::F32, is_chosen: false, is_loaded: false, is_optional: false };
         Ok(Self {
             weights: Store::new(&Session::new(device, seed)?, &declarations.specs.take(), &|_| fresh)?,
             inputs: inputs.iter().map(|(name, shape)| (name.to_string(), shape.clone())).collect(),
+            takes_any_size: false,
             forward: Rc::new(forward),
             plans: Plans::default(),
         })
+    }
+
+    /// A model of weights that are there already.
+    pub(super) fn of_any_size(
+        weights: &Rc<Store>,
+        inputs: Vec<(String, Shape)>,
+        forward: impl Fn(&mut Layers, &[Value]) -> Result<Vec<Value>> + 'static,
+    ) -> Self {
+        Self {
+            weights: weights.clone(),
+            inputs,
+            takes_any_size: true,
+            forward: Rc::new(forward),
+            plans: Plans::default(),
+        }
     }
 
     /// A batch, in the order of the model's inputs.
@@ -116,7 +134,8 @@ impl Model {
             );
             let batch = tensors[0].shape.dims().first().copied().unwrap_or(1);
             let needed = [&[batch], example.dims()].concat();
-            ensure!(dims == needed, Shape, "the input \"{name}\" has shape {dims:?}, but must be {needed:?}");
+            let fits = dims == needed || (self.takes_any_size && dims.len() == needed.len());
+            ensure!(fits, Shape, "the input \"{name}\" has shape {dims:?}, but must be {needed:?}");
         }
         Ok(tensors)
     }

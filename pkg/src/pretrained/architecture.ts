@@ -1,0 +1,138 @@
+// What the core makes of a config.json.
+import * as check from "../check.js";
+import { core } from "../core/load.js";
+import { RlxError } from "../errors.js";
+import type { PretrainedHandle, Task } from "../generated/relaxed.js";
+import type { Trace } from "../graph/trace.js";
+import type { Value } from "../graph/value.js";
+import type { Repository } from "../hub/repository.js";
+import { checkShape } from "../tensor.js";
+import type { Named } from "../types.js";
+
+/** The parts of config.json that are looked at here. */
+export interface Config {
+  model_type?: string;
+  /** transformers' classes, and timm's name. */
+  architectures?: string[];
+  architecture?: string;
+  id2label?: Named<string>;
+  label_names?: string[];
+  problem_type?: string;
+  tokenizer_class?: string;
+  [setting: string]: unknown;
+}
+
+/** See `Parts` in src/models/pretrained.rs. */
+export interface Outline {
+  class: string;
+  layer: string;
+  unused: string;
+  /** The name of the head's first layer. */
+  head: string;
+  labels: number;
+  width: number;
+  longest: number;
+  /** How many inputs it takes, and the shape of one example of each. */
+  inputs: number;
+  example: number[];
+}
+
+/** A head in place of the one that the files hold. */
+export interface Wanted {
+  task: Task;
+  /** Their names, or only how many. */
+  labels: string[] | number;
+}
+
+/** In the core's order. */
+const TASKS: Task[] = ["hidden", "features", "whole", "tokens"];
+const MOST_LABELS = 1_000_000;
+
+export function checkLabels(labels: string[]): string[] {
+  const list = check.list(labels, "labels").map((label) => check.text(label, "each of labels"));
+  if (list.length === 0) throw new RlxError("argument", "labels must have at least one label");
+  const seen = new Set<string>();
+  const repeated = list.find((label) => seen.has(label) || !seen.add(label));
+  if (repeated !== undefined) throw new RlxError("argument", `labels has ${check.show(repeated)} twice`);
+  return list;
+}
+
+export class Architecture {
+  readonly handle: PretrainedHandle;
+  readonly outline: Outline;
+  readonly task: Task;
+  readonly hasHead: boolean;
+  readonly hasNewHead: boolean;
+  readonly #names?: string[];
+
+  constructor(
+    readonly config: Config,
+    json: string,
+    wanted?: Wanted,
+  ) {
+    const labels = wanted?.labels ?? 0;
+    const count = typeof labels === "number" ? labels : labels.length;
+    checkShape([count], "the labels");
+    this.handle = new core.PretrainedHandle(json, wanted?.task, count);
+    const outline: Outline & { task: number } = JSON.parse(this.handle.outline());
+    this.outline = outline;
+    this.task = TASKS[outline.task];
+    this.hasHead = this.task === "whole" || this.task === "tokens";
+    this.hasNewHead = this.hasHead && wanted !== undefined;
+    this.#names = typeof labels === "number" ? undefined : labels;
+  }
+
+  /** What messages call it. */
+  get name(): string {
+    return String(this.config.architecture ?? this.config.model_type ?? "bert");
+  }
+
+  /** In the order of the logits. transformers' names stand in for those that the files lack. */
+  labels(): string[] {
+    const { id2label, label_names } = this.hasNewHead ? ({} as Config) : this.config;
+    const length = this.outline.labels;
+    if (length > MOST_LABELS) throw new RlxError("limit", `${length} labels are past the limit of ${MOST_LABELS}`);
+    const nameOf = (at: number) => this.#names?.[at] ?? id2label?.[at] ?? label_names?.[at] ?? `LABEL_${at}`;
+    return Array.from({ length }, (_, at) => String(nameOf(at)));
+  }
+
+  /** By default, the model's own output. */
+  output(trace: Trace, inputs: Named<Value>, task = this.task): Value {
+    return trace.value(this.handle.output(trace.handle, trace.nodes(Object.values(inputs), "the inputs"), task));
+  }
+
+  /** The error for a method that this head cannot serve. */
+  refusal(method: string, needed: string): RlxError {
+    const { labels } = this.outline;
+    const stated = check.show(this.config.architectures?.[0] ?? this.name);
+    const head = this.hasHead
+      ? `its head gives ${labels} score${labels === 1 ? "" : "s"} for each ${this.task === "tokens" ? "token" : "example"}`
+      : `it has no such head, being a ${stated}; the option labels gives it one to train`;
+    return new RlxError("unsupported", `${method} needs a head ${needed}, but ${head}`);
+  }
+}
+
+/**
+ * Reads config.json, and hands `use` the result. `accept` may refuse it. The core's handle is freed if anything fails,
+ * since the caller never gets hold of it.
+ */
+export async function withArchitecture<T>(
+  repository: Repository,
+  { wanted, accept }: { wanted?: Wanted; accept(architecture: Architecture): void },
+  use: (architecture: Architecture, onFailure: Set<{ dispose(): void }>) => Promise<T>,
+): Promise<T> {
+  const onFailure = new Set<{ dispose(): void }>();
+  // Read while the file is being checked, so that a config which cannot be used is not cached.
+  const read = (config: Config, json: string) => {
+    const architecture = new Architecture(config, json, wanted);
+    onFailure.add({ dispose: () => architecture.handle.free() });
+    accept(architecture);
+    return architecture;
+  };
+  try {
+    return await use(await repository.json("config.json", read), onFailure);
+  } catch (error) {
+    for (const made of onFailure) made.dispose();
+    throw error;
+  }
+}

@@ -1,0 +1,98 @@
+//! Reads the settings of a config.json, with errors that name them.
+
+use crate::error::{Result, bail, ensure, error};
+use crate::formats::json::Json;
+use crate::ir::Value;
+use crate::nn::Layers;
+use crate::ops::activation;
+
+pub(super) type Activation = fn(Value) -> Value;
+
+/// By the names of transformers, timm or torch.nn, in lower case.
+pub(super) fn activation_named(name: &str) -> Option<Activation> {
+    Some(match name {
+        "gelu" | "gelu_python" => |x| activation::gelu(x, false),
+        "gelu_new" | "gelu_fast" | "gelu_pytorch_tanh" => |x| activation::gelu(x, true),
+        "relu" => |x| x.relu(),
+        "silu" | "swish" => |x| x * x.sigmoid(),
+        "tanh" => |x| x.tanh(),
+        "sigmoid" => |x| x.sigmoid(),
+        "identity" | "linear" => |x| x,
+        _ => return None,
+    })
+}
+
+/// A setting that is missing or null has its default.
+pub(super) struct Config(pub Json);
+
+impl Config {
+    const LARGEST: usize = 1 << 24;
+
+    pub fn text(&self, key: &str, default: &str) -> String {
+        self.0.get(key).text().unwrap_or_else(|| default.into())
+    }
+
+    pub fn number(&self, key: &str, default: f64) -> f64 {
+        self.0.get(key).number().unwrap_or(default)
+    }
+
+    pub fn flag(&self, key: &str, default: bool) -> bool {
+        self.0.get(key).flag().unwrap_or(default)
+    }
+
+    /// From 1 to `most`.
+    pub fn count(&self, key: &str, default: usize, most: usize) -> Result<usize> {
+        Ok(self.counts(key, &[default], most)?[0])
+    }
+
+    pub fn size(&self, key: &str, default: usize) -> Result<usize> {
+        self.count(key, default, Self::LARGEST)
+    }
+
+    /// A list of at least one. A bare number stands for as many as the default has.
+    pub fn counts(&self, key: &str, default: &[usize], most: usize) -> Result<Vec<usize>> {
+        let given = self.0.get(key);
+        if given.is_null() {
+            return Ok(default.to_vec());
+        }
+        let found = given.whole().map(|one| vec![one; default.len()]).or_else(|| given.wholes()).unwrap_or_default();
+        let fits = !found.is_empty() && found.iter().all(|count| (1..=most as u64).contains(count));
+        ensure!(fits, Format, "the config needs {key}, a whole number from 1 to {most}");
+        Ok(found.into_iter().map(|count| count as usize).collect())
+    }
+
+    pub fn activation(&self, key: &str, default: &str) -> Result<Activation> {
+        let name = self.text(key, default);
+        activation_named(&name).ok_or_else(|| error!(Unsupported, "{key} \"{name}\" is not supported"))
+    }
+
+    /// Refuses any other text.
+    pub fn expect(&self, key: &str, only: &str) -> Result<()> {
+        let found = self.text(key, only);
+        ensure!(found == only, Unsupported, "{key} \"{found}\" is not supported: expected \"{only}\"");
+        Ok(())
+    }
+
+    /// Refuses a flag that is on, or an object that is not empty.
+    pub fn expect_off(&self, key: &str) -> Result<()> {
+        if self.flag(key, false) || !self.0.get(key).keys().is_empty() {
+            bail!(Unsupported, "the setting {key} is not supported");
+        }
+        Ok(())
+    }
+}
+
+/// A config's bad rate matters only to training.
+pub(super) fn dropout<'g>(nn: Layers<'g>, x: Value<'g>, rate: f64) -> Result<Value<'g>> {
+    if nn.training { nn.dropout(x, rate).map_err(|cause| cause.within("the config's dropout")) } else { Ok(x) }
+}
+
+/// Stochastic depth: drops a residual branch for whole examples.
+pub(super) fn drop_path<'g>(nn: Layers<'g>, x: Value<'g>, rate: f64) -> Result<Value<'g>> {
+    if !nn.training || rate == 0.0 {
+        return Ok(x);
+    }
+    let mut each_example = vec![1; x.rank()];
+    each_example[0] = x.size(0);
+    Ok(x * dropout(nn, x.graph.full(&each_example, 1.0, x.dtype()), rate)?)
+}
