@@ -1,22 +1,9 @@
 // The Search page's reading of text files, without a browser.
 import assert from "node:assert/strict";
-import { join } from "node:path";
 import { test } from "node:test";
-import { buildSync } from "esbuild";
-import { ROOT } from "../../scripts/shell.mjs";
+import { importFromPages } from "./modules.mjs";
 
-const [{ text: code }] = buildSync({
-  stdin: {
-    contents: 'export * from "./decode.js"; export * from "./passages.js";',
-    resolveDir: join(ROOT, "www/search"),
-  },
-  bundle: true,
-  format: "esm",
-  write: false,
-}).outputFiles;
-const { decodeText, splitPassages } = await import(
-  `data:text/javascript;base64,${Buffer.from(code).toString("base64")}`
-);
+const { decodeText, splitPassages } = await importFromPages("shared/decode.ts", "search/passages.ts");
 const textsOf = (text) => splitPassages(text).map((passage) => passage.text);
 
 const PASSAGES = ["The café’s pie costs €5.", "Zoë bought two."];

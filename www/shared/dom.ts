@@ -36,6 +36,15 @@ export function onSubmit(form: string, handler: () => unknown): void {
   };
 }
 
+/** For a textarea. Shift and Enter still begin a new line, and Enter in an input method still picks a word. */
+export function onEnter(field: HTMLElement, handler: () => unknown): void {
+  field.onkeydown = (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    handler();
+  };
+}
+
 export function smallButton(text: string, onclick: () => unknown, label?: string): HTMLButtonElement {
   return element("button", { type: "button", className: "small", onclick, "aria-label": label }, text);
 }

@@ -37,3 +37,9 @@ export function downloadOptions({ backend, hubUrl }: Placement, progress: Progre
     },
   };
 }
+
+/** An `onProgress` for a model's work on many texts. */
+export function counting(progress: Progress, doing: string) {
+  return ({ done, total }: { done: number; total: number }) =>
+    void progress(`${doing}: ${done.toLocaleString("en")} of ${total.toLocaleString("en")}…`, done / total);
+}

@@ -1,4 +1,4 @@
-// Small sums and number formats.
+// Small sums, and formats for numbers and texts.
 
 export const product = (shape: number[]) => shape.reduce((a, b) => a * b, 1);
 export const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1];
@@ -44,3 +44,6 @@ export const percent = (share: number, digits = 0) => `${(100 * share).toFixed(d
 export const difference = (x: number) => (x === 0 ? "0" : x.toExponential(1));
 export const megabytes = (bytes: number) => (bytes < 1e5 ? `${figure(bytes / 1e3)} KB` : `${figure(bytes / 1e6)} MB`);
 export const count = (n: number, one: string, many = `${one}s`) => `${n.toLocaleString("en")} ${n === 1 ? one : many}`;
+/** The start of a long text, on one line. */
+export const shorten = (text: string, most = 60) =>
+  (text.length > most ? `${text.slice(0, most).replace(/[\uD800-\uDBFF]$/, "")}…` : text).replace(/\s+/g, " ");

@@ -1,93 +1,143 @@
-// What survives a reload: a record for each class and picture, one for the classifier and one for the settings.
+// What survives a reload: a record for each class and example, one for the classifier and one for the settings.
+// Pictures and texts each have a store, in a database of its own.
 import { promisifyRequest } from "idb-keyval";
-import { type Entry, failedToStore, read, write } from "./database.js";
-import type { Scope } from "./training.js";
+import type { Database, Entry } from "./database.js";
 
 export interface Class {
   id: string;
   name: string;
 }
-export interface Picture {
+export interface Example {
   id: string;
   classId: string;
-  name: string;
-  blob: Blob;
 }
+export type FilledClass<E = Example> = Class & { examples: E[] };
+
+export type Curve = [step: number, loss: number][];
 export interface Classifier {
   classes: string[];
-  /** The safetensors file, as it is downloaded. */
+  /** As it is downloaded. */
   file: Blob;
-  /** [step, loss] */
-  losses: [number, number][];
-  /** What it learned each class from. Not known for one from a file, or from version 1. */
-  pictureIds?: string[][];
+  losses: Curve;
+  heldOutLosses?: Curve;
 }
-export interface Settings {
-  scope: Scope;
-  epochs: number;
-}
-export type FilledClass = Class & { pictures: Picture[] };
 
 let lastTime = 0;
 /** Ids sort by age, which keeps things in the order they were added. */
-function newId(): string {
+export function newId(): string {
   lastTime = Math.max(lastTime + 1, Date.now());
   return `${lastTime}-${Math.random().toString(36).slice(2, 8)}`;
 }
 
 const classEntry = ({ id, name }: Class): Entry => [`class/${id}`, { id, name }];
-const pictureRemoval = ({ id }: Picture): Entry => [`picture/${id}`, undefined];
 
-export function allClasses(): FilledClass[] {
-  const classes = new Map<string, FilledClass>(
-    read<Class>("class/").map((item) => [item.id, { ...item, pictures: [] }]),
-  );
-  for (const picture of read<Picture>("picture/")) {
-    const id = picture.classId;
-    // Version 1 can hold pictures whose class is gone.
-    if (!classes.has(id)) classes.set(id, { id, name: "Recovered pictures", pictures: [] });
-    classes.get(id)!.pictures.push(picture);
+export class Store<E extends Example = Example, C extends Classifier = Classifier, Settings = unknown> {
+  constructor(
+    readonly database: Database,
+    /** What an example is called, in messages and in its record's key. */
+    readonly noun: "picture" | "text",
+  ) {}
+
+  allExamples(): E[] {
+    return this.database.read<E>(`${this.noun}/`);
   }
-  return [...classes.values()];
+
+  allClasses(): FilledClass<E>[] {
+    const classes = new Map<string, FilledClass<E>>(
+      this.database.read<Class>("class/").map((item) => [item.id, { ...item, examples: [] }]),
+    );
+    for (const example of this.allExamples()) {
+      const id = example.classId;
+      // Version 1 of the pictures can hold some whose class is gone.
+      if (!classes.has(id)) classes.set(id, { id, name: `Recovered ${this.noun}s`, examples: [] });
+      classes.get(id)!.examples.push(example);
+    }
+    return [...classes.values()];
+  }
+
+  examplesOf(item: Class): E[] {
+    return this.allExamples().filter(({ classId }) => classId === item.id);
+  }
+
+  classNamed(name: string): Class | undefined {
+    return this.allClasses().find((item) => item.name.trim() === name.trim());
+  }
+
+  saveClass(item: Class): Promise<void> {
+    return this.database.write([classEntry(item)]);
+  }
+
+  addClass(name?: string): Class {
+    let number = this.allClasses().length + 1;
+    while (this.classNamed(`Class ${number}`)) number++;
+    const item = { id: newId(), name: name ?? `Class ${number}` };
+    void this.saveClass(item);
+    return item;
+  }
+
+  /** A classifier needs two classes, so the page begins with that many. */
+  addPlaceholders(): void {
+    while (this.allClasses().length < 2) this.addClass();
+  }
+
+  /** The empty classes that the page began with make way for those from files. */
+  async deletePlaceholders(): Promise<void> {
+    const classes = this.allClasses();
+    const placeholders = classes.filter(({ name, examples }) => /^Class \d+$/.test(name) && !examples.length);
+    if (placeholders.length < classes.length) await this.deleteClasses(placeholders);
+  }
+
+  /** With all their examples, even those that another tab has only just added. */
+  async deleteClasses(items: Class[]): Promise<void> {
+    if (!items.length) return;
+    const ids = new Set(items.map(({ id }) => id));
+    const removals = (examples: E[]) => this.#removals(examples.filter(({ classId }) => ids.has(classId)));
+    const classRemovals = items.map(({ id }): Entry => [`class/${id}`, undefined]);
+    const everyExample = IDBKeyRange.bound(`${this.noun}/`, `${this.noun}/\uffff`);
+    await this.database.write([...classRemovals, ...removals(this.allExamples())], async (table) =>
+      removals(await promisifyRequest<E[]>(table.getAll(everyExample))),
+    );
+  }
+
+  /**
+   * `owners` are the examples' classes, and `added` those of them that are new. If another tab has just deleted one,
+   * it comes back.
+   */
+  addExamples(examples: E[], owners: Class[], added: Class[] = []): Promise<void> {
+    const entries = examples.map((example): Entry => [`${this.noun}/${example.id}`, example]);
+    return this.database.write([...added.map(classEntry), ...entries], async (table) => {
+      const earlier = owners.filter((owner) => !added.includes(owner));
+      const counts = await Promise.all(earlier.map(({ id }) => promisifyRequest(table.count(`class/${id}`))));
+      return earlier.filter((_, i) => !counts[i]).map(classEntry);
+    });
+  }
+
+  deleteExamples(examples: E[]): Promise<void> {
+    return this.database.write(this.#removals(examples));
+  }
+
+  #removals(examples: E[]): Entry[] {
+    return examples.map(({ id }) => [`${this.noun}/${id}`, undefined]);
+  }
+
+  get classifier(): C | undefined {
+    return this.database.read<C>("classifier").at(0);
+  }
+
+  get isClassifierUnsaved(): boolean {
+    return this.database.failedToStore("classifier");
+  }
+
+  /** Undefined deletes it. */
+  saveClassifier(classifier: C | undefined): Promise<void> {
+    return this.database.write([["classifier", classifier]]);
+  }
+
+  get settings(): Settings | undefined {
+    return this.database.read<Settings>("settings").at(0);
+  }
+
+  saveSettings(settings: Settings): Promise<void> {
+    return this.database.write([["settings", settings]]);
+  }
 }
-
-export const picturesOf = (item: Class) => read<Picture>("picture/").filter(({ classId }) => classId === item.id);
-
-export const classNamed = (name: string) => allClasses().find((item) => item.name.trim() === name.trim());
-
-export const saveClass = (item: Class) => write([classEntry(item)]);
-
-export function addClass(name?: string): Class {
-  let number = allClasses().length + 1;
-  while (classNamed(`Class ${number}`)) number++;
-  const item = { id: newId(), name: name ?? `Class ${number}` };
-  void saveClass(item);
-  return item;
-}
-
-/** With all its pictures, even those that another tab has only just added. */
-export function deleteClass(item: Class): Promise<void> {
-  return write([[`class/${item.id}`, undefined], ...picturesOf(item).map(pictureRemoval)], async (table) => {
-    const pictures = await promisifyRequest<Picture[]>(table.getAll(IDBKeyRange.bound("picture/", "picture/\uffff")));
-    return pictures.filter(({ classId }) => classId === item.id).map(pictureRemoval);
-  });
-}
-
-/** If another tab has just deleted the class, it comes back. */
-export function addPicture(owner: Class, name: string, blob: Blob): Promise<void> {
-  const picture: Picture = { id: newId(), classId: owner.id, name, blob };
-  return write([[`picture/${picture.id}`, picture]], async (table) => {
-    const hasClass = await promisifyRequest(table.count(`class/${owner.id}`));
-    return hasClass ? [] : [classEntry(owner)];
-  });
-}
-
-export const deletePicture = (picture: Picture) => write([pictureRemoval(picture)]);
-
-export const currentClassifier = () => read<Classifier>("classifier").at(0);
-export const isClassifierUnsaved = () => failedToStore("classifier");
-export const saveClassifier = (classifier: Classifier) => write([["classifier", classifier]]);
-export const deleteClassifier = () => write([["classifier", undefined]]);
-
-export const savedSettings = () => read<Settings>("settings").at(0);
-export const saveSettings = (settings: Settings) => write([["settings", settings]]);

@@ -1,91 +1,53 @@
-// Trains a classifier, checks a user's, and classifies with one, away from the page's thread.
-import type { ImageModel, Metadata } from "rlx";
-import { type Placement, common, engine } from "../shared/engine.js";
-import { softmax } from "../shared/numbers.js";
-import { type Progress, expose, isDeviceLost, messageOf } from "../shared/remote.js";
-import { type Checkpoint, type Lesson, type OnLoss, Training, loadResNet } from "./training.js";
-
-const FORMAT = { format: "rlx-teach", version: "1" };
+// Reads tables, trains classifiers, checks a user's, and classifies with them, away from the page's thread.
+import { type Placement, common } from "../shared/engine.js";
+import { type Progress, expose, messageOf } from "../shared/remote.js";
+import type { Checkpoint, OnLoss, Run } from "./epochs.js";
+import * as pictures from "./pictures/classifier.js";
+import * as texts from "./texts/classifier.js";
 
 /** Until it has finished. */
-let training: Training | undefined;
-/** The classifier in use. `model` is made from `file` when it is needed. */
-let current: { file: Blob; classes: string[]; model?: ImageModel; asked?: Placement["backend"] } | undefined;
+let run: Run | undefined;
 
-function classesIn(metadata: Metadata): string[] {
-  if (metadata.format !== FORMAT.format) throw new Error("it was not saved by this page, so it has no class names");
-  if (metadata.version !== FORMAT.version) {
-    throw new Error(`it has version ${metadata.version}, and this page reads version ${FORMAT.version}`);
-  }
-  const classes: unknown = JSON.parse(metadata.classes ?? "null");
-  if (Array.isArray(classes) && classes.length > 1 && classes.every((name) => typeof name === "string")) return classes;
-  throw new Error("its class names are damaged");
-}
-
-async function restore(bytes: ArrayBuffer, classes: string[], placement: Placement, progress: Progress) {
-  const model = await loadResNet(classes.length, placement, progress);
-  try {
-    await model.load(bytes);
-    return model;
-  } catch (error) {
-    model.dispose();
-    throw error;
-  }
-}
-
-function adopt(classifier: typeof current): void {
-  current?.model?.dispose();
-  current = classifier;
-}
-
-const api = {
-  ...common,
-
-  /** Gives the weights' file. */
-  async train(
+/** Keeps a training's checkpoint where the page can ask for it after a failure. */
+function resumable<Lesson, Result>(train: (lesson: Lesson, run: Run) => Promise<Result>) {
+  return async (
     lesson: Lesson,
     from: Checkpoint | undefined,
     placement: Placement,
     onLoss: OnLoss,
     progress: Progress,
-  ): Promise<Blob> {
-    training = new Training(lesson, from, placement, onLoss, progress);
-    const bytes = await training.run({ ...FORMAT, classes: JSON.stringify(lesson.classes) });
-    training = undefined;
-    return new Blob([bytes as Uint8Array<ArrayBuffer>], { type: "application/octet-stream" });
-  },
+  ) => {
+    run = { checkpoint: from, placement, onLoss, progress };
+    const result = await train(lesson, run);
+    run = undefined;
+    return result;
+  };
+}
 
-  lastCheckpoint: () => training?.checkpoint,
-
-  /** Sets the classifier for `classify`. Nothing is loaded until then. */
-  use: (file: Blob, classes: string[]) => adopt({ file, classes }),
-
-  /** Checks a user's file. Gives its class names and a copy, since the user may move or delete the original. */
-  async open(file: File, placement: Placement, progress: Progress): Promise<{ file: Blob; classes: string[] }> {
-    try {
-      const bytes = await file.arrayBuffer();
-      const classes = classesIn((await engine()).readSafetensors(bytes).metadata);
-      (await restore(bytes, classes, placement, progress)).dispose();
-      return { file: new Blob([bytes], { type: "application/octet-stream" }), classes };
-    } catch (cause) {
+/** Names the user's file in any failure. */
+function naming<Result>(open: (file: File, placement: Placement, progress: Progress) => Promise<Result>): typeof open {
+  return (file, placement, progress) =>
+    open(file, placement, progress).catch((cause: unknown) => {
       throw new Error(`${file.name} was not loaded: ${messageOf(cause)}`, { cause });
-    }
-  },
+    });
+}
 
-  /** The chance of each class. */
-  async classify(blob: Blob, placement: Placement, progress: Progress): Promise<number[]> {
-    const { file, classes } = current!;
-    if (current!.asked !== placement.backend) {
-      const model = await restore(await file.arrayBuffer(), classes, placement, progress);
-      adopt({ file, classes, model, asked: placement.backend });
-    }
-    const model = current!.model!;
-    try {
-      return softmax((await model.predict(await model.preprocess([blob]))).data);
-    } catch (error) {
-      if (isDeviceLost(error)) adopt({ file, classes });
-      throw error;
-    }
+const api = {
+  ...common,
+  lastCheckpoint: () => run?.checkpoint,
+
+  trainOnPictures: resumable(pictures.train),
+  openPictureClassifier: naming(pictures.open),
+  classifyPicture: pictures.classify,
+
+  trainOnTexts: resumable(texts.train),
+  openTextClassifier: naming(texts.open),
+  classifyTexts: texts.classify,
+
+  async readTable(file: Blob) {
+    // The parser and the encodings' tables are a large download, which typed texts need not wait for.
+    const { readTable } = await import("./tables/read.js");
+    return readTable(new Uint8Array(await file.arrayBuffer()));
   },
 };
 

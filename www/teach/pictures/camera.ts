@@ -1,9 +1,9 @@
 // The camera's dialog. The camera is on only while the dialog is open.
-import { byId } from "../shared/dom.js";
-import { showError, withdraw } from "../shared/notices.js";
-import { count } from "../shared/numbers.js";
-import { messageOf } from "../shared/remote.js";
-import { shrink } from "./pictures.js";
+import { byId } from "../../shared/dom.js";
+import { showError, withdraw } from "../../shared/notices.js";
+import { count } from "../../shared/numbers.js";
+import { messageOf } from "../../shared/remote.js";
+import { shrink } from "./reading.js";
 
 const dialog = byId<HTMLDialogElement>("camera");
 const video = byId<HTMLVideoElement>("video");

@@ -1,14 +1,15 @@
 // Adds the user's files to classes, leaving out the pictures that a class already has.
-import type { Picked } from "../shared/files.js";
-import { job, showStatus } from "../shared/job.js";
-import { count } from "../shared/numbers.js";
-import { Refusal } from "../shared/remote.js";
-import { readPictures } from "./pictures.js";
-import { type Class, addClass, addPicture, allClasses, classNamed, deleteClass, picturesOf } from "./store.js";
+import type { Picked } from "../../shared/files.js";
+import { job, showStatus } from "../../shared/job.js";
+import { count } from "../../shared/numbers.js";
+import { Refusal } from "../../shared/remote.js";
+import type { Class } from "../store.js";
+import { readPictures } from "./reading.js";
+import { addPicture, store } from "./store.js";
 
 async function hasPicture(owner: Class, blob: Blob): Promise<boolean> {
   const bytesOf = async (source: Blob) => new Uint8Array(await source.arrayBuffer());
-  for (const picture of picturesOf(owner)) {
+  for (const picture of store.examplesOf(owner)) {
     if (picture.blob.size !== blob.size) continue;
     const [kept, added] = await Promise.all([bytesOf(picture.blob), bytesOf(blob)]);
     if (kept.every((byte, i) => byte === added[i])) return true;
@@ -35,13 +36,6 @@ async function addEach(picked: Picked[], classFor: (item: Picked) => Class): Pro
 
 export const addFiles = (picked: Picked[], owner: Class) => job(() => addEach(picked, () => owner));
 
-/** The empty classes that the page began with make way for those from folders. */
-async function deletePlaceholders(): Promise<void> {
-  const classes = allClasses();
-  const placeholders = classes.filter(({ name, pictures }) => /^Class \d+$/.test(name) && !pictures.length);
-  if (placeholders.length < classes.length) await Promise.all(placeholders.map(deleteClass));
-}
-
 /** Each picture joins the class named after the folder that holds it. */
 export function addFolders(picked: Picked[]): Promise<void> {
   return job(async () => {
@@ -49,9 +43,9 @@ export function addFolders(picked: Picked[]): Promise<void> {
       throw new Refusal("Choose a folder with one folder for each class.");
     }
     try {
-      await addEach(picked, ({ folders }) => classNamed(folders.at(-1)!) ?? addClass(folders.at(-1)));
+      await addEach(picked, ({ folders }) => store.classNamed(folders.at(-1)!) ?? store.addClass(folders.at(-1)));
     } finally {
-      await deletePlaceholders();
+      await store.deletePlaceholders();
     }
   });
 }

@@ -1,10 +1,10 @@
 // Fine-tunes ResNet-18. The new last layer always learns first and alone, so that the layers under it, if they learn
 // at all, start from a classifier that works.
 import type { ImageModel, Model, Tensor } from "rlx";
-import { NAMES } from "../shared/backends.js";
-import { type Placement, downloadOptions, engine } from "../shared/engine.js";
-import { product } from "../shared/numbers.js";
-import type { Progress } from "../shared/remote.js";
+import { type Placement, downloadOptions, engine } from "../../shared/engine.js";
+import { product } from "../../shared/numbers.js";
+import type { Progress } from "../../shared/remote.js";
+import { ADAM, FIRST_EPOCHS, type Run, fitEpochs } from "../epochs.js";
 
 export type Scope = "head" | "stage" | "all";
 export interface Lesson {
@@ -13,18 +13,10 @@ export interface Lesson {
   scope: Scope;
   epochs: number;
 }
-export interface Checkpoint {
-  bytes: Uint8Array;
-  epoch: number;
-}
-export type OnLoss = (step: number, steps: number, loss: number) => void | Promise<void>;
 
 const MODEL = "timm/resnet18.a1_in1k";
 const FEATURES = 512;
 const BATCH = 8;
-/** For the last layer, before other layers learn. */
-const FIRST_EPOCHS = 30;
-const ADAM = { loss: "crossEntropy", optimizer: "adam" } as const;
 
 /** Batch norms stay frozen: the statistics of a few pictures would replace ImageNet's, and misdescribe new ones. */
 const isBatchNorm = (name: string) => /(^|\.)(bn\d|downsample\.1)\./.test(name);
@@ -42,18 +34,14 @@ export async function loadResNet(classes: number, placement: Placement, progress
 export class Training {
   constructor(
     private readonly lesson: Lesson,
-    /** The end of the last epoch on a GPU. It is in ordinary memory, so it outlives a lost device. */
-    public checkpoint: Checkpoint | undefined,
-    private readonly placement: Placement,
-    private readonly onLoss: OnLoss,
-    private readonly progress: Progress,
+    private readonly run: Run,
   ) {}
 
   /** Gives the trained weights as a safetensors file. */
-  async run(metadata: Record<string, string>): Promise<Uint8Array> {
+  async finish(metadata: Record<string, string>): Promise<Uint8Array> {
     const { classes, scope } = this.lesson;
-    const head = this.checkpoint ? {} : await this.#trainHead();
-    using model = await loadResNet(classes.length, this.placement, this.progress);
+    const head = this.run.checkpoint ? {} : await this.#trainHead();
+    using model = await loadResNet(classes.length, this.run.placement, this.run.progress);
     model.setWeights(head);
     if (scope !== "head") await this.#fit(model, await this.#gather((blobs) => model.preprocess(blobs)));
     return await model.save({ metadata });
@@ -69,7 +57,7 @@ export class Training {
     const { examples } = this.lesson;
     let all: Tensor | undefined;
     for (let start = 0; start < examples.length; start += BATCH) {
-      await this.progress(`Looking at picture ${start + 1} of ${examples.length}…`, start / examples.length);
+      await this.run.progress(`Looking at picture ${start + 1} of ${examples.length}…`, start / examples.length);
       const { data, shape } = await convert(examples.slice(start, start + BATCH).map(({ blob }) => blob));
       const each = shape.slice(1);
       all ??= { data: new Float32Array(examples.length * product(each)), shape: [examples.length, ...each] };
@@ -83,7 +71,7 @@ export class Training {
    * A last layer that is the identity matrix makes the model put them out.
    */
   async #features(): Promise<Tensor> {
-    using body = await loadResNet(FEATURES, this.placement, this.progress);
+    using body = await loadResNet(FEATURES, this.run.placement, this.run.progress);
     const identity = Float32Array.from({ length: FEATURES ** 2 }, (_, i) => Number(i % (FEATURES + 1) === 0));
     body.setWeights({
       "fc.weight": { data: identity, shape: [FEATURES, FEATURES] },
@@ -110,21 +98,14 @@ export class Training {
     return await head.weights();
   }
 
-  /** The epochs that the user asked for, from the checkpoint if there is one. */
-  async #fit(model: Model, x: Tensor): Promise<void> {
+  #fit(model: Model, x: Tensor): Promise<void> {
     const { examples, epochs, scope } = this.lesson;
-    const trainer = model.trainer({ ...ADAM, ...SCOPES[scope] });
-    if (this.checkpoint) await trainer.load(this.checkpoint.bytes);
-    const perEpoch = Math.ceil(examples.length / BATCH);
-    for (let epoch = this.checkpoint?.epoch ?? 0; epoch < epochs; epoch++) {
-      await this.progress(`Epoch ${epoch + 1} of ${epochs}, on ${NAMES[model.backend]}…`, epoch / epochs);
-      const report = (step: number, loss: number) => this.onLoss(epoch * perEpoch + step, epochs * perEpoch, loss);
-      await trainer.fit(
-        { x, y: this.#labels },
-        { batchSize: BATCH, onProgress: ({ step, loss }) => void report(step, loss) },
-      );
-      await report(perEpoch, await trainer.loss());
-      if (model.backend !== "cpu") this.checkpoint = { bytes: await trainer.save(), epoch: epoch + 1 };
-    }
+    return fitEpochs(model.trainer({ ...ADAM, ...SCOPES[scope] }), this.run, {
+      epochs,
+      stepsPerEpoch: Math.ceil(examples.length / BATCH),
+      backend: model.backend,
+      data: { x, y: this.#labels },
+      batchSize: BATCH,
+    });
   }
 }

@@ -1,9 +1,9 @@
 // Pictures from files and from the camera, cut down to the size that is kept.
-import { element } from "../shared/dom.js";
-import type { Picked } from "../shared/files.js";
-import { showError } from "../shared/notices.js";
-import { count } from "../shared/numbers.js";
-import { unlessStopped } from "../shared/stop.js";
+import { element } from "../../shared/dom.js";
+import type { Picked } from "../../shared/files.js";
+import { showError } from "../../shared/notices.js";
+import { count } from "../../shared/numbers.js";
+import { unlessStopped } from "../../shared/stop.js";
 
 /** The shorter side. The model sees 224 pixels, and a phone's originals would fill the browser's storage. */
 const KEPT_SIDE = 320;
