@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import Rlx from "../../pkg/dist/rlx.js";
 import {
   MINILM,
   alerts,
@@ -15,6 +16,7 @@ import {
   stopStuckWorker,
   useSite,
 } from "./site.mjs";
+import { serveAs, smallBert } from "./small-bert.mjs";
 
 const open = useSite(MINILM);
 
@@ -91,6 +93,62 @@ test("a hit has its heading, and opens to show its surroundings", async (t) => {
   ]);
   await hit.getByRole("button", { name: "Surroundings", expanded: true }).click();
   assert.equal((await shown()).length, 2);
+});
+
+test("reranks when asked, and never lists an earlier query's hits", async (t) => {
+  const id = "cross-encoder/ms-marco-MiniLM-L6-v2";
+  const files = smallBert({ isReranker: true });
+  const passages = ["Bread and yeast.", "The tap water.", "One red night.", "Two and three.", "A green and blue tap."];
+  const reranker = await (await Rlx.init()).loadTextModel(files);
+  t.after(() => reranker.dispose());
+  async function expected(query) {
+    const scores = await reranker.rank(query, passages);
+    const order = [...scores.keys()].sort((a, b) => scores[b] - scores[a]);
+    return order.flatMap((i) => [passages[i], scores[i].toFixed(2)]);
+  }
+
+  const page = await open(t, "search");
+  let requests = 0;
+  page.context().on("request", (request) => (requests += request.url().includes(id)));
+  const listed = () => page.locator("#hits :is(p, .figure)").allTextContents();
+  await page.fill("#query", "water");
+  await page.fill("#text", passages.join("\n\n"));
+  await press(page, "Add text");
+  const byVectors = await listed();
+  assert.deepEqual([byVectors[0], requests], ["The tap water.", 0]);
+
+  await page.click("#rerank");
+  await idle(page);
+  assert.match((await alerts(page))[0], /^Reranking is off, since its model did not load: .*ms-marco/);
+  assert.deepEqual([await page.isChecked("#rerank"), await listed()], [false, byVectors]);
+  await serveAs(page, id, files);
+  await press(page, "Try again");
+  assert.deepEqual(await listed(), await expected("water"));
+
+  // The query changes as soon as its reranking has begun, and every list from then on is noted.
+  const lists = await page.evaluateHandle(() => {
+    const [query, hits] = ["query", "hits"].map((id) => document.getElementById(id));
+    const noted = [];
+    const { postMessage } = Worker.prototype;
+    Worker.prototype.postMessage = function (message, ...rest) {
+      postMessage.call(this, message, ...rest);
+      if (message.path?.[0] !== "rerank" || query.value === "bread") return;
+      query.value = "bread";
+      query.dispatchEvent(new Event("input"));
+      const note = () => noted.push([...hits.querySelectorAll("p, .figure")].map((part) => part.textContent));
+      new MutationObserver(note).observe(hits, { childList: true });
+    };
+    return noted;
+  });
+  await page.fill("#query", "night");
+  await page.waitForFunction((noted) => noted.length > 1, lists);
+  const [first, ...later] = await lists.jsonValue();
+  assert.deepEqual([first[0], later], ["Bread and yeast.", [await expected("bread")]]);
+
+  await page.fill("#query", "water");
+  await page.click("#rerank");
+  await idle(page);
+  assert.deepEqual(await listed(), byVectors);
 });
 
 test("goes on after a lost device, with the passages that it had read", async (t) => {

@@ -5,6 +5,8 @@ import type { Hit } from "./vectors.js";
 
 /** Passages on each side. */
 const SURROUNDINGS = 2;
+/** The reranker's scores lie between about minus and plus this. */
+const SCORE_RANGE = 12;
 
 /** A run of passages, with each heading where it begins. All but `found` are muted. */
 function excerpt(passages: Passage[], found: Passage): HTMLElement[] {
@@ -16,7 +18,7 @@ function excerpt(passages: Passage[], found: Passage): HTMLElement[] {
 }
 
 /** `passages` are all those of the hit's source, in order. */
-export function hitItem({ passage, source, score }: Hit, passages: Passage[]): HTMLElement {
+export function hitItem({ passage, source, score, reranked }: Hit, passages: Passage[]): HTMLElement {
   const at = passages.indexOf(passage);
   const around = passages.slice(Math.max(0, at - SURROUNDINGS), at + SURROUNDINGS + 1);
   const text = element("div", { className: "excerpt" });
@@ -33,8 +35,9 @@ export function hitItem({ passage, source, score }: Hit, passages: Passage[]): H
     { className: "row muted" },
     name,
     around.length > 1 && toggle,
-    track(score),
-    score.toFixed(2),
+    reranked && element("span", { className: "former" }, `was no. ${reranked.formerPlace}`),
+    track(reranked ? 0.5 + reranked.score / (2 * SCORE_RANGE) : score),
+    element("span", { className: "figure" }, (reranked?.score ?? score).toFixed(2)),
   );
   return element("li", {}, text, about);
 }

@@ -1,5 +1,4 @@
 import { NAMES, showBackendMenu } from "../shared/backends.js";
-import { connect } from "../shared/connection.js";
 import { byId, element, onSubmit, smallButton, valueOf } from "../shared/dom.js";
 import { type Picked, acceptDrops, pickFiles } from "../shared/files.js";
 import { placement } from "../shared/hub.js";
@@ -7,18 +6,18 @@ import { isBusy, job, showStatus, start } from "../shared/job.js";
 import { offerRecovery, showError, showNotice, withdraw } from "../shared/notices.js";
 import { count, duration, megabytes } from "../shared/numbers.js";
 import { Refusal, isAbort, isDeviceLost, messageOf } from "../shared/remote.js";
+import { worker } from "./connection.js";
 import { hitItem } from "./hits.js";
 import { type Passage, splitPassages, withHeading } from "./passages.js";
+import { isRerankingOn, prepareReranker, rerank } from "./reranking.js";
 import { SAMPLE, SAMPLE_QUERY } from "./sample.js";
-import { type Sources, keepOnly, rank, vectors } from "./vectors.js";
-import type { Api } from "./worker.js";
+import { type Hit, type Sources, keepOnly, rank, vectors } from "./vectors.js";
 
 /** Passages to a call. Between calls a query can be answered, and a stop or a lost device loses no more than this. */
 const PIECE = 16;
 const SHOWN_HITS = 10;
 const LARGEST_FILE = 50e6;
 
-const worker = connect<Api>("search");
 const sources: Sources = new Map();
 const allPassages = (): Passage[] => [...sources.values()].flat();
 
@@ -34,7 +33,7 @@ function showSources(): void {
 
 const recover = () => offerRecovery("The passages read so far are kept.", "Continue", () => update());
 
-/** Loads the model, embeds `texts`, and says how many passages can then be searched. */
+/** Loads the models, embeds `texts`, and says how many passages can then be searched. */
 async function read(texts: string[]): Promise<void> {
   const passages = allPassages();
   if (!passages.length) return showStatus("Add some text to begin.");
@@ -44,6 +43,7 @@ async function read(texts: string[]): Promise<void> {
     const piece = texts.slice(done, done + PIECE);
     (await worker.embed(piece)).forEach((vector, i) => vectors.set(piece[i], vector));
   }
+  await prepareReranker(() => update());
   const ready = passages.filter((passage) => vectors.has(withHeading(passage))).length;
   const part = ready < passages.length ? `${ready} of ` : "";
   showStatus(`${part}${count(passages.length, "passage")} ready, on ${NAMES[backend]}.`, ready / passages.length);
@@ -99,21 +99,38 @@ function addFiles(picked: Picked[]): Promise<void> {
   });
 }
 
+/** Whether the query or the passages have changed since the running search began. */
+let stale = false;
+
+function listHits(hits: Hit[]): void {
+  byId("hits").replaceChildren(...hits.slice(0, SHOWN_HITS).map((hit) => hitItem(hit, sources.get(hit.source)!)));
+  byId("hits").ariaBusy = "false";
+}
+
+/** Shows the hits by their vectors at once, and then in the reranker's order. */
 async function showHits(query: string): Promise<void> {
   const began = performance.now();
-  const total = allPassages().length;
   const canSearch = query && vectors.size > 0 && (await worker.isLoaded());
-  const hits = canSearch ? rank(sources, (await worker.embed([query]))[0]) : [];
-  const searched = hits.length;
-  const items = hits.slice(0, SHOWN_HITS).map((hit) => hitItem(hit, sources.get(hit.source)!));
-  byId("hits").replaceChildren(...items);
-  const scope = `${searched < total ? `${searched} of ` : ""}${count(total, "passage")}`;
+  const wanted = canSearch && (await worker.embed([query]))[0];
+  if (stale) return;
+  const hits = wanted ? rank(sources, wanted) : [];
+  listHits(hits);
+  const total = allPassages().length;
+  const scope = `${hits.length < total ? `${hits.length} of ` : ""}${count(total, "passage")}`;
   const idle = total ? "Type to search." : "There is no text to search yet.";
-  byId("found").textContent = query && total ? `Searched ${scope} in ${duration(performance.now() - began)}.` : idle;
+  const searched = query && total ? `Searched ${scope} in ${duration(performance.now() - began)}.` : idle;
+  byId("found").textContent = searched;
+  if (!isRerankingOn() || !hits.length) return;
+
+  byId("found").textContent = `${searched} Reranking…`;
+  const isWanted = () => !stale && isRerankingOn() && hits.every(({ source }) => sources.has(source));
+  const reranked = await rerank(query, hits, isWanted).finally(() => (byId("found").textContent = searched));
+  if (!reranked) return;
+  listHits(reranked.hits);
+  byId("found").textContent = `${searched} ${reranked.report}`;
 }
 
 let searching: Promise<void> | undefined;
-let stale = false;
 
 /** One search at a time: keys typed meanwhile are answered together by the next. */
 function search(): Promise<void> {
@@ -125,6 +142,8 @@ function search(): Promise<void> {
         await showHits(valueOf("query").trim());
       }
     } finally {
+      // After a failure, what is listed may answer an earlier query.
+      if (byId("hits").ariaBusy === "true") listHits([]);
       searching = undefined;
     }
   })();
@@ -133,9 +152,12 @@ function search(): Promise<void> {
 
 /** The model goes with a stopped worker, so the first query after Stop loads it again, as a job. */
 async function answerQuery(): Promise<void> {
+  stale = true;
+  byId("hits").ariaBusy = "true";
   const needsModel = vectors.size > 0 && !(await worker.isLoaded());
-  if (needsModel && !isBusy()) await job(() => read([]).then(search), recover);
-  else await search();
+  if (!needsModel || isBusy()) return search();
+  listHits([]);
+  await job(() => read([]).then(search), recover);
 }
 
 onSubmit("form", () =>
@@ -156,6 +178,7 @@ byId("sample").onclick = () =>
 byId("choose").onclick = () => pickFiles({}, addFiles);
 acceptDrops(byId("form"), addFiles);
 byId("backend").onchange = () => update();
+byId("rerank").onchange = () => update();
 byId("query").oninput = () =>
   answerQuery().catch((error: unknown) => {
     // A running job meets the same fault and reports it.

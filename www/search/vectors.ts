@@ -9,6 +9,8 @@ export interface Hit {
   source: string;
   /** The cosine between the passage and the query. */
   score: number;
+  /** The reranker's raw score, and the hit's place before it, from 1. */
+  reranked?: { score: number; formerPlace: number };
 }
 
 /** By the text that the model read. */

@@ -1,13 +1,22 @@
-// Reads files and embeds texts, away from the page's thread.
-import type { Backend, Bert } from "rlx";
+// Reads files, embeds texts and reranks hits, away from the page's thread.
+import type { Backend, Bert, TextModel } from "rlx";
 import { type Placement, common, downloadOptions, engine } from "../shared/engine.js";
 import { type Progress, expose, isDeviceLost } from "../shared/remote.js";
 
 const MODEL = "sentence-transformers/all-MiniLM-L6-v2";
+const RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2";
 
 let loaded: { bert: Bert; asked: Placement["backend"] } | undefined;
+/** It is only there while `loaded` is, and was asked for the same backend. */
+let reranker: TextModel | undefined;
+
+function unloadReranker(): void {
+  reranker?.dispose();
+  reranker = undefined;
+}
 
 function unload(): void {
+  unloadReranker();
   loaded?.bert.dispose();
   loaded = undefined;
 }
@@ -17,7 +26,7 @@ const api = {
 
   async readText(file: Blob): Promise<string> {
     // The detector's tables are a large download, which pasted text need not wait for.
-    const { decodeText } = await import("./decode.js");
+    const { decodeText } = await import("../shared/decode.js");
     return decodeText(new Uint8Array(await file.arrayBuffer()));
   },
 
@@ -42,6 +51,26 @@ const api = {
       return texts.map((_, i) => data.slice(i * bert.hiddenSize, (i + 1) * bert.hiddenSize) as Float32Array);
     } catch (error) {
       if (isDeviceLost(error) && loaded?.bert === bert) unload();
+      throw error;
+    }
+  },
+
+  async loadReranker(placement: Placement, progress: Progress): Promise<void> {
+    if (reranker) return;
+    await progress("Loading the reranker…", 0);
+    reranker = await (await engine()).loadTextModel(RERANKER, downloadOptions(placement, progress));
+  },
+
+  unloadReranker,
+
+  /** A raw score for each passage, or undefined if the reranker is not loaded, or is unloaded meanwhile. */
+  async rerank(query: string, passages: string[]): Promise<number[] | undefined> {
+    const model = reranker;
+    try {
+      return await model?.rank(query, passages);
+    } catch (error) {
+      if (model !== reranker) return undefined;
+      if (isDeviceLost(error)) unload();
       throw error;
     }
   },
