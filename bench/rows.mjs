@@ -91,7 +91,10 @@ function trainReal(model, size, target) {
 
 function inferenceFlops(model, size) {
   const [batch, length] = size.split("x").map(Number);
-  if (model === "minilm") return batch * length * 6 * (2 * 12 * 384 ** 2 + 4 * length * 384);
+  const encoder = (layers, width, tokens) => batch * tokens * layers * (2 * 12 * width ** 2 + 4 * tokens * width);
+  if (model === "minilm") return encoder(6, 384, length);
+  if (model === "distilbert") return encoder(6, 768, length);
+  if (model === "vit") return encoder(12, 768, 197);
   return batch * { resnet18: 3.63e9, mobilenet: 0.6e9 }[model];
 }
 
@@ -244,6 +247,9 @@ export const ROWS = [
   quantisedMinilm("cpu/infer", "1x128", 1.3),
   quantisedMinilm("cpu/infer", "16x32", 1.3),
   quantisedMinilm("cpu/simd128", "1x128", 1, "simd128"),
+  infer("cpu/infer", "distilbert", "1x128", 1.5),
+  infer("cpu/infer", "distilbert", "16x32", 1.5),
+  infer("cpu/infer", "vit", "1", 1.5),
   infer("cpu/infer", "resnet18", "1", 1.3),
   ...Object.keys(OPS)
     .filter((name) => name !== "matmul-4096" && !LONG_OPS.includes(name))
@@ -275,6 +281,9 @@ export const ROWS = [
   trainReal("resnet18", "32", 1.2),
   infer("webgpu/infer", "minilm", "1x128", 2),
   infer("webgpu/infer", "minilm", "32x128", 2),
+  infer("webgpu/infer", "distilbert", "1x128", 1.5),
+  infer("webgpu/infer", "distilbert", "32x128", 1.5),
+  infer("webgpu/infer", "vit", "1", 1.5),
   infer("webgpu/infer", "resnet18", "1", 1.5),
   infer("webgpu/onnx", "minilm", "1x128", 0.91, BUILT_IN_OR_ORT),
   infer("webgpu/onnx", "resnet18", "1", 0.91, BUILT_IN_OR_ORT),

@@ -21,3 +21,14 @@ export async function downloadModel(id, files) {
   }
   return folder;
 }
+
+/** A model's settings, vocabulary and safetensors weights, whichever of those it has. */
+export async function downloadRepository(id) {
+  const response = await fetch(`${HUB}/api/models/${id}`);
+  if (!response.ok) throw new Error(`${response.url} answered ${response.status}`);
+  const names = (await response.json()).siblings.map(({ rfilename }) => rfilename);
+  return downloadModel(
+    id,
+    names.filter((name) => /^(\d+_\w+\/)?[\w.]+\.(json|txt|safetensors)$/.test(name)),
+  );
+}

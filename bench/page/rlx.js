@@ -84,13 +84,13 @@ async function openOnnx(file, inputs, load) {
 
 async function openBuiltIn(name, inputs, load) {
   const folder = new URL(`models/${name}/`, location.href);
-  if (name === "resnet18") {
-    const model = await rlx.loadResNet(folder, load);
-    return { step: async () => (await model.predict(inputs.input)).data, profile: () => model.profile(inputs.input) };
-  }
-  const bert = await rlx.loadBert(folder, load);
-  const tokens = { inputIds: inputs.input_ids, attentionMask: inputs.attention_mask };
-  return { step: async () => (await bert.forward(tokens)).data, profile: () => bert.profile(tokens) };
+  const loader = { minilm: "loadBert", distilbert: "loadTextModel", resnet18: "loadResNet", vit: "loadImageModel" }[
+    name
+  ];
+  const model = await rlx[loader](folder, load);
+  const x = inputs.input ?? { inputIds: inputs.input_ids, attentionMask: inputs.attention_mask };
+  const method = name === "minilm" ? "forward" : "predict";
+  return { step: async () => (await model[method](x)).data, profile: () => model.profile(x) };
 }
 
 run({

@@ -1,5 +1,5 @@
 // Decodes a picture, and resizes the part of it that is wanted.
-import { type Filter, type Pixels, type Span, reach, resample } from "./resample.js";
+import { type Filter, type Pixels, type Span, isDownFirst, reach, resample } from "./resample.js";
 
 export interface Framing {
   filter: Filter;
@@ -22,7 +22,8 @@ function whiteCanvas(width: number, height: number): OffscreenCanvasRenderingCon
 
 /** Only the part that the filter reads is drawn, so a panorama costs no more than a square. */
 function cropBitmap(bitmap: ImageBitmap, framing: Framing): Pixels {
-  let axes = framing.spans(bitmap).map((span, axis) => {
+  const spans = framing.spans(bitmap);
+  let axes = spans.map((span, axis) => {
     const margin = reach(framing.filter, span);
     const from = Math.max(Math.floor(span.start - margin), 0);
     const to = Math.min(Math.ceil(span.start + span.step * span.count + margin), axis ? bitmap.height : bitmap.width);
@@ -40,7 +41,8 @@ function cropBitmap(bitmap: ImageBitmap, framing: Framing): Pixels {
     const context = whiteCanvas(across.size, down.size);
     context.drawImage(source, x.from, y.from, x.size, y.size, 0, 0, across.size, down.size);
     if (next.every(({ span }) => span.step <= LARGEST_STEP)) {
-      return resample(context.getImageData(0, 0, across.size, down.size), framing.filter, across.span, down.span);
+      const pixels = context.getImageData(0, 0, across.size, down.size);
+      return resample(pixels, framing.filter, [across.span, down.span], isDownFirst(bitmap, spans));
     }
     [source, axes] = [context.canvas, next];
   }
@@ -64,7 +66,10 @@ function overWhite({ data, width, height }: Pixels): Pixels {
 
 export async function crop(image: ImageBitmapSource, framing: Framing): Promise<Pixels> {
   if (typeof image !== "object" || !image) throw new TypeError(`it is ${image === null ? image : typeof image}`);
-  if (isPixels(image)) return resample(overWhite(image), framing.filter, ...framing.spans(image));
+  if (isPixels(image)) {
+    const spans = framing.spans(image);
+    return resample(overWhite(image), framing.filter, spans, isDownFirst(image, spans));
+  }
   if (typeof createImageBitmap === "undefined") throw new TypeError("here it must be RGBA { data, width, height }");
   if ("decode" in image) await image.decode();
   // This turns the picture as its EXIF data says. Models were trained on Pillow's pixels, which heed no colour profile.

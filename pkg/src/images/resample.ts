@@ -68,7 +68,25 @@ function resizeRows({ data, width, height }: Pixels, filter: Filter, span: Span)
   return { data: out, width: height, height: span.count };
 }
 
-export function resample(pixels: Pixels, filter: Filter, across: Span, down: Span): Pixels {
+function transposed({ data, width, height }: Pixels): Pixels {
+  const out = new Uint8ClampedArray(data.length);
+  for (let y = 0; y < height; y++) {
+    for (let x = 0; x < width; x++) {
+      for (let channel = 0; channel < 3; channel++)
+        out[(x * height + y) * 4 + channel] = data[(y * width + x) * 4 + channel];
+    }
+  }
+  return { data: out, width: height, height: width };
+}
+
+/** Pillow 13 resizes the columns first if they lose over twice as many pixels as the rows. That changes the rounding. */
+export function isDownFirst(picture: { width: number; height: number }, [across, down]: Span[]): boolean {
+  const lost = (size: number, { step }: Span) => size - Math.round(size / step);
+  return lost(picture.height, down) > Math.max(2 * lost(picture.width, across), 0);
+}
+
+export function resample(pixels: Pixels, filter: Filter, [across, down]: Span[], downFirst: boolean): Pixels {
+  if (downFirst) return transposed(resample(transposed(pixels), filter, [down, across], false));
   return resizeRows(resizeRows(pixels, filter, across), filter, down);
 }
 

@@ -27,6 +27,13 @@ function transformersConfig({ architecture, labels }: Loaded): Config {
   return { ...config, model_type: architecture.name, architectures, dtype: "float32", torch_dtype: "float32" };
 }
 
+/** A whole number keeps the point that it has in `original`: transformers refuses 1 where it expects 1.0. */
+function textOf(config: Config, original: string): string {
+  const floats = new Set(Array.from(original.matchAll(/"(\w+)"\s*:\s*-?\d+[.eE]/g), ([, key]) => key));
+  const withPoint = (field: string, key: string) => (floats.has(key) ? `${field}.0` : field);
+  return `${JSON.stringify(config, null, 2).replace(/^ {2}"(\w+)": -?\d+(?=,?$)/gm, withPoint)}\n`;
+}
+
 /** The weights that the model's class has and does not use. Where the files lacked them, they change nothing. */
 function unusedWeights({ architecture: { outline }, network, unused }: Loaded): Named<Tensor> {
   const { width } = outline;
@@ -49,7 +56,7 @@ export async function exportFiles(loaded: Loaded): Promise<Files> {
 
   const files: Files = Object.fromEntries([...loaded.files].map(([name, bytes]) => [name, bytes.slice()]));
   const config = architecture.outline.class ? transformersConfig(loaded) : timmConfig(loaded);
-  files["config.json"] = new TextEncoder().encode(`${JSON.stringify(config, null, 2)}\n`);
+  files["config.json"] = new TextEncoder().encode(textOf(config, new TextDecoder().decode(files["config.json"])));
   for (const folder of folders) {
     const names = Object.keys(weights).filter((name) => name.startsWith(`${folder}.linear.`));
     const own = names.map((name) => [name.slice(folder.length + 1), weights[name]]);

@@ -68,6 +68,12 @@ function modelTypeOf({ type, vocab, merges }: Definition["model"]): string {
   return type ?? (Array.isArray(vocab) ? "Unigram" : merges ? "BPE" : "WordPiece");
 }
 
+/** Stands in for a missing tokenizer_config.json, without which transformers would lower-case for a cased BERT. */
+function settingsIn(normalizer: Step | null | undefined): Settings {
+  const { lowercase, strip_accents, handle_chinese_chars } = normalizer ?? {};
+  return { do_lower_case: lowercase, strip_accents, tokenize_chinese_chars: handle_chinese_chars } as Settings;
+}
+
 /** The rules of a class, in place of those that tokenizer.json states. */
 function rulesOf(kind: Kind, settings: Settings, stated: Definition, unknown?: string): Partial<Definition> {
   if (kind.model === "WordPiece") {
@@ -95,15 +101,13 @@ function rulesOf(kind: Kind, settings: Settings, stated: Definition, unknown?: s
 interface Found {
   stated: Definition;
   kind?: Kind;
-  /** Missing where there is no tokenizer_config.json, which leaves tokenizer.json as it is. */
-  settings?: Settings;
+  settings: Settings;
   /** From added_tokens.json. */
   listed: Record<string, number>;
 }
 
-function definitionOf({ stated, kind, settings: given, listed }: Found): Definition {
+function definitionOf({ stated, kind, settings, listed }: Found): Definition {
   const { vocab } = stated.model;
-  const settings = given ?? {};
   const ids = new Map(Array.isArray(vocab) ? vocab.map(([token], id) => [token, id]) : Object.entries(vocab));
   const ofRole = (role: Role) => settings[`${role}_token`] ?? kind?.special[role];
   const others = [settings.additional_special_tokens, settings.extra_special_tokens];
@@ -123,7 +127,7 @@ function definitionOf({ stated, kind, settings: given, listed }: Found): Definit
     add({ ...(typeof token === "string" ? { content } : token), special: true, id: ids.get(content) ?? next++ });
   }
   const definition = { ...stated, added_tokens: [...added.values()] };
-  if (!kind || (!given && stated.pre_tokenizer)) return definition;
+  if (!kind) return definition;
 
   const needed = (role: Role): [string, number] => {
     const content = contentOf(ofRole(role)!);
@@ -145,7 +149,7 @@ function definitionOf({ stated, kind, settings: given, listed }: Found): Definit
 }
 
 function encoderOf(found: Found, lowercase: boolean): Encoder {
-  const { settings = {}, stated } = found;
+  const { settings, stated } = found;
   const { truncation_side: side = stated.truncation?.direction?.toLowerCase() ?? "right" } = settings;
   if (side !== "left" && side !== "right") throw unsupported(`truncation_side "${side}"`);
   try {
@@ -177,26 +181,25 @@ export async function loadEncoder(
   config: ModelConfig,
   lowercase = false,
 ): Promise<Encoder | undefined> {
-  let settings = await optional(repository.json<Settings>("tokenizer_config.json"));
+  const settings = await optional(repository.json<Settings>("tokenizer_config.json"));
   const className = String(settings?.tokenizer_class ?? config.tokenizer_class ?? config.model_type ?? "bert");
   const name = className.replace(/Tokenizer(Fast)?$/, "").toLowerCase();
   if (IN_PYTHON.test(name)) throw unsupported(`class, ${className},`);
   const kind = KINDS.find(({ names }) => names.test(name));
 
-  let listed: Found["listed"] | undefined;
-  if (!settings?.added_tokens_decoder) {
-    let named: Settings | undefined;
-    [named, listed] = await Promise.all([
-      repository.extra<Settings>("special_tokens_map.json"),
-      repository.extra<Found["listed"]>("added_tokens.json"),
-    ]);
-    if (settings) settings = { ...settings, ...named };
-  }
+  // Older repositories have these files instead.
+  const [named, listed] = settings?.added_tokens_decoder
+    ? []
+    : await Promise.all([
+        repository.extra<Settings>("special_tokens_map.json"),
+        repository.extra<Found["listed"]>("added_tokens.json"),
+      ]);
   // Built while its file is being checked, so that one which cannot be used is not cached.
   const build = (stated: Definition) => {
     if (!stated.model?.vocab) throw new RlxError("format", "not a usable tokenizer: it has no vocabulary");
     const fits = kind?.model === modelTypeOf(stated.model);
-    return encoderOf({ stated, kind: fits ? kind : undefined, settings, listed: listed ?? {} }, lowercase);
+    const all = { ...(settings ?? settingsIn(stated.normalizer)), ...named };
+    return encoderOf({ stated, kind: fits ? kind : undefined, settings: all, listed: listed ?? {} }, lowercase);
   };
   const whole = await optional(repository.json("tokenizer.json", build));
   if (whole) return whole;

@@ -128,14 +128,15 @@ export default async function (test, { rlx, backend }) {
       [files, { pooling: "cls", normalize: false }, cls],
       [saying({ pooling_mode_cls_token: true, pooling_mode_mean_tokens: false }), {}, cls],
       [saying({ pooling_mode: ["cls"] }, "Normalize"), {}, unit(cls)],
-      [saying({ pooling_mode: "max" }), { pooling: "mean" }, mean],
+      [saying({ pooling_mode: "median" }), { pooling: "mean" }, mean],
+      [saying({ pooling_mode: "mean" }, "Dense"), { pooling: "mean" }, mean],
     ]) {
       await using(await load(source), async (bert) => {
         assertNear((await bert.embed("The cats", options)).data, expected, 1e-4);
       });
     }
     for (const [source, word] of [
-      [saying({ pooling_mode: "max" }), "max"],
+      [saying({ pooling_mode: "median" }), "median"],
       [saying({}, "Dense"), "Dense"],
     ]) {
       await using(await load(source), (bert) => assertFails(() => bert.embed("cat"), "unsupported", word));

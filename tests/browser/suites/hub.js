@@ -43,7 +43,7 @@ export default async function (test, { rlx, backend, query }) {
   });
 
   test("what is not a source is refused", async () => {
-    for (const source of ["bert", "a/b/c", "a/..", "", "data:,x", 7, null, [1], { "config.json": "{}" }]) {
+    for (const source of ["model.onnx", "a/b/c", "a/..", "", "data:,x", 7, null, [1], { "config.json": "{}" }]) {
       await assertFails(() => load(source), "argument");
     }
     await assertFails(() => load(rest), "argument", WEIGHTS);
@@ -87,6 +87,12 @@ export default async function (test, { rlx, backend, query }) {
     }
   });
 
+  test("a hub id needs no owner", async () => {
+    const [owner, name] = (await publish(files)).id.split("/");
+    await loads(name, { hubUrl: `${location.origin}/mock/${owner}` });
+    await assertFails(() => load("folder"), "network", "./folder");
+  });
+
   test("a folder's query goes with each request", async () => {
     await loads(`${(await publish(files)).url}?signature=abc`);
     for (const { search } of await takeRequests()) assertEqual(search, "?signature=abc");
@@ -94,7 +100,8 @@ export default async function (test, { rlx, backend, query }) {
 
   test("429 and 5xx are retried, a bounded number of times", async () => {
     const { id, url, put } = await publish(files);
-    await put(WEIGHTS, "", { status: 503, times: 1 });
+    // The hub sends this header with every reply.
+    await put(WEIGHTS, "", { status: 503, times: 1, headers: { RateLimit: '"resolvers";r=2999;t=280' } });
     await put(WEIGHTS, "", { status: 429, times: 1, headers: { "Retry-After": "0" } });
     await loads(id, { cache: false });
     assertEqual((await weightRequests()).length, 3);
@@ -178,6 +185,17 @@ export default async function (test, { rlx, backend, query }) {
     await loads(own.url);
     await assertFails(() => load(hub.id, { cache: false }), "network", hub.url);
     await takeRequests();
+  });
+
+  test("a model that the first release cached opens offline", async () => {
+    const { id, url } = await publish({ ...files, "modules.json": json([{ type: "Pooling", path: "1_Pooling" }]) });
+    await loads(id);
+    const cache = await caches.open("rlx-models-v1");
+    for (const name of ["special_tokens_map", "added_tokens", "config_sentence_transformers"]) {
+      assertEqual(await cache.delete(`${url}${name}.json`), true, name);
+    }
+    await takeRequests({ offline: true });
+    await loads(id).finally(takeRequests);
   });
 
   test("a file replaced on the user's own server is seen", async () => {

@@ -42,6 +42,9 @@ export default async function (test, { rlx, backend }) {
     });
   }
 
+  test("a colour profile is not applied, as in Pillow", async () =>
+    assertColour(await (await fetchFile("linear-gamma.png")).blob(), [40, 90, 160], 0.01));
+
   test("another size, filter and crop", async () =>
     using(await rlx.loadResNet(await resnet18With(photos[0][1].info.other), { backend }), async (other) => {
       for (const [name, { tensors }] of photos) {
