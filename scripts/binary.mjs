@@ -1,5 +1,7 @@
 // Reading and patching wasm files.
 
+const [CUSTOM, IMPORTS, EXPORTS, CODE, FUNCTION_NAMES] = [0, 2, 7, 10, 1];
+
 /** Reads a wasm file's LEB128 numbers and length-prefixed parts in order. */
 export function reader(bytes, at = 0) {
   const number = () => {
@@ -46,6 +48,54 @@ function shorten([wasm, glue], sectionId, pattern) {
 
 /** wasm-bindgen's names for imports and methods are long, and in both files. Numbers save 11 KB gzipped. */
 export function shortenNames(wasm, glue) {
-  const [IMPORTS, EXPORTS] = [2, 7];
   return shorten(shorten([wasm, glue], IMPORTS, IMPORT), EXPORTS, EXPORT);
+}
+
+/** By id, or by name for a custom one. */
+function sectionsOf(wasm) {
+  const [file, sections] = [reader(wasm, 8), new Map()];
+  while (file.position() < wasm.length) {
+    const [id, bytes] = [file.number(), file.part()];
+    const custom = reader(bytes);
+    if (id === CUSTOM) sections.set(String(custom.part()), bytes.subarray(custom.position()));
+    else sections.set(id, bytes);
+  }
+  return sections;
+}
+
+function countImportedFunctions(section) {
+  const kinds = section.list(() => {
+    const [, , kind] = [section.part(), section.part(), section.number()];
+    // A function has its type. A memory has its flags and two limits.
+    for (let fields = kind === 0 ? 1 : 3; fields > 0; fields--) section.number();
+    return kind;
+  });
+  return kinds.filter((kind) => kind === 0).length;
+}
+
+/** Each function's index, and its name and body. The name is "" if it has none, and the body is empty for an import. */
+export function functionsOf(wasm) {
+  const sections = sectionsOf(wasm);
+  const list = sections.has("name") ? reader(reader(sections.get("name")).sections().get(FUNCTION_NAMES)) : undefined;
+  const names = new Map(list?.list(() => [list.number(), String(list.part())]));
+  const code = reader(sections.get(CODE));
+  const imported = Array(countImportedFunctions(reader(sections.get(IMPORTS)))).fill(Buffer.alloc(0));
+  return [...imported, ...code.list(() => code.part())].map((body, index) => ({
+    index,
+    name: names.get(index) ?? "",
+    body,
+  }));
+}
+
+/** A module with these function names, as [index, name] in the order of the indices, and no other custom section. */
+export function withNames(wasm, names) {
+  const entries = names.flatMap(([index, name]) => [Buffer.from(leb128(index)), sized(Buffer.from(name))]);
+  const list = sized(Buffer.concat([Buffer.from(leb128(names.length)), ...entries]));
+  const sections = reader(wasm, 8).sections();
+  sections.delete(CUSTOM);
+  sections.set(CUSTOM, Buffer.concat([sized(Buffer.from("name")), Buffer.from([FUNCTION_NAMES]), list]));
+  return Buffer.concat([
+    wasm.subarray(0, 8),
+    ...[...sections].flatMap(([id, bytes]) => [Buffer.from([id]), sized(bytes)]),
+  ]);
 }

@@ -13,7 +13,7 @@ const SOURCE = join(ROOT, "pkg/src");
 /** For each build, the path of its output without the extension. One that was never compiled borrows another's. */
 function locateOutputs(backends) {
   const stem = (name) => join(stageOf(name, backends), name);
-  const compiled = Object.keys(BUILDS).filter((name) => existsSync(`${stem(name)}.js`));
+  const compiled = Object.keys(BUILDS).filter((name) => existsSync(`${stem(name)}-models.js`));
   if (!compiled.length) fail("there is no wasm to bundle yet: run `npm run build` without --js");
   return Object.fromEntries(
     Object.keys(BUILDS).map((name) => {
@@ -27,7 +27,7 @@ function locateOutputs(backends) {
 /** Puts the glue where the SDK's imports point, for tsc and editors. */
 function exposeGlue(outputs) {
   const files = Object.entries(outputs).flatMap(([name, stem]) =>
-    [".js", ".d.ts"].map((extension) => [name + extension, readFileSync(stem + extension)]),
+    [".js", ".d.ts", "-models.js", "-models.d.ts"].map((ending) => [name + ending, readFileSync(stem + ending)]),
   );
   publish(join(SOURCE, "generated"), new Map(files));
 }
@@ -37,9 +37,10 @@ async function bundle(outputs) {
   const glue = {
     name: "glue",
     setup: ({ onResolve }) =>
-      onResolve({ filter: /\/generated\/[\w-]+\.js$/ }, ({ path }) => ({
-        path: `${outputs[basename(path, ".js")]}.js`,
-      })),
+      onResolve({ filter: /\/generated\/[\w-]+\.js$/ }, ({ path }) => {
+        const [, name, ending] = /^(.*?)((?:-models)?\.js)$/.exec(basename(path));
+        return { path: outputs[name] + ending };
+      }),
   };
   const { outputFiles, metafile } = await build({
     entryPoints: {

@@ -1,8 +1,7 @@
 // Orders a module's functions so that each follows those that it most resembles. gzip looks back only 32 KB, so this
 // saves about 3% of the download.
-import { reader, leb128, sized } from "./binary.mjs";
+import { functionsOf, withNames } from "./binary.mjs";
 
-const [CUSTOM, IMPORTS, CODE, FUNCTION_NAMES] = [0, 2, 10, 1];
 /** Functions are compared by their runs of this many bytes. */
 const RUN = 6;
 /** The bytes before a function that count as its neighbours. */
@@ -51,27 +50,13 @@ function similarityOrder(bodies) {
 }
 
 /** An older Node cannot compile relaxed SIMD to tell. The one other import there can be is a shared memory. */
-function countImportedFunctions(section) {
-  const kinds = section.list(() => {
-    const [, , kind] = [section.part(), section.part(), section.number()];
-    // A function has its type. A memory has its flags and two limits.
-    for (let fields = kind === 0 ? 1 : 3; fields > 0; fields--) section.number();
-    return kind;
-  });
-  return kinds.filter((kind) => kind === 0).length;
-}
-
-/** A module that has no names, with names that wasm-opt's --reorder-functions-by-name sorts into that order. */
+/** The module with names that wasm-opt's --reorder-functions-by-name sorts into that order. */
 export function withOrderedNames(wasm) {
-  const sections = reader(wasm, 8).sections();
-  const imported = countImportedFunctions(reader(sections.get(IMPORTS)));
-  const code = reader(sections.get(CODE));
-  const order = similarityOrder(code.list(() => code.part()));
+  const bodies = functionsOf(wasm).map(({ body }) => body);
+  const imported = bodies.findIndex(({ length }) => length > 0);
   const names = Array.from({ length: imported }, (_, at) => `a${String(at).padStart(6, "0")}`);
-  order.forEach((at, rank) => (names[imported + at] = `b${String(rank).padStart(6, "0")}`));
-
-  const entries = names.flatMap((name, at) => [Buffer.from(leb128(at)), sized(Buffer.from(name))]);
-  const list = sized(Buffer.concat([Buffer.from(leb128(names.length)), ...entries]));
-  const section = Buffer.concat([sized(Buffer.from("name")), Buffer.from([FUNCTION_NAMES]), list]);
-  return Buffer.concat([wasm, Buffer.from([CUSTOM]), sized(section)]);
+  similarityOrder(bodies.slice(imported)).forEach(
+    (at, rank) => (names[imported + at] = `b${String(rank).padStart(6, "0")}`),
+  );
+  return withNames(wasm, [...names.entries()]);
 }

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { chromium } from "playwright-core";
-import { reader } from "./binary.mjs";
+import { functionsOf, reader } from "./binary.mjs";
 import { serve } from "./serve.mjs";
 import { ROOT, TARGET, findChromium } from "./shell.mjs";
 import { WASM_TARGET } from "./toolchain.mjs";
@@ -69,25 +69,11 @@ function ownerOf(symbol) {
 
 /** Bytes by owner in cargo's output, which still has the functions' names. wasm-opt has not yet shrunk it. */
 function codeByOwner(file) {
-  const [CODE, DATA, FUNCTION_NAMES] = [10, 11, 1];
+  const DATA = 11;
   const bytes = readFileSync(file);
-  const module = new WebAssembly.Module(bytes);
-  const imported = WebAssembly.Module.imports(module).filter(({ kind }) => kind === "function").length;
-  const names = reader(
-    reader(Buffer.from(WebAssembly.Module.customSections(module, "name")[0]))
-      .sections()
-      .get(FUNCTION_NAMES),
-  );
-  const symbols = new Map(names.list(() => [names.number(), String(names.part())]));
-  const sections = reader(bytes, 8).sections();
-  const code = reader(sections.get(CODE));
-  const parts = new Map([["data: shaders, messages and tables", [sections.get(DATA)]]]);
-  code
-    .list(() => code.part())
-    .forEach((body, i) => {
-      const owner = ownerOf(symbols.get(imported + i) ?? "");
-      parts.set(owner, [...(parts.get(owner) ?? []), body]);
-    });
+  const parts = new Map([["data: shaders, messages and tables", [reader(bytes, 8).sections().get(DATA)]]]);
+  for (const { name, body } of functionsOf(bytes))
+    parts.set(ownerOf(name), [...(parts.get(ownerOf(name)) ?? []), body]);
   return [...parts].map(([name, bodies]) => ({ name, gzipped: gzipSync(Buffer.concat(bodies)).length }));
 }
 
@@ -106,5 +92,5 @@ if (process.argv[1] === import.meta.filename) {
     print(`The ${build} build, gzipped (the budget is ${BUDGET / 1000} KB)`, files);
   }
   const compiled = join(TARGET, "simd", WASM_TARGET, "release/rlx.wasm");
-  print("Inside the simd build before wasm-opt, each part gzipped alone", codeByOwner(compiled));
+  print("Inside the simd build before wasm-opt and wasm-split, each part gzipped alone", codeByOwner(compiled));
 }

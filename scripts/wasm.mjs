@@ -1,4 +1,4 @@
-// Compiles the crate to its four wasm builds: cargo, then wasm-bindgen, then wasm-opt.
+// Compiles the crate to its four wasm builds: cargo, then wasm-bindgen, then wasm-opt and wasm-split.
 import { createHash } from "node:crypto";
 import { cpSync, existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { shortenNames } from "./binary.mjs";
 import { withOrderedNames } from "./order.mjs";
 import { TARGET, announce, runAsync } from "./shell.mjs";
+import { splitOffModels } from "./split.mjs";
 import { WASM_TARGET, needBindgen, needWasmOpt, sysroot } from "./toolchain.mjs";
 
 const SHARED_MEMORY = [
@@ -34,7 +35,7 @@ const BASELINE = [
 ];
 // V8 does not swap optimised code into a running call. A micro-kernel inlined into its long-running driver
 // would stay in the baseline tier for the whole of the first large multiplication.
-const WASM_OPT = ["-O3", "-O3", "--one-caller-inline-max-function-size", "0", "--strip-debug", "--strip-producers"];
+const WASM_OPT = ["-O3", "-O3", "--one-caller-inline-max-function-size", "0", "--debuginfo", "--strip-dwarf"];
 
 // V8 keeps a loop's instructions in the order given. LLVM's own order makes the gemm's register tile spill, and its
 // strength reduction turns constant offsets into additions. Together these flags double the gemm's speed.
@@ -108,30 +109,32 @@ async function cargo(name, backends) {
   return join(folder, WASM_TARGET, "release", "rlx.wasm");
 }
 
-/** Shrinks the wasm and the glue in `folder`, in place. */
+/** Shrinks the wasm and the glue in `folder`, in place. Gives the module that is split off. */
 async function shrink(name, folder) {
   const { relaxed, shared } = BUILDS[name];
   const wasm = join(folder, `${name}_bg.wasm`);
   const glue = join(folder, `${name}.js`);
   const features = [...BASELINE, ...(relaxed ? ["relaxed-simd"] : []), ...(shared ? ["threads"] : [])];
-  const optimise = (passes) =>
-    runAsync(needWasmOpt(), [wasm, "-o", wasm, ...passes, ...features.map((feature) => `--enable-${feature}`)]);
+  const enabled = features.map((feature) => `--enable-${feature}`);
+  const optimise = (passes) => runAsync(needWasmOpt(), [wasm, "-o", wasm, ...passes, ...enabled]);
   await optimise(WASM_OPT);
+  const models = await splitOffModels(wasm, enabled);
   writeFileSync(wasm, withOrderedNames(readFileSync(wasm)));
   await optimise(["--reorder-functions-by-name", "--strip-debug", "--strip-target-features"]);
   const [shortWasm, shortGlue] = shortenNames(readFileSync(wasm), readFileSync(glue, "utf8"));
   writeFileSync(wasm, shortWasm);
   writeFileSync(glue, shortGlue);
+  return models;
 }
 
-/** Leaves NAME.js, NAME.d.ts and NAME_bg.wasm in the build's stage. */
+/** Leaves NAME.js, NAME.d.ts, NAME_bg.wasm and NAME-models.js in the build's stage. */
 async function stageModule(name, module, bindgen, { backends, optimise }) {
   const stage = stageOf(name, backends);
   const hash = createHash("sha256")
     .update(readFileSync(module))
     .update(
       Buffer.concat(
-        ["wasm", "binary", "order"].map((script) => readFileSync(join(import.meta.dirname, `${script}.mjs`))),
+        ["wasm", "binary", "order", "split"].map((script) => readFileSync(join(import.meta.dirname, `${script}.mjs`))),
       ),
     )
     .digest("hex");
@@ -141,7 +144,9 @@ async function stageModule(name, module, bindgen, { backends, optimise }) {
   const fresh = `${stage}.new`;
   rmSync(fresh, { recursive: true, force: true });
   await runAsync(bindgen, [module, fresh, name]);
-  if (optimise) await shrink(name, fresh);
+  const models = optimise ? await shrink(name, fresh) : Buffer.alloc(0);
+  writeFileSync(join(fresh, `${name}-models.js`), `export default "${models.toString("base64")}";\n`);
+  writeFileSync(join(fresh, `${name}-models.d.ts`), "declare const base64: string;\nexport default base64;\n");
   writeFileSync(join(fresh, "stamp"), stamp);
   rmSync(stage, { recursive: true, force: true });
   renameSync(fresh, stage);

@@ -1,6 +1,7 @@
 // The entry point. Importing it does nothing until `Rlx.init`, so it is safe during server rendering.
 import * as check from "./check.js";
 import { BACKENDS, backendInfo, preferredBackend } from "./core/backends.js";
+import { fetched } from "./core/fetched.js";
 import { type Loaded, core, limits, load } from "./core/load.js";
 import { RlxError } from "./errors.js";
 import { Session } from "./graph/session.js";
@@ -67,13 +68,6 @@ type Outputs<Output> = Value | (object & { [Name in keyof Output]: Value });
 interface ModelOptions extends Options {
   /** For named axes, sizes that the forward function takes. It is traced at them once, to find the weights. */
   sizes?: Named<number>;
-}
-
-/** Code that most pages do not need comes when it is first used. */
-function fetched<T>(importing: Promise<T>): Promise<T> {
-  return importing.catch((cause: Error) => {
-    throw new RlxError("network", `cannot load a part of Rlx: ${cause.message}`, { cause });
-  });
 }
 
 /** The options that started the wasm, which later calls of `init` share. */

@@ -11,6 +11,8 @@ export type Core = typeof Glue;
 /** The crate's exports. Nothing can reach a use of these before `load` has resolved. */
 export let core: Core;
 export let limits: Limits;
+/** The wasm that is running. */
+export let started: { file: WasmFile; exports: WebAssembly.Exports };
 
 export interface Loaded {
   build: Build;
@@ -18,7 +20,7 @@ export interface Loaded {
   memory: WebAssembly.Memory;
 }
 
-type WasmFile = Build | "simd-threads";
+export type WasmFile = Build | "simd-threads";
 
 // Bundlers find a file only when its URL is spelled out like this.
 const FILES: Record<WasmFile, () => [URL, Promise<unknown>]> = {
@@ -84,12 +86,14 @@ async function start({ threads, wasmUrl, relaxedSimd = true }: InitOptions): Pro
   }
   const [glue, module] = fetched ?? (await fetchBuild(build, wasmUrl));
   const parts = { module_or_path: module, memory: shared };
-  const { memory } = await glue.default(parts);
+  const exports = await glue.default(parts);
+  const { memory } = exports;
   glue.start((code: ErrorCode, message: string) => new RlxError(code, message), show);
   const [tensorBytes, rank, graphNodes, headerBytes, mostThreads] = glue.limits();
   const workers = shared ? await startWorkers(Math.min(threads, mostThreads) - 1, relaxed, module, memory) : 0;
   glue.set_workers(workers);
   [core, limits] = [glue, Object.freeze({ tensorBytes, rank, graphNodes, headerBytes })];
+  started = { file: fetched ? "simd-threads" : build, exports: exports as unknown as WebAssembly.Exports };
   return { build, threads: workers + 1, memory };
 }
 

@@ -8,6 +8,7 @@ import type { Value } from "../graph/value.js";
 import type { Repository } from "../hub/repository.js";
 import { checkShape } from "../tensor.js";
 import type { Named } from "../types.js";
+import { addArchitectures } from "./code.js";
 
 /** The parts of config.json that are looked at here. */
 export interface Config {
@@ -129,6 +130,7 @@ export async function withArchitecture<T>(
     accept(architecture);
     return architecture;
   };
+  await addArchitectures();
   try {
     return await use(await repository.json("config.json", read), onFailure);
   } catch (error) {
