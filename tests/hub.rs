@@ -43,8 +43,9 @@ fn logits_and_embeddings_match() -> Result<()> {
 fn a_fresh_head_trains() -> Result<()> {
     let (answers, labels) = (answers()?, Tensor::new(&[3], &[0, 1, 0])?);
     let hub = HubModel::load(fixture("mpnet"), HubOptions::default().labels(&["no", "yes"]))?;
-    let mut trainer =
-        Trainer::new(hub.model(), Optimizer::adam(0.01), |g, outputs, targets| g.cross_entropy(outputs[0], targets[0]))?;
+    let mut trainer = Trainer::new(hub.model(), Optimizer::adam(0.01), |g, outputs, targets| {
+        g.cross_entropy(outputs[0], targets[0])
+    })?;
     let mut losses = Vec::new();
     for _ in 0..40 {
         trainer.step(&inputs(&answers, TOKENS), &[&labels])?;

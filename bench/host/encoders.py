@@ -79,7 +79,7 @@ def minilm(folder: Path) -> bytes:
 
 
 def distilbert(folder: Path) -> bytes:
-    """With a head for two labels."""
+    """With a head for four labels. onnxruntime-web cannot capture a graph whose output is as small as two."""
     width = 768
     b = Builder()
     x, mask = embeddings(b, width, has_types=False)
@@ -89,11 +89,11 @@ def distilbert(folder: Path) -> bytes:
         x = b.op("Add", mlp(b, name, ["ffn.lin1", "ffn.lin2"], x, width), x)
         x = b.layer_norm(f"{name}.output_layer_norm", x, width)
     first = b.op("Relu", b.linear("pre_classifier", b.op("Gather", x, 0, axis=1), width, width))
-    b.op("Identity", b.linear("classifier", first, width, 2), output="logits")
+    b.op("Identity", b.linear("classifier", first, width, 4), output="logits")
 
-    config = {"model_type": "distilbert", "architectures": ["DistilBertForSequenceClassification"]}
+    config = {"model_type": "distilbert", "architectures": ["DistilBertForSequenceClassification"], "num_labels": 4}
     write_files(folder / "distilbert", config, b)
-    return b.op.encode(token_inputs("input_ids", "attention_mask"), ("logits", FLOAT, ["batch", 2]))
+    return b.op.encode(token_inputs("input_ids", "attention_mask"), ("logits", FLOAT, ["batch", 4]))
 
 
 def vit(folder: Path) -> bytes:

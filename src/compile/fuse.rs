@@ -230,6 +230,11 @@ impl Fuser<'_> {
                 return false;
             }
             let (kind, operands) = heads::head(value);
+            // After a scatter, several results cannot be written in place, and Adam's three would each copy a table.
+            let is_update = self.groups[at].origin.phase == Phase::Update;
+            if matches!(kind, Kind::Scatter(_)) && is_update && self.groups[at].stores.len() > 1 {
+                return false;
+            }
             for operand in &operands {
                 let facts = &mut self.facts[operand.buffer];
                 (facts.stored, facts.head_reader) = (true, facts.head_reader.max(Some(at)));

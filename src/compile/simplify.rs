@@ -5,7 +5,7 @@
 
 use super::fuse::descend;
 use super::pooled;
-use crate::ir::{Binary, DType, Graph, Prim, Unary, Value, View, invert, permuted};
+use crate::ir::{Binary, DType, Graph, Phase, Prim, Unary, Value, View, invert, permuted};
 
 /// Each use of a view follows its chain to the end, so a longer chain than this becomes one view.
 const LONGEST_CHAIN: usize = 16;
@@ -64,6 +64,10 @@ fn fold<'g>(prim: &Prim, inputs: &[Value<'g>]) -> Option<Value<'g>> {
 /// `op(permute(x))` as `permute(op(x))`, where x is computed. A stored tensor is simply read through its view.
 fn sink<'g>(old: Value, inputs: &[Value<'g>]) -> Option<Value<'g>> {
     let node = old.node();
+    // An optimizer's step stays in the order of its weight, so that it is one kernel and writes in place.
+    if old.origin().phase == Phase::Update {
+        return None;
+    }
     let moving = if matches!(node.prim, Prim::Gather { .. }) { &inputs[..1] } else { inputs };
     let axes = moving.iter().find_map(|input| match &input.node().prim {
         Prim::Permute(axes) if !input.base().node().prim.is_leaf() => Some(axes.clone()),

@@ -5,6 +5,7 @@ use super::config::{Activation, Config, drop_path};
 use super::head::Head;
 use super::pretrained::{Body, Parts, Task};
 use crate::error::{Result, bail, ensure};
+use crate::formats::json::Json;
 use crate::ir::{DType, Value};
 use crate::nn::{Convolution, Layers};
 use crate::ops::conv::{self, ConvOptions, Geometry, Pool};
@@ -57,6 +58,7 @@ pub(super) fn timm(config: &Config, (depths, bottleneck): ([usize; 4], bool)) ->
     let mut resnet = ResNet::usual(&depths, bottleneck, input);
     for key in arguments.0.keys() {
         match &key[..] {
+            _ if is_timm_default(&key, &arguments.0.get(&key)) => {}
             "act_layer" => resnet.activation = arguments.activation(&key, "")?,
             "output_stride" => resnet.output_stride = arguments.size(&key, 32)?,
             "in_chans" => resnet.input[0] = arguments.size(&key, 3)?,
@@ -67,6 +69,16 @@ pub(super) fn timm(config: &Config, (depths, bottleneck): ([usize; 4], bool)) ->
         }
     }
     Ok(resnet.with_head("", "layer".into(), "fc", arguments.number("drop_rate", 0.0)))
+}
+
+/// Whether an argument of timm's constructor has the value that it would have anyway.
+fn is_timm_default(key: &str, value: &Json) -> bool {
+    match key {
+        "cardinality" | "block_reduce_first" | "down_kernel_size" => value.whole() == Some(1),
+        "base_width" | "stem_width" => value.whole() == Some(64),
+        "stem_type" => value.text().is_some_and(|text| text.is_empty()),
+        _ => value.is_null() || value.flag() == Some(false),
+    }
 }
 
 struct ResNet {

@@ -18,18 +18,31 @@ before(async () => {
   const cors = () => ({ "access-control-allow-origin": "*" });
   hub = await serve({ mounts: { "/": models }, headers: cors });
   site = await serve({
-    mounts: { "/": DIST, "/models/": join(ROOT, "tests/fixtures/onnx") },
+    mounts: { "/": DIST, "/tests/": join(ROOT, "tests"), "/models/": join(ROOT, "tests/fixtures/onnx") },
     handle: ({ url }, response) => url === "/" && response.setHeader("content-type", "text/html").end(html),
   });
   browser = await launch();
 });
 after(() => Promise.all([browser.close(), hub.close(), site.close()]));
 
+/** Large models, and the small random one of tests/fixtures/hub-tasks.json that stands in for each. */
+const STAND_INS = {
+  "distilbert/distilbert-base-uncased-finetuned-sst-2-english": "classify: one of three",
+  "cross-encoder/ms-marco-MiniLM-L6-v2": "classify: one score",
+  "dslim/bert-base-NER": "entities: bert",
+  "google/vit-base-patch16-224": "pictures: ViT",
+};
+
 /** Sends the hub's requests to the copies that the tests keep. */
-function useLocalHub(url) {
+function useLocalHub([url, standIns]) {
   const { fetch } = globalThis;
-  const local = (target) => String(target).replace(/^https:\/\/huggingface\.co\/(.*)\/resolve\/main/, `${url}$1`);
-  globalThis.fetch = (target, options) => fetch(local(target), options);
+  globalThis.fetch = async (target, options) => {
+    const [, id, name] = /^https:\/\/huggingface\.co\/(.*)\/resolve\/main\/(.*)/.exec(target) ?? [];
+    if (!standIns[id]) return fetch(id ? `${url}${id}/${name}` : target, options);
+    const { filesOf, tasks } = await import("/tests/browser/support/tiny-hub.js");
+    const file = filesOf(tasks[standIns[id]].info)[name];
+    return new Response(file, { status: file ? 200 : 404 });
+  };
 }
 
 async function run(language, code) {
@@ -41,7 +54,7 @@ async function run(language, code) {
     const failed = new Promise((_, reject) => page.on("pageerror", reject));
     const printed = [];
     page.on("console", (message) => message.type() === "log" && printed.push(message.text()));
-    await page.addInitScript(useLocalHub, hub.url);
+    await page.addInitScript(useLocalHub, [hub.url, STAND_INS]);
     await page.goto(site.url, { waitUntil: "commit" });
     await Promise.race([failed, page.waitForFunction("globalThis.finished", undefined, { timeout: 120_000 })]);
     assert.ok(printed.length > 0, "the sample printed nothing");

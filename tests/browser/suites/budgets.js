@@ -77,8 +77,20 @@ export default async function (test, { rlx, backend }) {
   }
 
   const options = { backend, cache: false };
-  const loadMiniLm = () => rlx.loadBert("/models/sentence-transformers/all-MiniLM-L6-v2/", options);
-  budget("MiniLM, 1×128", loadMiniLm, (bert) => bert.explain({ inputIds: filled([1, 128], 0) }));
+  const miniLm = "/models/sentence-transformers/all-MiniLM-L6-v2/";
+  budget(
+    "MiniLM, 1×128",
+    () => rlx.loadBert(miniLm, options),
+    (bert) => bert.explain({ inputIds: filled([1, 128], 0) }),
+  );
+  budget(
+    "MiniLM with a head, an Adam step on 16×32",
+    () => rlx.loadTextModel(miniLm, { ...options, labels: ["no", "yes"] }),
+    (model) =>
+      model
+        .trainer({ loss: "crossEntropy", optimizer: "adam", lr: 1e-4 })
+        .explain(filled([16, 32], 0), filled([16], 0)),
+  );
   budget(
     "ResNet-18",
     () => rlx.loadResNet(RESNET18, options),

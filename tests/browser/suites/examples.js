@@ -1,8 +1,9 @@
 // The programs of examples/ at a small size. examples.test.mjs compiles them into /compiled/.
-import { assert, assertEqual, assertNear } from "../support/assert.js";
-import { f32 } from "../support/graphs.js";
+import { assert, assertDiffers, assertEqual, assertNear } from "../support/assert.js";
+import { f32, using } from "../support/graphs.js";
 import { loadMnist } from "../support/mnist.js";
 import { chooser, floats, uniform } from "../support/seeded.js";
+import { filesOf, tasks } from "../support/tiny-hub.js";
 
 const example = (name) => import(`/compiled/${name}.js`);
 const meanOf = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
@@ -39,11 +40,32 @@ const LAKE = {
   },
 };
 
-export default function (test, { backend }) {
+export default function (test, { rlx, backend }) {
   test("regression", async () => {
     const { error } = await (await example("regression")).fitCurve({ backend, epochs: 30 });
     assert(error < 0.01, `the mean squared error is ${error}; a constant gets 0.5`);
     return error;
+  });
+
+  test("embedding-pairs", async () => {
+    const pairs = [
+      ["cat", "on"],
+      ["dog", "a"],
+      ["river", "sat"],
+      ["the", "cafe"],
+    ];
+    const found = async (files) =>
+      using(await rlx.loadTextModel(files, { backend: "cpu" }), async (model) => {
+        const { data, shape } = await model.embed(pairs.flat());
+        const vector = (at) => data.subarray(at * shape[1], (at + 1) * shape[1]);
+        const cosine = (a, b) => vector(a).reduce((sum, x, i) => sum + x * vector(b)[i], 0);
+        const cosines = pairs.map((_, question) => pairs.map((_, answer) => cosine(2 * question, 2 * answer + 1)));
+        return cosines.map((row) => row.indexOf(Math.max(...row)));
+      });
+    const files = filesOf(tasks["embed: older flags"].info);
+    const { tuneOnPairs } = await example("embedding-pairs");
+    assertDiffers(await found(files), [0, 1, 2, 3], "each question's nearest answer, before");
+    assertEqual(await found(await tuneOnPairs(files, pairs, { backend, epochs: 30, lr: 0.005 })), [0, 1, 2, 3]);
   });
 
   test("autoencoder", async () => {
