@@ -1,6 +1,6 @@
 //! Reads the settings of a config.json, with errors that name them.
 
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{Result, ensure, error};
 use crate::formats::json::Json;
 use crate::ir::Value;
 use crate::nn::Layers;
@@ -22,26 +22,36 @@ pub(super) fn activation_named(name: &str) -> Option<Activation> {
     })
 }
 
-/// A setting that is missing or null has its default.
+/// A setting that is missing or null has its default, and one of the wrong type is an error.
 pub(super) struct Config(pub Json);
 
 impl Config {
     const LARGEST: usize = 1 << 24;
 
-    pub fn text(&self, key: &str, default: &str) -> String {
-        self.0.get(key).text().unwrap_or_else(|| default.into())
+    fn read<T>(&self, key: &str, kind: &str, as_kind: fn(&Json) -> Option<T>) -> Result<Option<T>> {
+        let given = self.0.get(key);
+        let found = as_kind(&given);
+        ensure!(found.is_some() || given.is_null(), Format, "the config's {key} must be {kind}");
+        Ok(found)
     }
 
-    pub fn number(&self, key: &str, default: f64) -> f64 {
-        self.0.get(key).number().unwrap_or(default)
+    pub fn text(&self, key: &str, default: &str) -> Result<String> {
+        Ok(self.read(key, "a string", Json::text)?.unwrap_or_else(|| default.into()))
     }
 
-    pub fn flag(&self, key: &str, default: bool) -> bool {
-        self.0.get(key).flag().unwrap_or(default)
+    pub fn number(&self, key: &str, default: f64) -> Result<f64> {
+        Ok(self.read(key, "a number", Json::number)?.unwrap_or(default))
+    }
+
+    /// As in Python, 0 is false too.
+    pub fn flag(&self, key: &str, default: bool) -> Result<bool> {
+        let as_flag = |given: &Json| given.flag().or_else(|| Some(given.number()? != 0.0));
+        Ok(self.read(key, "true or false", as_flag)?.unwrap_or(default))
     }
 
     /// From 1 to `most`.
     pub fn count(&self, key: &str, default: usize, most: usize) -> Result<usize> {
+        self.number(key, 0.0)?;
         Ok(self.counts(key, &[default], most)?[0])
     }
 
@@ -62,22 +72,22 @@ impl Config {
     }
 
     pub fn activation(&self, key: &str, default: &str) -> Result<Activation> {
-        let name = self.text(key, default);
+        let name = self.text(key, default)?;
         activation_named(&name).ok_or_else(|| error!(Unsupported, "{key} \"{name}\" is not supported"))
     }
 
     /// Refuses any other text.
     pub fn expect(&self, key: &str, only: &str) -> Result<()> {
-        let found = self.text(key, only);
+        let found = self.text(key, only)?;
         ensure!(found == only, Unsupported, "{key} \"{found}\" is not supported: expected \"{only}\"");
         Ok(())
     }
 
     /// Refuses a flag that is on, or an object that is not empty.
     pub fn expect_off(&self, key: &str) -> Result<()> {
-        if self.flag(key, false) || !self.0.get(key).keys().is_empty() {
-            bail!(Unsupported, "the setting {key} is not supported");
-        }
+        let given = self.0.get(key);
+        let is_on = if given.is_object() { !given.keys().is_empty() } else { self.flag(key, false)? };
+        ensure!(!is_on, Unsupported, "the setting {key} is not supported");
         Ok(())
     }
 }

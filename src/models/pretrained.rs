@@ -104,10 +104,10 @@ impl Pretrained {
     pub fn read(text: &str, wanted: Option<(Task, usize)>) -> Result<Self> {
         let config = Config(json::parse(text, "the config")?);
         config.expect_off("quantization_config")?;
-        let timm_name = config.text("architecture", "");
+        let timm_name = config.0.get("architecture").text().unwrap_or_default();
         let has_new_head = wanted.is_some_and(|(task, _)| task.has_head());
         if let Some(depths) = resnet::timm_depths(&timm_name) {
-            let stated = resnet::timm_settings(&config, "num_classes").number("num_classes", 1000.0).min(1e8) as usize;
+            let stated = resnet::timm_settings(&config, "num_classes").number("num_classes", 1000.0)?.min(1e8) as usize;
             let labels = wanted.map_or(stated, |(_, labels)| labels);
             let task = if labels == 0 { Task::Features } else { Task::Whole };
             return Ok(Self { parts: resnet::timm(&config, depths)?, task, labels, prefix: "", has_new_head });
@@ -115,7 +115,7 @@ impl Pretrained {
 
         // The first BERTs' configs name no type.
         let unnamed = if config.0.get("hidden_size").is_null() { "unnamed" } else { "bert" };
-        let name = if timm_name.is_empty() { config.text("model_type", unnamed) } else { timm_name };
+        let name = config.text("model_type", if timm_name.is_empty() { unnamed } else { &timm_name })?;
         let Some(&(_, prefix, read)) = ARCHITECTURES.iter().find(|(known, ..)| *known == name) else {
             let known = ARCHITECTURES.map(|(known, ..)| known).join(", ");
             bail!(

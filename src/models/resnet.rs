@@ -13,7 +13,7 @@ use crate::ops::movement;
 
 pub(super) fn transformers(config: &Config, task: Task) -> Result<Parts> {
     config.expect("hidden_act", "relu")?;
-    let bottleneck = config.text("layer_type", "") != "basic";
+    let bottleneck = config.text("layer_type", "")? != "basic";
     if bottleneck {
         config.expect("layer_type", "bottleneck")?;
     }
@@ -22,8 +22,8 @@ pub(super) fn transformers(config: &Config, task: Task) -> Result<Parts> {
         stem_width: config.size("embedding_size", 64)?,
         depths: config.counts("depths", &[3, 4, 6, 3], 256)?,
         widths: config.counts("hidden_sizes", &[256, 512, 1024, 2048], 1 << 16)?,
-        first_stride: 1 + usize::from(config.flag("downsample_in_first_stage", false)),
-        strided_conv: usize::from(bottleneck && !config.flag("downsample_in_bottleneck", false)),
+        first_stride: 1 + usize::from(config.flag("downsample_in_first_stage", false)?),
+        strided_conv: usize::from(bottleneck && !config.flag("downsample_in_bottleneck", false)?),
         ..ResNet::usual(&[], bottleneck, vec![config.size("num_channels", 3)?, 224, 224])
     };
     let stages = resnet.depths.len();
@@ -62,13 +62,13 @@ pub(super) fn timm(config: &Config, (depths, bottleneck): ([usize; 4], bool)) ->
             "act_layer" => resnet.activation = arguments.activation(&key, "")?,
             "output_stride" => resnet.output_stride = arguments.size(&key, 32)?,
             "in_chans" => resnet.input[0] = arguments.size(&key, 3)?,
-            "drop_path_rate" => resnet.path_dropout = arguments.number(&key, 0.0),
-            "drop_block_rate" => resnet.drops_blocks = arguments.number(&key, 0.0) != 0.0,
-            "drop_rate" | "num_classes" | "global_pool" | "zero_init_last" => {}
+            "drop_path_rate" => resnet.path_dropout = arguments.number(&key, 0.0)?,
+            "drop_block_rate" => resnet.drops_blocks = arguments.number(&key, 0.0)? != 0.0,
+            "drop_rate" | "num_classes" | "global_pool" | "zero_init_last" | "pretrained" => {}
             _ => bail!(Unsupported, "{key} in model_args is not supported"),
         }
     }
-    Ok(resnet.with_head("", "layer".into(), "fc", arguments.number("drop_rate", 0.0)))
+    Ok(resnet.with_head("", "layer".into(), "fc", arguments.number("drop_rate", 0.0)?))
 }
 
 /// Whether an argument of timm's constructor has the value that it would have anyway.

@@ -60,16 +60,20 @@ pub(crate) struct Sentence {
 }
 
 impl Sentence {
-    /// Adds an entry of modules.json: the last part of its type, its folder, and the text of the config.json there.
-    pub fn add(&mut self, kind: &str, folder: &str, config: &str) -> Result<()> {
+    /// Adds an entry of modules.json: its type, its folder, and the text of the config.json there, if it needs one.
+    pub fn add(&mut self, class: &str, folder: &str, config: &str) -> Result<()> {
         let config = Config(json::parse(config, "the module's config")?);
         config.expect("module_input_name", "sentence_embedding")?;
         config.expect("module_output_name", "sentence_embedding")?;
-        match kind {
+        let is_foreign = class.contains('.') && !class.starts_with("sentence_transformers.");
+        match if is_foreign { class } else { last_part(class) } {
+            "Transformer" => {
+                ensure!(folder.is_empty(), Unsupported, "a Transformer module must be at the top, not in {folder}");
+            }
             "Pooling" => self.poolings = read_poolings(&config)?,
             "Normalize" => self.steps.push(Step::Normalize),
             "Dense" => self.steps.push(read_dense(&config, folder)?),
-            _ => bail!(Unsupported, "a {kind} module is not supported"),
+            _ => bail!(Unsupported, "the module {class} is not supported"),
         }
         Ok(())
     }
@@ -85,6 +89,8 @@ impl Sentence {
         let (shape, mask_shape) = (hidden.shape(), mask.shape());
         let agree = shape.len() == 3 && shape[..2] == *mask_shape && shape[1] > 0;
         ensure!(agree, Shape, "hidden states {shape:?} must be [batch, length, width], for a mask of {mask_shape:?}");
+        let needs_all = self.poolings.len() > 1 && self.steps.iter().any(|step| matches!(step, Step::Dense { .. }));
+        ensure!(pooling.is_none() || !needs_all, Argument, "pooling cannot be chosen: a Dense module reads several");
         let kept = mask.ne(0.0).float().reshape(&hidden.shape_with(2, 1));
         let one = [pooling.unwrap_or(Pooling::Mean)];
         let mut pooled = Vec::new();
@@ -103,12 +109,20 @@ impl Sentence {
     }
 }
 
+/// A Python class's own name.
+pub(crate) fn last_part(class: &str) -> &str {
+    &class[class.bytes().rposition(|byte| byte == b'.').map_or(0, |dot| dot + 1)..]
+}
+
 fn read_poolings(config: &Config) -> Result<Vec<Pooling>> {
     let stated = config.0.get("pooling_mode");
-    if stated.is_null() {
-        return Ok(POOLINGS.iter().filter(|(.., flag)| config.flag(flag, false)).map(|row| row.0).collect());
-    }
     let mut poolings = Vec::new();
+    if stated.is_null() {
+        for (pooling, _, flag) in POOLINGS {
+            poolings.extend(config.flag(flag, false)?.then_some(pooling));
+        }
+        return Ok(poolings);
+    }
     for mode in stated.items().unwrap_or_else(|| vec![stated]) {
         let mode = mode.text().unwrap_or_default();
         let found = POOLINGS.iter().find(|(_, name, _)| *name == mode);
@@ -119,10 +133,9 @@ fn read_poolings(config: &Config) -> Result<Vec<Pooling>> {
 
 fn read_dense(config: &Config, folder: &str) -> Result<Step> {
     config.expect_off("use_residual")?;
-    let class = config.text("activation_function", "Tanh");
-    let start = class.bytes().rposition(|byte| byte == b'.').map_or(0, |dot| dot + 1);
-    let activation = activation_named(&class[start..].to_ascii_lowercase())
+    let class = config.text("activation_function", "Tanh")?;
+    let activation = activation_named(&last_part(&class).to_ascii_lowercase())
         .ok_or_else(|| error!(Unsupported, "activation_function \"{class}\" is not supported"))?;
-    let (width, bias) = (config.size("out_features", 1)?, config.flag("bias", true));
+    let (width, bias) = (config.size("out_features", 1)?, config.flag("bias", true)?);
     Ok(Step::Dense { name: [folder, ".linear"].concat(), width, bias, activation })
 }

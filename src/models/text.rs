@@ -13,9 +13,9 @@ use crate::ops::scan;
 /// The config of BERT, whose head reads the pooler.
 pub(super) fn bert(config: &Config, task: Task) -> Result<Parts> {
     let encoder = Encoder::read(config, &USUAL_KEYS, &BERT, task.prefix("bert."), 30522)?;
-    let rate = config.number("classifier_dropout", encoder.dropout);
+    let rate = config.number("classifier_dropout", encoder.dropout)?;
     let pooler = Dense { name: "bert.pooler.dense", dropout: 0.0, activation: |x| x.tanh() };
-    Ok(encoder.with_head(config, task, "Bert", (pooler, "classifier"), rate))
+    encoder.with_head(config, task, "Bert", (pooler, "classifier"), rate)
 }
 
 /// BERT without token types or a pooler, under other names.
@@ -25,17 +25,17 @@ pub(super) fn distilbert(config: &Config, task: Task) -> Result<Parts> {
     encoder.transformer.layers = config.count(DISTILBERT_KEYS.layers, 6, 256)?;
     encoder.transformer.eps = 1e-12;
     encoder.transformer.branch_dropout[0] = 0.0;
-    let rate = if task == Task::Tokens { encoder.dropout } else { config.number("seq_classif_dropout", 0.2) };
+    let rate = if task == Task::Tokens { encoder.dropout } else { config.number("seq_classif_dropout", 0.2)? };
     let dense = Dense { name: "pre_classifier", dropout: 0.0, activation: |x| x.relu() };
-    Ok(Parts { unused: "", ..encoder.with_head(config, task, "DistilBert", (dense, "classifier"), rate) })
+    Ok(Parts { unused: "", ..encoder.with_head(config, task, "DistilBert", (dense, "classifier"), rate)? })
 }
 
 /// BERT with positions that count from the padding token's id.
 pub(super) fn roberta(config: &Config, task: Task) -> Result<Parts> {
     let mut encoder = Encoder::read(config, &USUAL_KEYS, &BERT, task.prefix("roberta."), 50265)?;
-    encoder.padding = Some(config.number("pad_token_id", 1.0) as usize);
-    let rate = config.number("classifier_dropout", encoder.dropout);
-    Ok(encoder.with_head(config, task, "Roberta", roberta_head(rate), rate))
+    encoder.padding = Some(config.number("pad_token_id", 1.0)? as usize);
+    let rate = config.number("classifier_dropout", encoder.dropout)?;
+    encoder.with_head(config, task, "Roberta", roberta_head(rate), rate)
 }
 
 pub(super) fn xlm_roberta(config: &Config, task: Task) -> Result<Parts> {
@@ -50,7 +50,7 @@ pub(super) fn mpnet(config: &Config, task: Task) -> Result<Parts> {
     encoder.distance_buckets = config.size("relative_attention_num_buckets", 32)?;
     ensure!(encoder.distance_buckets >= 32, Unsupported, "relative_attention_num_buckets must be at least 32");
     let rate = encoder.dropout;
-    Ok(encoder.with_head(config, task, "MPNet", roberta_head(rate), rate))
+    encoder.with_head(config, task, "MPNet", roberta_head(rate), rate)
 }
 
 fn roberta_head(dropout: f64) -> (Dense, &'static str) {
@@ -125,7 +125,7 @@ impl Encoder {
             token_types: config.size("type_vocab_size", 2)?,
             padding: None,
             distance_buckets: 0,
-            dropout: config.number(keys.dropout, 0.1),
+            dropout: config.number(keys.dropout, 0.1)?,
         })
     }
 
@@ -137,18 +137,18 @@ impl Encoder {
         class: &'static str,
         for_sequences: (Dense, &'static str),
         dropout: f64,
-    ) -> Parts {
+    ) -> Result<Parts> {
         let (dense, output) =
             if task == Task::Tokens { (None, "classifier") } else { (Some(for_sequences.0), for_sequences.1) };
-        Parts {
+        Ok(Parts {
             class,
-            head: Head { dense, dropout, output, deviation: Some(config.number("initializer_range", 0.02) as f32) },
+            head: Head { dense, dropout, output, deviation: Some(config.number("initializer_range", 0.02)? as f32) },
             layer: self.transformer.name(self.transformer.names.layer),
             unused: if task.has_head() { "" } else { "pooler.dense" },
             width: self.transformer.width,
             longest: self.longest(),
             body: Box::new(self),
-        }
+        })
     }
 
     fn longest(&self) -> usize {

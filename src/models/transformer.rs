@@ -79,6 +79,7 @@ impl Transformer {
         let (width, heads) = (config.count(keys.width, 768, 1 << 16)?, config.size(keys.heads, 12)?);
         ensure!(width % heads == 0, Format, "{} {width} cannot be split into {heads} attention heads", keys.width);
         config.expect_off("pruned_heads")?;
+        config.expect_off("is_causal")?;
         Ok(Self {
             prefix: prefix.into(),
             names,
@@ -87,12 +88,12 @@ impl Transformer {
             heads,
             mlp_width: config.size(keys.mlp_width, 3072)?,
             activation: config.activation(keys.activation, "gelu")?,
-            eps: config.number("layer_norm_eps", eps),
+            eps: config.number("layer_norm_eps", eps)?,
             norm_first: false,
             query_key_value_bias: true,
             layer_scale: false,
-            attention_dropout: config.number(keys.attention_dropout, rate),
-            branch_dropout: [config.number(keys.dropout, rate); 2],
+            attention_dropout: config.number(keys.attention_dropout, rate)?,
+            branch_dropout: [config.number(keys.dropout, rate)?; 2],
             path_dropout: 0.0,
         })
     }

@@ -14,7 +14,7 @@ use crate::ops::resize::{Interpolation, interpolate};
 
 pub(super) fn vit(config: &Config, task: Task) -> Result<Parts> {
     let vit = Vit::read(config, &VIT, task.prefix("vit."), 16, 1e-12)?;
-    Ok(vit.with_head(config, "ViT", if task.has_head() { "" } else { "pooler.dense" }))
+    vit.with_head(config, "ViT", if task.has_head() { "" } else { "pooler.dense" })
 }
 
 /// ViT with scaled branches, which takes pictures of any size.
@@ -22,14 +22,14 @@ pub(super) fn dinov2(config: &Config, task: Task) -> Result<Parts> {
     config.expect_off("use_swiglu_ffn")?;
     let mut vit = Vit::read(config, &DINOV2, task.prefix("dinov2."), 14, 1e-6)?;
     let block = &mut vit.transformer;
-    block.mlp_width = (block.width as f64 * config.number("mlp_ratio", 4.0)) as usize;
+    block.mlp_width = (block.width as f64 * config.number("mlp_ratio", 4.0)?) as usize;
     block.layer_scale = true;
     block.branch_dropout[1] = 0.0;
-    block.path_dropout = config.number("drop_path_rate", 0.0);
+    block.path_dropout = config.number("drop_path_rate", 0.0)?;
     vit.takes_any_size = true;
     vit.gives_mean_patch = task.has_head();
-    let unused = if config.flag("use_mask_token", true) { "embeddings.mask_token" } else { "" };
-    Ok(vit.with_head(config, "Dinov2", unused))
+    let unused = if config.flag("use_mask_token", true)? { "embeddings.mask_token" } else { "" };
+    vit.with_head(config, "Dinov2", unused)
 }
 
 const VIT: Names = Names {
@@ -66,7 +66,7 @@ impl Vit {
         };
         let transformer = Transformer {
             norm_first: true,
-            query_key_value_bias: config.flag("qkv_bias", true),
+            query_key_value_bias: config.flag("qkv_bias", true)?,
             ..Transformer::read(config, &USUAL_KEYS, names, prefix, 0.0, eps)?
         };
         Ok(Self {
@@ -80,9 +80,9 @@ impl Vit {
         })
     }
 
-    fn with_head(self, config: &Config, class: &'static str, unused: &'static str) -> Parts {
-        let deviation = Some(config.number("initializer_range", 0.02) as f32);
-        Parts {
+    fn with_head(self, config: &Config, class: &'static str, unused: &'static str) -> Result<Parts> {
+        let deviation = Some(config.number("initializer_range", 0.02)? as f32);
+        Ok(Parts {
             class,
             head: Head { dense: None, dropout: 0.0, output: "classifier", deviation },
             layer: self.transformer.name(self.transformer.names.layer),
@@ -90,7 +90,7 @@ impl Vit {
             width: self.transformer.width,
             longest: 0,
             body: Box::new(self),
-        }
+        })
     }
 
     /// [1, 1 + patches, width], for a grid of patches of this size.

@@ -84,8 +84,8 @@ impl PretrainedHandle {
         origin as usize
     }
 
-    pub fn add_module(&mut self, kind: &str, folder: &str, config: &str) -> Result<()> {
-        self.sentence.add(kind, folder, config)
+    pub fn add_module(&mut self, class: &str, folder: &str, config: &str) -> Result<()> {
+        self.sentence.add(class, folder, config)
     }
 
     pub fn pool(

@@ -85,7 +85,7 @@ export class Architecture {
 
   /** What messages call it. */
   get name(): string {
-    return String(this.config.architecture ?? this.config.model_type ?? "bert");
+    return String(this.config.model_type ?? this.config.architecture ?? "bert");
   }
 
   /** In the order of the logits. transformers' names stand in for those that the files lack. */
@@ -93,6 +93,10 @@ export class Architecture {
     const { id2label, label_names } = this.hasNewHead ? ({} as Config) : this.config;
     const length = this.outline.labels;
     if (length > MOST_LABELS) throw new RlxError("limit", `${length} labels are past the limit of ${MOST_LABELS}`);
+    const keys = Object.keys(id2label ?? {});
+    if (this.hasHead && keys.some((key, at) => key !== String(at))) {
+      throw new RlxError("format", "config.json: id2label must number its labels from 0, with no gap");
+    }
     const nameOf = (at: number) => this.#names?.[at] ?? id2label?.[at] ?? label_names?.[at] ?? `LABEL_${at}`;
     return Array.from({ length }, (_, at) => String(nameOf(at)));
   }

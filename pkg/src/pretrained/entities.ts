@@ -1,4 +1,5 @@
 // Finds entities with a head that scores each token, as transformers' pipeline does with the strategy "first".
+import { RlxError } from "../errors.js";
 import type { Encoder, Sequence } from "../tokenizer/encoder.js";
 import { type Word, wordsOf } from "../tokenizer/words.js";
 import type { Entity, Named, Scored, Tensor } from "../types.js";
@@ -18,7 +19,8 @@ export interface Window {
 export function windowsOf(encoder: Encoder, text: string, limit: number): Window[] {
   const { ids, words } = wordsOf(encoder, text);
   const [before, after] = encoder.margins;
-  const size = Math.max(limit - before - after, 1);
+  const size = limit - before - after;
+  if (size < 1) throw new RlxError("argument", `a maxLength of ${limit} has room for the special tokens alone`);
   const margin = Math.floor(size / 8);
   const windows: Window[] = [];
   for (let next = 0; next < words.length;) {

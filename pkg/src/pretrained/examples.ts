@@ -2,9 +2,10 @@
 import * as check from "../check.js";
 import { RlxError } from "../errors.js";
 import type { Sequence } from "../tokenizer/encoder.js";
+import type { Word } from "../tokenizer/words.js";
 import type { Batch, Batches } from "../training/options.js";
 import { permutation } from "../training/sources.js";
-import type { Tensor, TextExample } from "../types.js";
+import type { Entity, Tensor, TextExample } from "../types.js";
 import { inputsOf, padded, trainingLength } from "./batches.js";
 import { windowsOf } from "./entities.js";
 import { problemOf } from "./scores.js";
@@ -36,16 +37,19 @@ function numbering(labels: string[]): (label: unknown, title: string) => number 
 function wholeTexts(texts: Texts, limit: number): Form {
   const { labels } = texts.loaded;
   const numberOf = numbering(labels);
-  const isMultiLabel = problemOf(texts.loaded) === "multi_label_classification";
-  const isClass = !isMultiLabel && labels.length > 1;
+  const problem = problemOf(texts.loaded);
+  const isMultiLabel = problem === "multi_label_classification";
+  const isClass = !isMultiLabel && problem !== "regression" && labels.length > 1;
   function targetOf(label: unknown, title: string): number[] {
     if (isClass) return [numberOf(label, title)];
-    if (!isMultiLabel) {
-      check.expect(Number.isFinite(label), `the label of ${title}, for a head with one score,`, "a number", label);
-      return [label as number];
+    const given = [label].flat();
+    if (isMultiLabel) {
+      const present = given.map((each) => numberOf(each, title));
+      return labels.map((_, at) => Number(present.includes(at)));
     }
-    const present = [label].flat().map((each) => numberOf(each, title));
-    return labels.map((_, at) => Number(present.includes(at)));
+    const fits = given.length === labels.length && given.every(Number.isFinite);
+    check.expect(fits, `the label of ${title}`, labels.length > 1 ? `${labels.length} numbers` : "a number", label);
+    return given as number[];
   }
   return {
     rowsOf: ({ text, label }, title) => [
@@ -58,38 +62,49 @@ function wholeTexts(texts: Texts, limit: number): Form {
   };
 }
 
+type Span = Omit<Entity, "score">;
+
+/** In the order of the text. */
+function checkedSpans(entities: Span[], text: string, title: string): Span[] {
+  const spans = check.list(entities, `the entities of ${title}, for a head that scores each token,`);
+  let reached = 0;
+  for (const span of spans.sort((a, b) => a?.start - b?.start)) {
+    const { start, end } = check.record(span, `each entity of ${title}`);
+    if (!([start, end].every(Number.isInteger) && reached <= start && start < end && end <= text.length)) {
+      const rule = "each must be inside the text, and apart from the others";
+      throw new RlxError("argument", `${title} has an entity from ${start} to ${end}: ${rule}`);
+    }
+    reached = end;
+  }
+  return spans;
+}
+
 /** Each word's label goes on its first token, which is the one that `entities` reads. */
 function tokens(texts: Texts, limit: number): Form {
   const { labels } = texts.loaded;
   const numberOf = numbering(labels);
   function rowsOf({ text: given, entities }: TextExample, title: string): Row[] {
     const text = check.text(given, `the text of ${title}`);
-    const spans = check.list(entities!, `the entities of ${title}, for a head that scores each token,`);
-    spans.sort((a, b) => a?.start - b?.start);
-    let reached = 0;
-    for (const span of spans) {
-      const { start, end } = check.record(span, `each entity of ${title}`);
-      const fits = [start, end].every(Number.isInteger) && reached <= start && start < end && end <= text.length;
-      if (!fits)
-        throw new RlxError(
-          "argument",
-          `${title} has an entity from ${start} to ${end}: each must be inside the text, and apart from the others`,
-        );
-      reached = end;
+    const windows = windowsOf(texts.encoder, text, limit);
+    const words = windows.flatMap((window) => window.words);
+    const labelled = new Map<Word, number>();
+    let next = 0;
+    for (const { start, end, label } of checkedSpans(entities!, text, title)) {
+      while (words[next]?.end <= start) next += 1;
+      // A word has one label, so an entity must start one, give or take punctuation.
+      const startsWord = words[next]?.start < end && !/[\p{L}\p{N}]/u.test(text.slice(words[next].start, start));
+      if (!startsWord) {
+        const entity = check.show(text.slice(start, end));
+        throw new RlxError("argument", `${title} has the entity ${entity}, which starts no word for this tokenizer`);
+      }
+      for (let tag = "B"; words[next]?.start < end; next += 1, tag = "I") {
+        const spelling = [`${tag}-${label}`, `I-${label}`].find((each) => labels.includes(each));
+        labelled.set(words[next], numberOf(spelling ?? label, title));
+      }
     }
-
-    let [next, begun] = [0, -1];
-    function labelOf(word: { start: number; end: number }): number {
-      while (spans[next]?.end <= word.start) next += 1;
-      if (!(spans[next]?.start < word.end)) return numberOf("O", title);
-      const { label } = spans[next];
-      const spellings = [begun === next ? `I-${label}` : `B-${label}`, `I-${label}`];
-      begun = next;
-      return numberOf(spellings.find((spelling) => labels.includes(spelling)) ?? label, title);
-    }
-    return windowsOf(texts.encoder, text, limit).map(({ sequence, words }) => {
+    return windows.map(({ sequence, words: own }) => {
       const target = sequence.ids.map(() => IGNORED);
-      for (const word of words) target[word.token] = labelOf(word);
+      for (const word of own) target[word.token] = labelled.get(word) ?? numberOf("O", title);
       return { sequence, target };
     });
   }

@@ -1,5 +1,6 @@
 // Writes a model back as the files of a repository.
 import { writeSafetensors } from "../safetensors.js";
+import { checkShape, sizeOf } from "../tensor.js";
 import type { Files, Named, Tensor } from "../types.js";
 import type { Config } from "./architecture.js";
 import type { Loaded } from "./load.js";
@@ -35,17 +36,18 @@ function textOf(config: Config, original: string): string {
 }
 
 /** The weights that the model's class has and does not use. Where the files lacked them, they change nothing. */
-function unusedWeights({ architecture: { outline }, network, unused }: Loaded): Named<Tensor> {
+function unusedWeights({ architecture: { outline, config }, network, unused }: Loaded): Named<Tensor> {
   const { width } = outline;
-  const zeros = (...shape: number[]) => ({ data: new Float32Array(shape[0] * (shape[1] ?? 1)), shape });
+  const zeros = (...shape: number[]) => ({ data: new Float32Array(sizeOf(checkShape(shape, outline.unused))), shape });
   if (!outline.unused || Object.keys(unused).length > 0) return unused;
   if (outline.unused.endsWith("mask_token")) {
     const { name } = network.store.weights.list.find(({ name }) => name.endsWith("cls_token"))!;
     return { [name.replace("cls_token", "mask_token")]: zeros(1, width) };
   }
-  const identity = zeros(width, width);
-  for (let at = 0; at < width; at++) identity.data[at * width + at] = 1;
-  return { [`${outline.unused}.weight`]: identity, [`${outline.unused}.bias`]: zeros(width) };
+  const rows = Number(config.pooler_output_size ?? width);
+  const identity = zeros(rows, width);
+  for (let at = 0; at < Math.min(rows, width); at++) identity.data[at * width + at] = 1;
+  return { [`${outline.unused}.weight`]: identity, [`${outline.unused}.bias`]: zeros(rows) };
 }
 
 export async function exportFiles(loaded: Loaded): Promise<Files> {

@@ -26,6 +26,8 @@ export function plainSettings({ handle }: Architecture): SentenceSettings {
 }
 
 interface Module {
+  /** A Python class, and its own name. */
+  type: string;
   kind: string;
   path: string;
 }
@@ -34,6 +36,7 @@ interface Module {
 interface Reading extends Named<unknown> {
   max_seq_length?: number;
   do_lower_case?: boolean;
+  modality_config?: { text?: Named<unknown> };
 }
 
 /** config_sentence_transformers.json. */
@@ -48,6 +51,8 @@ interface Encoding {
 const HARMLESS: Named<unknown[]> = {
   transformer_task: ["feature-extraction", "sequence-classification"],
   module_output_name: ["token_embeddings", "scores"],
+  method: ["forward"],
+  method_output_name: ["last_hidden_state", "logits"],
   processing_kwargs: [],
   query_length: [],
   document_length: [],
@@ -62,10 +67,15 @@ function parseModules(list: { type?: unknown; path?: unknown }[]): Module[] {
   if (!Array.isArray(list) || list.some((module) => typeof module?.type !== "string")) {
     throw new RlxError("format", "expected a list of modules, each with a type");
   }
-  return list.map(({ type, path }) => ({ kind: String(type).replace(/.*\./, ""), path: String(path ?? "") }));
+  return list.map(({ type, path }) => ({
+    type: String(type),
+    kind: String(type).replace(/.*\./, ""),
+    path: String(path ?? ""),
+  }));
 }
 
-function refuseOthers(reading: Reading): void {
+function refuseOthers(stated: Reading): void {
+  const reading: Named<unknown> = { ...stated, ...stated.modality_config?.text };
   for (const [name, harmless] of Object.entries(HARMLESS)) {
     const value = reading[name] ?? {};
     if (harmless.includes(value) || JSON.stringify(value) === "{}") continue;
@@ -75,7 +85,7 @@ function refuseOthers(reading: Reading): void {
 
 function applyEncoding(settings: SentenceSettings, encoding: Encoding): void {
   const { default_prompt_name: name, truncate_dim: width } = encoding;
-  const refuse = (reason: string) => new RlxError("format", `config_sentence_transformers.json: ${reason}`);
+  const refuse = (reason: string) => new RlxError("unsupported", `config_sentence_transformers.json: ${reason}`);
   const prompts = Object.entries(encoding.prompts ?? {}).map(([key, prompt]) => [key, String(prompt ?? "")]);
   settings.prompts = Object.fromEntries(prompts);
   if (name && !Object.hasOwn(settings.prompts, name)) throw refuse(`default_prompt_name "${name}" is not in prompts`);
@@ -111,15 +121,19 @@ export async function loadSentenceSettings(
     folders: [],
   };
 
-  async function add({ kind, path }: Module): Promise<void> {
+  async function add({ type, kind, path }: Module): Promise<void> {
     const { handle } = architecture;
-    if (kind === "Transformer") return;
+    // loadBert has always read the model at the top, wherever this says that it is.
+    if (kind === "Transformer" && isBert) return;
     if (kind === "Dense" && isBert) throw new RlxError("unsupported", "a Dense module needs loadTextModel");
-    if (kind !== "Pooling" && kind !== "Dense") return handle.add_module(kind, path, "{}");
+    if (kind !== "Pooling" && kind !== "Dense") return handle.add_module(type, path, "{}");
+    if (kind === "Dense" && !listed?.some((module) => module.kind === "Pooling")) {
+      throw new RlxError("unsupported", "a Dense module with no Pooling, as in ColBERT, is not supported");
+    }
     if (kind === "Dense") settings.folders.push(path);
     const adding = repository.json(`${path || "1_Pooling"}/config.json`, (config: Named<unknown>, json) => {
       if (config.include_prompt === false) settings.poolsPrompt = false;
-      handle.add_module(kind, path, json);
+      handle.add_module(type, path, json);
     });
     await (isBert || !listed ? optional(adding) : adding);
   }
@@ -132,7 +146,7 @@ export async function loadSentenceSettings(
     }
   }
 
-  const usual = ["Pooling", "Normalize"].map((kind) => ({ kind, path: "" }));
+  const usual = ["Pooling", "Normalize"].map((kind) => ({ type: kind, kind, path: "" }));
   for (const module of listed ?? usual) await orLater(() => add(module));
   await orLater(() => refuseOthers(reading));
   const encoding = listed && (await repository.extra<Encoding>("config_sentence_transformers.json"));

@@ -84,7 +84,9 @@ export class TextModel extends Model<Named<Value>> {
   async classify(texts: Text[], options: JobOptions = {}): Promise<Scored[][]> {
     const { loaded } = this.#texts;
     if (loaded.architecture.task !== "whole") throw loaded.architecture.refusal("classify", "for whole texts");
-    return this.#eachText(check.list(texts, "the texts"), options, (logits) => scored(loaded, logits));
+    // As in transformers' pipeline, an empty second text is none.
+    const list = check.list(texts, "the texts").map((text) => (Array.isArray(text) && text[1] === "" ? text[0] : text));
+    return this.#eachText(list, options, (logits) => scored(loaded, logits));
   }
 
   /** A cross-encoder's raw score for each passage, in the passages' order. */

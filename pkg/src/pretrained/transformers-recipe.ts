@@ -71,6 +71,7 @@ function geometryOf(kind: string, config: ProcessorConfig): Pick<Recipe, "height
   if (kind === "ConvNext") {
     const [side, other] = size;
     if (other || crop) throw refusal(other ? "size" : "do_center_crop", other ? config.size : true);
+    if (!(config.crop_pct! >= 0.01)) throw refusal("crop_pct", config.crop_pct);
     crop = [side, side];
     size = side <= LARGEST_CROPPED ? [Math.floor(side / config.crop_pct!)] : crop;
   }
@@ -107,7 +108,8 @@ export function transformersRecipe(stated: ProcessorConfig, modelType: string): 
   const channels = (setting: "image_mean" | "image_std", unchanged: number) => {
     const value = do_normalize ? (config[setting] ?? 0.5) : unchanged;
     const list = Array.isArray(value) ? value : [value, value, value];
-    if (list.length !== 3 || !list.every(Number.isFinite)) throw refusal(setting, value);
+    if (list.length !== 3 || !list.every(Number.isFinite) || (setting === "image_std" && list.includes(0)))
+      throw refusal(setting, value);
     return list.map((level) => level / white);
   };
   const filter = FILTERS[resample === 2 ? "bilinear" : "bicubic"];

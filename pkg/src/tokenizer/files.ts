@@ -47,18 +47,20 @@ const ANGLED = { unk: "<unk>", cls: "<s>", sep: "</s>", pad: "<pad>", mask: "<ma
 const SQUARE = { unk: "[UNK]", cls: "[CLS]", sep: "[SEP]", pad: "[PAD]", mask: "[MASK]" };
 const KINDS: Kind[] = [
   {
-    names: /^((distil|mobile|squeeze|conv)?bert|electra)$/,
+    names: /^((distil|mobile|squeeze|conv|retri)?bert|electra|layoutlm|lxmert|dpr\w*)$/,
     model: "WordPiece",
     special: SQUARE,
     processor: "BertProcessing",
   },
   { names: /^mpnet$/, model: "WordPiece", special: { ...ANGLED, unk: "[UNK]" }, processor: "RobertaProcessing" },
-  { names: /^(roberta|bart)$/, model: "BPE", special: ANGLED, processor: "RobertaProcessing" },
+  { names: /^(roberta|bart|longformer|led)$/, model: "BPE", special: ANGLED, processor: "RobertaProcessing" },
   { names: /^xlm-?roberta$/, model: "Unigram", special: ANGLED, processor: "RobertaProcessing" },
   { names: /^gpt2$/, model: "BPE", special: { eos: "<|endoftext|>" } },
 ];
 /** These have rules that are written in Python, which no tokenizer.json describes. */
 const IN_PYTHON = /^(bertjapanese|phobert|bertweet|bartpho|roformer|rocbert)$/;
+/** These give a model no token types, unless `model_input_names` says so. */
+const WITHOUT_TYPES = /^(distilbert|pretrained|tokenizersbackend)$/;
 const ROLES: Role[] = ["unk", "cls", "sep", "pad", "mask", "bos", "eos"];
 
 const linesOf = (text: string) => text.replace(/\r?\n$/, "").split(/\r?\n/);
@@ -100,6 +102,8 @@ function rulesOf(kind: Kind, settings: Settings, stated: Definition, unknown?: s
 /** What the files say, before it is put together. */
 interface Found {
   stated: Definition;
+  /** The class's, as `Kind.names` matches it. */
+  name: string;
   kind?: Kind;
   settings: Settings;
   /** From added_tokens.json. */
@@ -160,7 +164,7 @@ function encoderOf(found: Found, lowercase: boolean): Encoder {
     return new Encoder(definition, {
       limit: settings.model_max_length ?? settings.max_len,
       keepsEnd: side === "left",
-      givesTypes: settings.model_input_names?.includes("token_type_ids") ?? true,
+      givesTypes: settings.model_input_names?.includes("token_type_ids") ?? !WITHOUT_TYPES.test(found.name),
       cleansUp: settings.clean_up_tokenization_spaces === true,
       splitsSpecial: settings.split_special_tokens === true,
     });
@@ -199,7 +203,7 @@ export async function loadEncoder(
     if (!stated.model?.vocab) throw new RlxError("format", "not a usable tokenizer: it has no vocabulary");
     const fits = kind?.model === modelTypeOf(stated.model);
     const all = { ...(settings ?? settingsIn(stated.normalizer)), ...named };
-    return encoderOf({ stated, kind: fits ? kind : undefined, settings: all, listed: listed ?? {} }, lowercase);
+    return encoderOf({ stated, name, kind: fits ? kind : undefined, settings: all, listed: listed ?? {} }, lowercase);
   };
   const whole = await optional(repository.json("tokenizer.json", build));
   if (whole) return whole;

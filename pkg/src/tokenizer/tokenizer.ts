@@ -20,7 +20,8 @@ export class Tokenizer {
   encode(text: string, options: { pair?: string; specialTokens?: boolean; maxLength?: number } = {}): number[] {
     const { pair, specialTokens = true, maxLength } = check.only(options, "pair specialTokens maxLength");
     const texts = [check.text(text, "the text")];
-    if (pair !== undefined) texts.push(check.text(pair, "pair"));
+    // As in transformers, an empty second text is none.
+    if (pair !== undefined && pair !== "") texts.push(check.text(pair, "pair"));
     const limit = maxLength === undefined ? Infinity : check.whole(maxLength, "maxLength");
     return this.#encoder.encode(texts, limit, check.flag(specialTokens, "specialTokens")).ids;
   }

@@ -40,8 +40,8 @@ function locator(encoder: Encoder, section: Section): (length: number) => [start
 }
 
 /**
- * A text's tokens, without special ones, and its words. As in transformers' pipeline, a tokenizer that does not mark
- * words itself has one between each two spaces.
+ * A text's tokens, without special ones, and its words. For a tokenizer that does not mark words itself, white space
+ * ends one. transformers' pipeline does that too, but only at a plain space.
  */
 export function wordsOf(encoder: Encoder, text: string): { ids: number[]; words: Word[] } {
   const ids: number[] = [];

@@ -10,8 +10,9 @@ use crate::backend::Device;
 use crate::error::{Result, ensure, error};
 use crate::formats::json::{self, Json};
 use crate::ir::{self, Precision};
+use crate::models::Architecture;
 use crate::models::pretrained::{Origin, Pretrained, Task};
-use crate::models::{Architecture, sentence::Sentence};
+use crate::models::sentence::{Sentence, last_part};
 use crate::nn;
 use crate::runtime::{Declarations, Session, Storage, Store, devices};
 
@@ -181,7 +182,7 @@ impl Modules {
         let mut modules = Self::default();
         for entry in entries {
             let [class, name] = ["type", "path"].map(|key| entry.get(key).text().unwrap_or_default());
-            modules.add(class.rsplit('.').next().unwrap_or_default(), &name, &inside(folder, &name)?)?;
+            modules.add(&class, &name, &inside(folder, &name)?)?;
         }
         if settings.exists() {
             let width = read_text(&settings, |text| Ok(json::parse(text, "the file")?.get("truncate_dim").whole()))?;
@@ -190,17 +191,16 @@ impl Modules {
         Ok(modules)
     }
 
-    fn add(&mut self, kind: &str, name: &str, folder: &Path) -> Result<()> {
-        match kind {
-            "Transformer" => return Ok(()),
+    fn add(&mut self, class: &str, name: &str, folder: &Path) -> Result<()> {
+        match last_part(class) {
             "Dense" => self.weights.push((name.into(), folder.join("model.safetensors"))),
             "Pooling" => {}
-            _ => return self.sentence.add(kind, name, "{}"),
+            _ => return self.sentence.add(class, name, "{}"),
         }
         read_text(&folder.join("config.json"), |text| {
             let has_prompt = json::parse(text, "the file")?.get("include_prompt").flag().unwrap_or(true);
             ensure!(has_prompt, Unsupported, "include_prompt must be true, since token ids do not show a prompt's end");
-            self.sentence.add(kind, name, text)
+            self.sentence.add(class, name, text)
         })
     }
 }

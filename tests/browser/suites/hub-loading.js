@@ -22,10 +22,21 @@ export default function (test, { rlx, backend }) {
     ["is_decoder", loadText, of("roberta", { is_decoder: true })],
     ["pruned_heads", loadText, of("bert", { pruned_heads: { 0: [1] } })],
     ["quantization_config", loadText, of("distilbert", { quantization_config: { load_in_8bit: true } })],
+    ["is_causal", loadText, of("bert", { is_causal: true })],
     ["mish", loadText, of("distilbert", { activation: "mish" })],
     ["loadImageModel", loadText, of("vit")],
     ["BertJapaneseTokenizer", loadText, of("bert", { tokenizer_class: "BertJapaneseTokenizer" })],
     ["SpladePooling", loadText, dense({ "modules.json": [{ type: "a.SpladePooling", path: "1" }] })],
+    ["custom.Transformer", loadText, dense({ "modules.json": [{ type: "custom.Transformer", path: "" }] })],
+    ["0_Transformer", loadText, dense({ "modules.json": [{ type: "Transformer", path: "0_Transformer" }] })],
+    ["no Pooling", loadText, dense({ "modules.json": [{ type: "Dense", path: "2_Dense" }] })],
+    [
+      "method_output_name",
+      loadText,
+      dense({
+        "sentence_bert_config.json": { modality_config: { text: { method_output_name: ["hidden_states", 1] } } },
+      }),
+    ],
     ["attention", loadText, dense({ "1_Pooling/config.json": { pooling_mode: "attention" } })],
     ["Softsign", loadText, dense({ "2_Dense/config.json": { activation_function: "torch.nn.Softsign" } })],
     ["use_residual", loadText, dense({ "2_Dense/config.json": { use_residual: true } })],
@@ -35,6 +46,7 @@ export default function (test, { rlx, backend }) {
     ["hidden_act", loadImage, of("resnet", { hidden_act: "gelu" })],
     ["SiglipImageProcessor", loadImage, processed({ image_processor_type: "SiglipImageProcessor" })],
     ["resample", loadImage, processed({ resample: 1 })],
+    ["image_std", loadImage, processed({ image_std: 0 })],
     ["longest_edge", loadImage, processed({ size: { longest_edge: 16 } })],
     ["aa_layer", loadImage, timm({ model_args: { aa_layer: "blur" } })],
     ["border", loadImage, timm({ pretrained_cfg: { crop_mode: "border" } })],
@@ -48,6 +60,18 @@ export default function (test, { rlx, backend }) {
       );
     });
   }
+
+  test("a setting of the wrong type is an error", async () => {
+    const wrong = {
+      layer_norm_eps: "0.1",
+      hidden_act: ["relu"],
+      num_hidden_layers: [2, 2],
+      id2label: { 1: "a", 2: "b", 3: "c" },
+    };
+    for (const [key, value] of Object.entries(wrong)) {
+      await assertFails(() => loadText(of("bert", { [key]: value })), "format", key);
+    }
+  });
 
   test("a head that the weights lack is an error, and frees what was loaded", async () => {
     const before = rlx.memory()[backend];

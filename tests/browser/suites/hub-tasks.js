@@ -18,7 +18,7 @@ export default function (test, { rlx, backend }) {
   for (const [name, { info, tensors }] of casesOf("classify")) {
     test(`classify and rank: ${name}`, () =>
       withModel(info, async (model) => {
-        const scored = await model.classify([...TEXTS.slice(0, 5), PAIRS[0]]);
+        const scored = await model.classify([...TEXTS.slice(0, 5), PAIRS[0], [TEXTS[0], ""]]);
         assertEqual(column(scored, "label"), column(info.scored, "label"));
         assertNear(column(scored, "score"), column(info.scored, "score"), 1e-5, "scores");
         const rank = () => model.rank(TEXTS[0], TEXTS.slice(2, 5));

@@ -83,6 +83,28 @@ export default function (test, { rlx, backend }) {
     assertEqual(y, { data: [1, 0, 1, 0, 1, 0, 0, 0, 0], shape: [3, 3] });
   });
 
+  withModel("an entity that shares its word is refused", "entities: roberta", {}, async (model) => {
+    const batches = (...spans) =>
+      model.batches([
+        { text: "cat(dog) (sea)", entities: spans.map(([start, end]) => ({ start, end, label: "PET" })) },
+      ]);
+    assertEqual(
+      [...batches([0, 3], [10, 13])(1)][0].y.data.filter((label) => label >= 0),
+      [1, 1],
+    );
+    await assertFails(() => batches([0, 3], [4, 7]), "argument", "example 0", '"dog"');
+    await assertFails(() => batches([4, 7]), "argument", "starts no word");
+    await assertFails(() => model.batches([{ text: "cat", entities: [] }], { maxLength: 2 }), "argument", "maxLength");
+  });
+
+  test("a regression head takes a number for each score", async () => {
+    const files = filesOf(tasks["classify: one of three"].info, { problem_type: "regression" });
+    await using(await rlx.loadTextModel(files, { backend }), async (model) => {
+      assertEqual([...model.batches([{ text: "cat", label: [1, 0.5, -2] }])(1)][0].y.data, [1, 0.5, -2]);
+      await assertFails(() => model.batches([{ text: "cat", label: "calm" }]), "argument", "3 numbers");
+    });
+  });
+
   const TAGGER = { labels: ["O", "B-PET", "I-PET"], task: "entities" };
   withModel("a head for tokens learns entities", "embed: prompts", TAGGER, async (model) => {
     const text = "the cat dogs sat on cat";
