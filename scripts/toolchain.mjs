@@ -2,7 +2,7 @@
 // Run alone, it prints a PATH that has them all.
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync, rmSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import { CACHE, ROOT, attempt, fail, output, runAsync, which } from "./shell.mjs";
 
 export const WASM_TARGET = "wasm32-unknown-unknown";
@@ -79,14 +79,16 @@ export function needTestRunner() {
 /** Older ones, such as Debian 12's, cannot read what rustc now writes. */
 const OLDEST_BINARYEN = 116;
 
+/** Prefers a whole binaryen to npm's package, which has no wasm-split. */
 export function needWasmOpt() {
   const prefix = join(CACHE, "binaryen");
-  const find = () =>
+  const usable = () =>
     [process.env.PATH, CONDA_BIN, join(prefix, "node_modules/.bin")]
       .map((path) => which("wasm-opt", path))
-      .find((file) => file && Number(/\d+/.exec(output(file, ["--version"]))) >= OLDEST_BINARYEN);
-  if (!find() && !conda("binaryen")) install("npm", ["install", "--prefix", prefix, "binaryen"]);
-  return find() ?? fail(`install wasm-opt from binaryen ${OLDEST_BINARYEN} or later`);
+      .filter((file) => file && Number(/\d+/.exec(output(file, ["--version"]))) >= OLDEST_BINARYEN);
+  const whole = () => usable().find((file) => which("wasm-split", dirname(file)));
+  if (!whole() && !conda("binaryen") && !usable()[0]) install("npm", ["install", "--prefix", prefix, "binaryen"]);
+  return whole() ?? usable()[0] ?? fail(`install wasm-opt from binaryen ${OLDEST_BINARYEN} or later`);
 }
 
 export function needWasmPack() {

@@ -8,7 +8,6 @@ import json
 import sys
 from pathlib import Path
 
-import numpy as np
 from builder import Builder
 from encoders import distilbert, minilm, vit
 from formats import FLOAT, safetensors, write

@@ -1,4 +1,5 @@
-"""What transformers answers. Reads a request as JSON from standard input, and prints the answer as a last line of JSON."""
+"""What transformers answers. Reads a request as JSON from standard input, and prints a last line of JSON."""
+
 import base64
 import json
 import sys
@@ -15,7 +16,9 @@ def load(folder, **settings):
     """As the class that config.json names, and with the keys that did not fit."""
     kind = getattr(transformers, AutoConfig.from_pretrained(folder).architectures[0])
     model, report = kind.from_pretrained(folder, output_loading_info=True, **settings)
-    return model.eval(), sorted(map(str, [*report["missing_keys"], *report["unexpected_keys"], *report["mismatched_keys"]]))
+    return model.eval(), sorted(
+        map(str, [*report["missing_keys"], *report["unexpected_keys"], *report["mismatched_keys"]])
+    )
 
 
 def body_or_head(folder):
