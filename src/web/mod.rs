@@ -1,7 +1,7 @@
 //! The exports that pkg/src calls. They convert arguments and hold handles, and have no logic of their own.
 //!
-//! Every method takes `&self` and calls no user code, and no future borrows anything, so JavaScript can never find an
-//! object in use. No view of wasm memory is handed out.
+//! No method calls user code, and no future borrows anything, so JavaScript can never find an object in use. No view of
+//! wasm memory is handed out.
 
 #[cfg(sdk)]
 mod allocator;

@@ -110,6 +110,7 @@ export async function loadSentenceSettings(
     optional(repository.json("modules.json", parseModules)),
     optional(repository.json<Reading>("sentence_bert_config.json")),
   ]);
+  const lacksPooling = !listed?.some(({ kind }) => kind === "Pooling");
   const olderName = `sentence_${architecture.name}_config.json`;
   const reading = usualReading ?? (listed && !isBert ? await optional(repository.json<Reading>(olderName)) : {}) ?? {};
   const settings: SentenceSettings = {
@@ -127,7 +128,7 @@ export async function loadSentenceSettings(
     if (kind === "Transformer" && isBert) return;
     if (kind === "Dense" && isBert) throw new RlxError("unsupported", "a Dense module needs loadTextModel");
     if (kind !== "Pooling" && kind !== "Dense") return handle.add_module(type, path, "{}");
-    if (kind === "Dense" && !listed?.some((module) => module.kind === "Pooling")) {
+    if (kind === "Dense" && lacksPooling) {
       throw new RlxError("unsupported", "a Dense module with no Pooling, as in ColBERT, is not supported");
     }
     if (kind === "Dense") settings.folders.push(path);
@@ -147,6 +148,7 @@ export async function loadSentenceSettings(
   }
 
   const usual = ["Pooling", "Normalize"].map((kind) => ({ type: kind, kind, path: "" }));
+  if (isBert && listed && lacksPooling) await orLater(() => add(usual[0]));
   for (const module of listed ?? usual) await orLater(() => add(module));
   await orLater(() => refuseOthers(reading));
   const encoding = listed && (await repository.extra<Encoding>("config_sentence_transformers.json"));

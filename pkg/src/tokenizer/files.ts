@@ -59,8 +59,8 @@ const KINDS: Kind[] = [
 ];
 /** These have rules that are written in Python, which no tokenizer.json describes. */
 const IN_PYTHON = /^(bertjapanese|phobert|bertweet|bartpho|roformer|rocbert)$/;
-/** These give a model no token types, unless `model_input_names` says so. */
-const WITHOUT_TYPES = /^(distilbert|pretrained|tokenizersbackend)$/;
+/** These are all in their tokenizer.json. */
+const GENERIC = /^(pretrained|tokenizersbackend)$/;
 const ROLES: Role[] = ["unk", "cls", "sep", "pad", "mask", "bos", "eos"];
 
 const linesOf = (text: string) => text.replace(/\r?\n$/, "").split(/\r?\n/);
@@ -153,7 +153,7 @@ function definitionOf({ stated, kind, settings, listed }: Found): Definition {
 }
 
 function encoderOf(found: Found, lowercase: boolean): Encoder {
-  const { settings, stated } = found;
+  const { settings, stated, name } = found;
   const { truncation_side: side = stated.truncation?.direction?.toLowerCase() ?? "right" } = settings;
   if (side !== "left" && side !== "right") throw unsupported(`truncation_side "${side}"`);
   try {
@@ -164,7 +164,8 @@ function encoderOf(found: Found, lowercase: boolean): Encoder {
     return new Encoder(definition, {
       limit: settings.model_max_length ?? settings.max_len,
       keepsEnd: side === "left",
-      givesTypes: settings.model_input_names?.includes("token_type_ids") ?? !WITHOUT_TYPES.test(found.name),
+      givesTypes:
+        settings.model_input_names?.includes("token_type_ids") ?? !(GENERIC.test(name) || name === "distilbert"),
       cleansUp: settings.clean_up_tokenization_spaces === true,
       splitsSpecial: settings.split_special_tokens === true,
     });
@@ -189,7 +190,7 @@ export async function loadEncoder(
   const className = String(settings?.tokenizer_class ?? config.tokenizer_class ?? config.model_type ?? "bert");
   const name = className.replace(/Tokenizer(Fast)?$/, "").toLowerCase();
   if (IN_PYTHON.test(name)) throw unsupported(`class, ${className},`);
-  const kind = KINDS.find(({ names }) => names.test(name));
+  let kind = KINDS.find(({ names }) => names.test(name));
 
   // Older repositories have these files instead.
   const [named, listed] = settings?.added_tokens_decoder
@@ -208,6 +209,8 @@ export async function loadEncoder(
   const whole = await optional(repository.json("tokenizer.json", build));
   if (whole) return whole;
 
+  // A class that has no rules of its own leaves them to the model's.
+  if (GENERIC.test(name)) kind = KINDS.find(({ names }) => names.test(config.model_type ?? "bert"));
   if (kind?.model === "WordPiece") {
     const idsOf = (text: string) => Object.fromEntries(linesOf(text).map((token, id) => [token, id]));
     return optional(repository.text("vocab.txt", (text) => build({ model: { vocab: idsOf(text) } })));

@@ -113,7 +113,7 @@ model.trainer({ loss: "mse", optimizer: "sgd" });
 
 const reader = await rlx.loadTextModel("owner/name", { labels: ["no", "yes"] });
 export const bestLabel: string = (await reader.classify(["one", ["a", "pair"]]))[0][0].label;
-export const tokens: number[] = reader.tokenizer.encode("one", { pair: "two", maxLength: 8 });
+export const pairIds: number[] = reader.tokenizer.encode("one", { pair: "two", maxLength: 8 });
 await reader
   .trainer({ loss: "crossEntropy", optimizer: "adamw", lr: 1e-4, trainable: reader.lastLayers(1) })
   .fit(reader.batches([{ text: "one", label: "yes" }]));
