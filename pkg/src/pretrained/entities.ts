@@ -15,12 +15,16 @@ export interface Window {
   words: Word[];
 }
 
+/** For a text that does not fit. Taggers learn from short texts, and miss entities far into a long window. */
+const WINDOW_TOKENS = 256;
+
 /** Neighbours share a quarter of their tokens, and each answers for its half of those, so no word is near an edge. */
 export function windowsOf(encoder: Encoder, text: string, limit: number): Window[] {
   const { ids, words } = wordsOf(encoder, text);
   const [before, after] = encoder.margins;
-  const size = limit - before - after;
-  if (size < 1) throw new RlxError("argument", `a maxLength of ${limit} has room for the special tokens alone`);
+  const room = limit - before - after;
+  if (room < 1) throw new RlxError("argument", `a maxLength of ${limit} has room for the special tokens alone`);
+  const size = ids.length <= room ? room : Math.min(room, WINDOW_TOKENS);
   const margin = Math.floor(size / 8);
   const windows: Window[] = [];
   for (let next = 0; next < words.length;) {
