@@ -39,8 +39,10 @@ impl Config {
         Ok(self.read(key, "a string", Json::text)?.unwrap_or_else(|| default.into()))
     }
 
+    /// It may be in quotes, as "1e-12" is once it has been through YAML.
     pub fn number(&self, key: &str, default: f64) -> Result<f64> {
-        Ok(self.read(key, "a number", Json::number)?.unwrap_or(default))
+        let as_number = |given: &Json| given.number().or_else(|| Json::parse(&given.text()?)?.number());
+        Ok(self.read(key, "a number", as_number)?.unwrap_or(default))
     }
 
     /// As in Python, 0 is false too.

@@ -129,14 +129,15 @@ impl Pretrained {
         Ok(Self { parts, task, labels, prefix, has_new_head })
     }
 
-    /// The name of the head's first layer.
-    pub fn head_name(&self) -> &'static str {
-        self.parts.head.dense.as_ref().map_or(self.parts.head.output, |dense| dense.name)
+    /// The names of the head's first and last layers, which may be the same one.
+    pub fn head_layers(&self) -> [&'static str; 2] {
+        let Head { dense, output, .. } = &self.parts.head;
+        [dense.as_ref().map_or(output, |dense| dense.name), output]
     }
 
     /// Our name for a tensor in a checkpoint, which may spell it another way.
     pub fn weight_name(&self, name: &str) -> String {
-        if self.task.has_head() && (name.starts_with(self.head_name()) || name.starts_with(self.parts.head.output)) {
+        if self.task.has_head() && self.head_layers().iter().any(|layer| name.starts_with(layer)) {
             return name.into();
         }
         let name = name.strip_prefix(self.prefix).unwrap_or(name);
@@ -150,9 +151,10 @@ impl Pretrained {
 
     /// A new head's last layer is always fresh. The layer before it is the file's, if the file has one.
     pub fn origin(&self, name: &str) -> Origin {
-        if self.has_new_head && name.starts_with(self.parts.head.output) {
+        let [first, last] = self.head_layers();
+        if self.has_new_head && name.starts_with(last) {
             Origin::Fresh
-        } else if self.has_new_head && name.starts_with(self.head_name()) {
+        } else if self.has_new_head && name.starts_with(first) {
             Origin::Either
         } else {
             Origin::File

@@ -57,11 +57,11 @@ impl PretrainedHandle {
     /// The SDK's `Outline`, as JSON.
     pub fn outline(&self) -> String {
         let Parts { class, layer, unused, width, longest, .. } = &self.model.parts;
-        let (task, labels, head) = (self.model.task as usize, self.model.labels, self.model.head_name());
+        let (task, labels, [first, last]) = (self.model.task as usize, self.model.labels, self.model.head_layers());
         let example = self.model.example();
         let (inputs, shape) = (example.len(), &example[0].0[..]);
         format!(
-            r#"{{"class":"{class}","layer":"{layer}","unused":"{unused}","head":"{head}","task":{task},"labels":{labels},"width":{width},"longest":{longest},"inputs":{inputs},"example":{shape:?}}}"#
+            r#"{{"class":"{class}","layer":"{layer}","unused":"{unused}","head":["{first}","{last}"],"task":{task},"labels":{labels},"width":{width},"longest":{longest},"inputs":{inputs},"example":{shape:?}}}"#
         )
     }
 

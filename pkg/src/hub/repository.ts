@@ -93,13 +93,14 @@ export class Repository {
   }
 
   /**
-   * An optional JSON file that the first release never asked for. A model which that release cached must still open
-   * offline, so it then goes without.
+   * An optional JSON file that the first release never asked for. A model which that release opened must still open,
+   * so it goes without the file if that is empty, or if the model is cached and the network is down.
    */
   async extra<Shape>(name: string): Promise<Shape | undefined> {
     try {
       return await optional(this.json<Shape>(name));
     } catch (error) {
+      if (messageOf(error).endsWith(IMPOSTORS.nothing)) return undefined;
       const kept = await Promise.all(WEIGHT_FILES.map((weights) => this.#store.isCached?.(weights)));
       if (!(error instanceof RlxError) || error.code !== "network" || !kept.includes(true)) throw error;
       warnOnce(`${error.message}. The cached model is used without that file.`);

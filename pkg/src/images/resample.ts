@@ -14,6 +14,12 @@ export interface Span {
   count: number;
 }
 
+/** The middle `count` pixels of an axis that is resized. Libraries differ in how they `round` an odd margin. */
+export function middleSpan(source: number, resized: number, count: number, round: (margin: number) => number): Span {
+  const step = source / resized;
+  return { start: round((resized - count) / 2) * step, step, count };
+}
+
 export const FILTERS = {
   bilinear: { radius: 1, at: (x: number) => 1 - x },
   bicubic: { radius: 2, at: (x: number) => (x < 1 ? (1.5 * x - 2.5) * x * x + 1 : -0.5 * (((x - 5) * x + 8) * x - 4)) },

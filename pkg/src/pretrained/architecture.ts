@@ -28,8 +28,8 @@ export interface Outline {
   class: string;
   layer: string;
   unused: string;
-  /** The name of the head's first layer. */
-  head: string;
+  /** The names of the head's layers. */
+  head: string[];
   labels: number;
   width: number;
   longest: number;

@@ -11,7 +11,7 @@ export function lastLayers({ architecture, network, folders }: Loaded, count: nu
   const numbers = [...new Set(names.map(numberOf))].filter(Number.isInteger);
   check.expect(check.whole(count, "the count") <= numbers.length, "the count", `at most ${numbers.length}`, count);
 
-  const isInHead = (name: string) => [head, ...folders].some((part) => name.startsWith(`${part}.`));
+  const isInHead = (name: string) => [...head, ...folders].some((part) => name.startsWith(`${part}.`));
   const first = names.findIndex(count > 0 ? (name) => numberOf(name) === numbers.at(-count) : isInHead);
   if (first < 0) throw new RlxError("unsupported", "this model has no head: the option labels gives it one");
   const chosen = new Set(names.slice(first));

@@ -27,19 +27,18 @@ export interface Loaded {
 
 export interface Plan {
   signature: Signature;
-  /** A second function, which uses the weights of `folders`. */
-  embedding?: Design["forward"];
-  folders?: string[];
+  /** The sentence-transformers modules that have weights, and a function that uses those. */
+  modules?: { folders: string[]; forward: Design["forward"] };
 }
 
-function networkOf(architecture: Architecture, { signature, embedding }: Plan, options: LoadOptions): Network {
+function networkOf(architecture: Architecture, { signature, modules }: Plan, options: LoadOptions): Network {
   const { handle, outline } = architecture;
   const storage = loadedStorage(options, (name) => ORIGINS[handle.origin(name)]);
   const design: Design = { signature, forward: (trace, inputs) => architecture.output(trace, inputs) };
   const trial = { examples: signature.ports.map(() => outline.example), batch: 1 };
   return withDeclarations((declarations) => {
     const found = survey(design, trial, declarations);
-    if (embedding) survey({ signature, forward: embedding }, trial, declarations);
+    if (modules?.folders.length) survey({ signature, forward: modules.forward }, trial, declarations);
     return placed(design, options, found, declarations, storage);
   });
 }
@@ -53,7 +52,7 @@ export async function loadWeights(
   onFailure: Set<{ dispose(): void }>,
 ): Promise<Loaded> {
   const { handle, outline } = architecture;
-  const { folders = [] } = plan;
+  const folders = plan.modules?.folders ?? [];
   const labels = architecture.labels();
   const files = new Map(repository.texts);
   const network = networkOf(architecture, plan, options);
@@ -79,7 +78,7 @@ export async function loadWeights(
   try {
     store.finishLoading();
   } catch (cause) {
-    const isOfHead = architecture.hasHead && /"(classifier|pre_classifier|bert\.pooler|fc)\./.test(String(cause));
+    const isOfHead = architecture.hasHead && outline.head.some((layer) => String(cause).includes(`"${layer}.`));
     if (!isOfHead) throw cause;
     const advice = "config.json states a head that the weights lack; the option labels gives a fresh one to train";
     throw new RlxError("format", `${(cause as Error).message}: ${advice}`, { cause });

@@ -19,10 +19,14 @@ export interface SentenceSettings {
   refusal?: RlxError;
 }
 
+function usualSettings(): SentenceSettings {
+  return { lowercase: false, prompts: {}, defaultPrompt: "", poolsPrompt: true, folders: [] };
+}
+
 /** For a model that is not read as a sentence-transformers one. */
 export function plainSettings({ handle }: Architecture): SentenceSettings {
   handle.add_module("Normalize", "", "{}");
-  return { lowercase: false, prompts: {}, defaultPrompt: "", poolsPrompt: true, folders: [] };
+  return usualSettings();
 }
 
 interface Module {
@@ -113,14 +117,7 @@ export async function loadSentenceSettings(
   const lacksPooling = !listed?.some(({ kind }) => kind === "Pooling");
   const olderName = `sentence_${architecture.name}_config.json`;
   const reading = usualReading ?? (listed && !isBert ? await optional(repository.json<Reading>(olderName)) : {}) ?? {};
-  const settings: SentenceSettings = {
-    maxLength: reading.max_seq_length,
-    lowercase: reading.do_lower_case === true,
-    prompts: {},
-    defaultPrompt: "",
-    poolsPrompt: true,
-    folders: [],
-  };
+  const settings = { ...usualSettings(), maxLength: reading.max_seq_length, lowercase: reading.do_lower_case === true };
 
   async function add({ type, kind, path }: Module): Promise<void> {
     const { handle } = architecture;

@@ -85,7 +85,8 @@ export class TextModel extends Model<Named<Value>> {
     const { loaded } = this.#texts;
     if (loaded.architecture.task !== "whole") throw loaded.architecture.refusal("classify", "for whole texts");
     // As in transformers' pipeline, an empty second text is none.
-    const list = check.list(texts, "the texts").map((text) => (Array.isArray(text) && text[1] === "" ? text[0] : text));
+    const lacksSecond = (text: Text) => Array.isArray(text) && text.length === 2 && text[1] === "";
+    const list = check.list(texts, "the texts").map((text) => (lacksSecond(text) ? text[0] : text));
     return this.#eachText(list, options, (logits) => scored(loaded, logits));
   }
 
@@ -188,8 +189,7 @@ export function loadTextModel(source: Source, options: TextModelOptions = {}): P
       const encoder = await loadEncoder(repository, architecture.config, settings.lowercase);
       const plan: Plan = {
         signature: new Signature(TEXT_PORTS.slice(0, architecture.outline.inputs)),
-        embedding: (trace, inputs) => embedding(architecture, trace, inputs),
-        folders: settings.folders,
+        modules: { folders: settings.folders, forward: (trace, inputs) => embedding(architecture, trace, inputs) },
       };
       const loaded = await loadWeights(repository, architecture, plan, options, onFailure);
       return new TextModel(new Texts(loaded, encoder ?? noVocabulary(), settings));

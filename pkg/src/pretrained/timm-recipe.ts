@@ -2,7 +2,7 @@
 import { RlxError } from "../errors.js";
 import type { Recipe } from "../images/batch.js";
 import type { Framing } from "../images/decode.js";
-import { FILTERS, roundToEven } from "../images/resample.js";
+import { FILTERS, middleSpan, roundToEven } from "../images/resample.js";
 
 /** timm's `pretrained_cfg`. */
 export interface TimmConfig {
@@ -23,11 +23,7 @@ function centreCrop([height, width]: number[], crop: number, squash: boolean): F
       if (picture.width * high > picture.height * wide) wide = Math.floor((high * picture.width) / picture.height);
       else high = Math.floor((wide * picture.height) / picture.width);
     }
-    const span = (source: number, resized: number, count: number) => {
-      const step = source / resized;
-      return { start: roundToEven((resized - count) / 2) * step, step, count };
-    };
-    return [span(picture.width, wide, width), span(picture.height, high, height)];
+    return [middleSpan(picture.width, wide, width, roundToEven), middleSpan(picture.height, high, height, roundToEven)];
   };
 }
 

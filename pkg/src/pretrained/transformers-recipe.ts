@@ -1,7 +1,7 @@
 // Resizes, crops and normalises pictures as transformers' image processors do with Pillow.
 import { RlxError } from "../errors.js";
 import type { Recipe } from "../images/batch.js";
-import { FILTERS, type Span } from "../images/resample.js";
+import { FILTERS, middleSpan } from "../images/resample.js";
 
 type Size = number | number[] | { height?: number; width?: number; shortest_edge?: number };
 
@@ -80,14 +80,10 @@ function geometryOf(kind: string, config: ProcessorConfig): Pick<Recipe, "height
   if (!width) throw refusal("size, with no crop,", config.size);
   if (!(height <= size[0] && width <= size.at(-1)!)) throw refusal("crop, being larger than its size,", crop);
 
-  const span = (source: number, resized: number, count: number): Span => {
-    const step = source / resized;
-    return { start: Math.floor((resized - count) / 2) * step, step, count };
-  };
   const spans: Recipe["spans"] = (picture) => {
     const scaled = (side: number) => Math.floor((size[0] * side) / Math.min(picture.width, picture.height));
     const [high, wide] = size.length === 2 ? size : [scaled(picture.height), scaled(picture.width)];
-    return [span(picture.width, wide, width), span(picture.height, high, height)];
+    return [middleSpan(picture.width, wide, width, Math.floor), middleSpan(picture.height, high, height, Math.floor)];
   };
   return { height, width, spans };
 }

@@ -63,7 +63,7 @@ export default function (test, { rlx, backend }) {
 
   test("a setting of the wrong type is an error", async () => {
     const wrong = {
-      layer_norm_eps: "0.1",
+      layer_norm_eps: "small",
       hidden_act: ["relu"],
       num_hidden_layers: [2, 2],
       id2label: { 1: "a", 2: "b", 3: "c" },
@@ -71,6 +71,15 @@ export default function (test, { rlx, backend }) {
     for (const [key, value] of Object.entries(wrong)) {
       await assertFails(() => loadText(of("bert", { [key]: value })), "format", key);
     }
+  });
+
+  test("loadBert takes a number in quotes, and an empty file that it can do without", async () => {
+    const embed = async (files) => using(await rlx.loadBert(files, usual), (bert) => bert.embed("the cat"));
+    const expected = await embed(of("bert", { layer_norm_eps: 0.1 }));
+    assertDiffers(await embed(of("bert")), expected, "layer_norm_eps");
+    assertEqual(await embed(of("bert", { layer_norm_eps: "1e-1", hidden_dropout_prob: "0.1" })), expected);
+    const empty = encoded({ "special_tokens_map.json": "", "added_tokens.json": "" });
+    assertEqual(await embed({ ...of("bert", { layer_norm_eps: 0.1 }), ...empty }), expected);
   });
 
   test("a head that the weights lack is an error, and frees what was loaded", async () => {

@@ -129,6 +129,7 @@ export default function (test, { rlx, backend }) {
     await withModel(tasks["classify: one of three"].info, async (model) => {
       await assertFails(() => model.classify("cat"), "argument", "array");
       await assertFails(() => model.classify(["cat", ["a", "b", "c"]]), "argument", "text 1");
+      await assertFails(() => model.classify([["a", "", "c"]]), "argument", "text 0");
       await assertFails(() => model.entities("cat"), "unsupported", "entities");
       assertEqual(await model.classify([]), []);
 
