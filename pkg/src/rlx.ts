@@ -8,6 +8,8 @@ import { Session } from "./graph/session.js";
 import type { Value } from "./graph/value.js";
 import { warnOnce, watchArguments } from "./ignored.js";
 import { toImage } from "./images/to-image.js";
+import type { LanguageModel } from "./language/model.js";
+import type { LanguageModelOptions } from "./language/types.js";
 import type { Layers } from "./model/layers.js";
 import { type Written, networkOfArchitecture, networkOfFunction } from "./model/make.js";
 import { Model } from "./model/model.js";
@@ -53,13 +55,25 @@ export { Graph } from "./graph/graph.js";
 export { Program } from "./graph/session.js";
 export { Value } from "./graph/value.js";
 export { Variable } from "./graph/variable.js";
+export type * from "./language/types.js";
 export type { Recurrent } from "./model/layers.js";
 export type { BertInputs } from "./pretrained/bert.js";
 export type { Batch, Batches, Dataset, FitOptions, Metrics, Progress, TrainOptions } from "./training/options.js";
 export { Trainer } from "./training/trainer.js";
 export type * from "./types.js";
 export type { StepResult } from "./vision.js";
-export type { Bert, ImageModel, Layers, OnnxModel, OnnxPort, TextModel, Tokenizer, VisionInfo, VisionSlug };
+export type {
+  Bert,
+  ImageModel,
+  LanguageModel,
+  Layers,
+  OnnxModel,
+  OnnxPort,
+  TextModel,
+  Tokenizer,
+  VisionInfo,
+  VisionSlug,
+};
 export { Model, Rlx, RlxError, Session, VisionModel };
 
 /** One Value, or several by name. */
@@ -162,7 +176,7 @@ export default class Rlx {
     return new Model(networkOfArchitecture(visionArchitecture(design), options));
   }
 
-  async loadTokenizer(source: Source, options?: LoadOptions): Promise<Tokenizer> {
+  async loadTokenizer(source: Source | Blob, options?: LoadOptions & { file?: string }): Promise<Tokenizer> {
     return (await fetched(import("./tokenizer/tokenizer.js"))).loadTokenizer(source, options);
   }
 
@@ -174,6 +188,14 @@ export default class Rlx {
   /** ViT, DINOv2 or a ResNet, with the head that the files hold. `labels` gives a fresh one. */
   async loadImageModel(source: Source, options?: LoadOptions & { labels?: string[] }): Promise<ImageModel> {
     return (await fetched(import("./pretrained/image-model.js"))).loadImageModel(source, options);
+  }
+
+  /** Llama, Qwen2, Qwen3 or GPT-2: a folder of safetensors, or a .gguf file by URL, path, contents or `file`. */
+  async loadLanguageModel(
+    source: Source | Uint8Array | ArrayBuffer | Blob,
+    options?: LanguageModelOptions,
+  ): Promise<LanguageModel> {
+    return (await fetched(import("./language/load.js"))).loadLanguageModel(source, options);
   }
 
   async loadBert(source: Source, options?: LoadOptions): Promise<Bert> {
@@ -231,6 +253,7 @@ watchArguments(Rlx.prototype, {
   loadTokenizer: 2,
   loadTextModel: 2,
   loadImageModel: 2,
+  loadLanguageModel: 2,
   loadBert: 2,
   loadResNet: 2,
   loadOnnx: 2,

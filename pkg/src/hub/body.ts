@@ -4,6 +4,8 @@ import { RlxError } from "../errors.js";
 export interface Found {
   stream: ReadableStream<Uint8Array>;
   size?: number;
+  /** Whether `size` is sure to be the file's. Another origin's server may have compressed it without showing so. */
+  isSizeExact?: boolean;
   /** Sees each chunk as it arrives, and then whether the whole file proved sound. */
   copy?: { write(chunk: Uint8Array): void; finish(sound: boolean): Promise<void> };
 }
@@ -27,8 +29,12 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+const SKIP_BYTES = 1 << 20;
+
 /** Reads a stream in pieces of the caller's choosing. Memory goes to bytes that came, never to a size only claimed. */
 export class Body {
+  /** The file's size, where that is known for sure. */
+  readonly #size?: number;
   readonly #reader: ReadableStreamDefaultReader<Uint8Array>;
   readonly #signal: AbortSignal;
   readonly #onChunk: (chunk: Uint8Array, received: number) => void;
@@ -36,10 +42,22 @@ export class Body {
   #buffered = 0;
   #received = 0;
 
-  constructor(stream: Found["stream"], signal: AbortSignal, onChunk: (chunk: Uint8Array, received: number) => void) {
-    this.#reader = stream.getReader();
+  constructor(found: Found, signal: AbortSignal, onChunk: (chunk: Uint8Array, received: number) => void) {
+    this.#size = found.isSizeExact ? found.size : undefined;
+    this.#reader = found.stream.getReader();
     this.#signal = signal;
     this.#onChunk = onChunk;
+  }
+
+  /** How many bytes have been read. */
+  get position(): number {
+    return this.#received - this.#buffered;
+  }
+
+  /** Fails at once for a file that is known to be shorter than `needed`. */
+  expectSize(needed: number): void {
+    if (this.#size === undefined || this.#size >= needed) return;
+    throw new RlxError("format", `cut off: the file has ${this.#size} bytes, and its header describes ${needed}`);
   }
 
   /** The next `length` bytes, or as many as there are, which stay unread. */
@@ -55,6 +73,15 @@ export class Body {
     const bytes = await this.#take(length);
     if (bytes.length < length) throw new RlxError("format", `cut off after ${this.#received} bytes, in ${what}`);
     return bytes;
+  }
+
+  /** Drops what comes before `position`, which the file calls `what`. */
+  async skipTo(position: number, what: string): Promise<void> {
+    while (this.position < position) await this.read(Math.min(position - this.position, SKIP_BYTES), what);
+  }
+
+  async skipRest(): Promise<void> {
+    while ((await this.#take(SKIP_BYTES)).length > 0);
   }
 
   rest(): Promise<Uint8Array> {

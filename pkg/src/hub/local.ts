@@ -2,7 +2,7 @@
 import { RlxError } from "../errors.js";
 import { type Found, MissingFile, type Store, messageOf } from "./body.js";
 
-type Contents = Uint8Array | ArrayBuffer | Blob;
+export type Contents = Uint8Array | ArrayBuffer | Blob;
 
 const CHUNK_BYTES = 4 << 20;
 
@@ -38,10 +38,11 @@ export function memoryStore(files: Map<string, Contents>): Store {
         // Blob.stream() would hide the cause of a failure: Chromium calls each one a network error.
         const read = async (offset: number) =>
           new Uint8Array(await contents.slice(offset, offset + CHUNK_BYTES).arrayBuffer());
-        return { stream: streamOf(read), size: contents.size };
+        return { stream: streamOf(read), size: contents.size, isSizeExact: true };
       }
       const bytes = ArrayBuffer.isView(contents) ? contents : new Uint8Array(contents);
-      return { stream: streamOf(async (offset) => bytes.subarray(offset, offset + CHUNK_BYTES)), size: bytes.length };
+      const stream = streamOf(async (offset) => bytes.subarray(offset, offset + CHUNK_BYTES));
+      return { stream, size: bytes.length, isSizeExact: true };
     },
   };
 }
@@ -112,7 +113,7 @@ export function folderStore(where: string | URL): Store {
         const buffer = new Uint8Array(Math.min(CHUNK_BYTES, size - position));
         return buffer.subarray(0, (await file.read(buffer, 0, buffer.length, position)).bytesRead);
       };
-      return { stream: streamOf(read, () => file.close()), size };
+      return { stream: streamOf(read, () => file.close()), size, isSizeExact: true };
     },
   };
 }

@@ -39,10 +39,10 @@ function discard(response: Response): void {
   response.body?.cancel().catch(() => {});
 }
 
-function found({ body, headers }: Response): Found {
+function found({ body, headers, type }: Response): Found {
   // The length of a compressed body says nothing about the file's.
   const size = headers.has("Content-Encoding") ? undefined : Number(headers.get("Content-Length")) || undefined;
-  return { stream: body ?? new Blob().stream(), size };
+  return { stream: body ?? new Blob().stream(), size, isSizeExact: type === "basic" };
 }
 
 function isUnchanged(kept: Headers, fresh: Headers): boolean {

@@ -36,14 +36,25 @@ export class Repository {
   }
 
   /** The file is cached only if `consume` reads all of it and returns. Errors gain the file's URL. */
-  async stream<T>(name: string, consume: (body: Body) => Promise<T>): Promise<T> {
+  stream<T>(name: string, consume: (body: Body) => Promise<T>): Promise<T> {
+    return this.#read(name, consume, true);
+  }
+
+  /** For a look at the start of a file, which is not cached and reports no progress. */
+  start<T>(name: string, consume: (body: Body) => Promise<T>): Promise<T> {
+    return this.#read(name, consume, false);
+  }
+
+  async #read<T>(name: string, consume: (body: Body) => Promise<T>, isWhole: boolean): Promise<T> {
     // Names also come from downloaded files, such as a list of shards.
     if (typeof name !== "string" || name.split(/[/\\]/).some((part) => /^\.{0,2}$|:/.test(part))) {
       throw new RlxError("format", `${JSON.stringify(name)} is not the name of a file inside the model's folder`);
     }
     this.#signal.throwIfAborted();
-    const { stream, size, copy } = await this.#store.open(name, this.#signal);
-    const body = new Body(stream, this.#signal, (chunk, loaded) => {
+    const found = await this.#store.open(name, this.#signal);
+    const { size, copy } = found;
+    const body = new Body(found, this.#signal, (chunk, loaded) => {
+      if (!isWhole) return;
       copy?.write(chunk);
       this.#onProgress?.({ file: name, loaded, total: size !== undefined && size >= loaded ? size : undefined });
     });
@@ -52,8 +63,10 @@ export class Repository {
       kind = impostor(await body.peek(SNIFF_BYTES));
       if (kind) throw new RlxError("format", IMPOSTORS[kind]);
       const result = await consume(body);
-      if ((await body.peek(1)).length > 0) throw new RlxError("format", "the file goes on past its stated end");
-      await copy?.finish(true);
+      if (isWhole && (await body.peek(1)).length > 0) {
+        throw new RlxError("format", "the file goes on past its stated end");
+      }
+      await copy?.finish(isWhole);
       return result;
     } catch (error) {
       await copy?.finish(false);

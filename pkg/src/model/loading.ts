@@ -5,7 +5,7 @@ import type { LoadOptions } from "../types.js";
 
 export const LOAD_OPTIONS = "backend seed precision policy hubUrl revision token cache signal onProgress";
 
-const PRECISIONS = ["f32", "f16", "q8", "q4"] as const;
+export const PRECISIONS = ["f32", "f16", "q8", "q4"] as const;
 
 /** Where a weight's first values come from, in the core's order. "either" is the file, if that has the weight. */
 export const ORIGINS = ["file", "either", "fresh"] as const;

@@ -3,8 +3,8 @@ import * as check from "../check.js";
 import { chooseBackend } from "../core/backends.js";
 import { RlxError } from "../errors.js";
 import { Store, withDeclarations } from "../graph/store.js";
-import { fromFiles, fromRecord } from "../hub/local.js";
-import { parseUrl } from "../hub/remote.js";
+import type { Contents } from "../hub/local.js";
+import { locate } from "../hub/locate.js";
 import { type Repository, either, withRepository } from "../hub/repository.js";
 import { LOAD_OPTIONS, loadedStorage } from "../model/loading.js";
 import { sizeOf } from "../tensor.js";
@@ -15,55 +15,6 @@ import { type Program, prepare } from "./program.js";
 import { type FileTensor, readModel } from "./proto.js";
 import { checkSupport, tensorsOf } from "./support.js";
 import { declare } from "./survey.js";
-
-type Contents = Uint8Array | ArrayBuffer | Blob;
-
-const IS_ONNX = /\.onnx$/i;
-const IS_PATH = /^([./]|[a-z]:[\\/])/i;
-const HAS_SCHEME = /^[a-z][a-z\d+.-]+:/i;
-
-function unescaped(name: string): string {
-  try {
-    return decodeURIComponent(name);
-  } catch {
-    return name;
-  }
-}
-
-/** A blob: or data: URL has no folder, and stands for its contents. */
-async function contentsAt(source: Source | Contents, { signal }: LoadOptions): Promise<Source | Contents> {
-  if (!(typeof source === "string" || source instanceof URL) || !/^(blob|data):/i.test(String(source))) return source;
-  try {
-    return await (await fetch(source, { signal })).blob();
-  } catch (cause) {
-    signal?.throwIfAborted();
-    throw new RlxError("network", `${check.show(String(source))} could not be read`, { cause });
-  }
-}
-
-/** The folder, and the model's file in it if the source or `file` names one. */
-function locate(source: Source | Contents, file: string | undefined): [Source, string | undefined] {
-  if (source instanceof Uint8Array || source instanceof ArrayBuffer || source instanceof Blob) {
-    const name = (source as Partial<File>).name?.replace(/[/\\:]/g, "_") || "model.onnx";
-    return [{ [name]: source }, name];
-  }
-  if (file !== undefined) return [source, file];
-  if (typeof source === "string" && IS_PATH.test(source) && !globalThis.location) {
-    const name = source.split(/[/\\]/).at(-1)!;
-    return IS_ONNX.test(name) ? [source.slice(0, -name.length), name] : [source, undefined];
-  }
-  if (source instanceof URL || (typeof source === "string" && (IS_PATH.test(source) || HAS_SCHEME.test(source)))) {
-    const folder = parseUrl(String(source));
-    const name = folder.pathname.split("/").at(-1)!;
-    if (!IS_ONNX.test(name)) return [source, undefined];
-    folder.pathname = folder.pathname.slice(0, -name.length);
-    return [folder, unescaped(name)];
-  }
-  if (typeof source !== "object" || !source) return [source, undefined];
-  const files = Symbol.iterator in source && !(source instanceof Map) ? fromFiles(source) : fromRecord(source);
-  const models = [...files.keys()].filter((name) => IS_ONNX.test(name));
-  return [Object.fromEntries(files), models.length === 1 ? models[0] : undefined];
-}
 
 /** Fills in the tensors whose data is in other files, which are named relative to the model's. */
 async function readExternal(repository: Repository, file: string, tensors: FileTensor[]): Promise<void> {
@@ -118,8 +69,8 @@ export async function loadOnnx(
   const { file: asked } = check.fields(options, "loadOnnx", `${LOAD_OPTIONS} file`);
   // A wrong backend is refused before anything is downloaded.
   chooseBackend(options, 0);
-  const given = await contentsAt(source, options);
-  const [folder, named] = locate(given, asked === undefined ? asked : check.text(asked, "file"));
+  const { folder, candidates } = await locate(source, "onnx", { file: asked, signal: options.signal });
+  const named = candidates.length === 1 ? candidates[0] : undefined;
   return withRepository(folder, options, async (repository) => {
     const read = (file: string) =>
       repository.bytes(file, (bytes) => {

@@ -24,7 +24,11 @@ export interface Definition {
   added_tokens?: AddedToken[];
   normalizer?: Step | null;
   pre_tokenizer?: Step | null;
-  model: Step & { vocab: Record<string, number> | [token: string, score: number][] };
+  model: Step & {
+    vocab: Record<string, number> | [token: string, score: number][];
+    /** Not in the format: a rank for each merge, where some are equal. Of equals, the leftmost is merged first. */
+    ranks?: number[];
+  };
   post_processor?: Step | null;
   decoder?: Step | null;
   truncation?: { direction?: string } | null;

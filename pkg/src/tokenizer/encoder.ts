@@ -17,6 +17,8 @@ export interface Habits {
   cleansUp: boolean;
   /** Whether a special token's spelling in a text is ordinary text. */
   splitsSpecial: boolean;
+  /** The special tokens' spellings, by names such as "bos_token". */
+  roles: Record<string, string>;
 }
 
 /** A model's input. */
@@ -62,6 +64,10 @@ export class Encoder {
       throw unsupported("continuing_subword_prefix, in a BPE model,");
     const unused = { normalizer: null, pre_tokenizer: null, post_processor: null, added_tokens: [] };
     this.#library = new Tokenizer({ ...unused, model, decoder }, { unk_token: model.unk_token });
+    if (model.ranks) {
+      const ranks = (model.merges as string[][]).map((pair, at) => [JSON.stringify(pair), model.ranks![at]] as const);
+      Object.assign(this.#library.model!, { bpe_ranks: new Map(ranks) });
+    }
     this.habits = habits;
     this.normalize = normalizerOf(definition.normalizer);
     this.knowsWords = Boolean(model.continuing_subword_prefix);
@@ -161,13 +167,20 @@ export class Encoder {
     return this.wrap(tokens, specialTokens);
   }
 
-  /** As in the reference, an id that has no token is left out: a model's table may have spare rows. */
+  /** As the vocabulary spells it. A model's table may have spare rows, which have no token. */
+  tokenOf(id: number): string | undefined {
+    return this.#added.get(id)?.content ?? this.#library.model!.vocab[id];
+  }
+
+  /** The text before any cleaning up. As in the reference, an id that has no token is left out. */
+  join(ids: number[]): string {
+    const tokens = ids.flatMap((id) => this.tokenOf(id) ?? []);
+    return this.#library.decoder?.decode(tokens) ?? tokens.join(" ");
+  }
+
   decode(ids: number[], skipSpecialTokens: boolean): string {
-    const { model, decoder } = this.#library;
-    const kept = skipSpecialTokens ? ids.filter((id) => !this.isSpecial(id)) : ids;
-    const tokens = kept.flatMap((id) => this.#added.get(id)?.content ?? model!.vocab[id] ?? []);
-    const text = decoder ? decoder.decode(tokens) : tokens.join(" ");
-    if (!this.habits.cleansUp || "merges" in model!) return text;
+    const text = this.join(skipSpecialTokens ? ids.filter((id) => !this.isSpecial(id)) : ids);
+    if (!this.habits.cleansUp || "merges" in this.#library.model!) return text;
     return text
       .replace(/ ([.?!,])/g, "$1")
       .replaceAll(" ' ", "'")

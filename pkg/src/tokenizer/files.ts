@@ -5,6 +5,7 @@ import { messageOf } from "../hub/body.js";
 import { type Repository, optional } from "../hub/repository.js";
 import { type AddedToken, type Definition, type Step, stepsOf, unsupported } from "./definition.js";
 import { Encoder } from "./encoder.js";
+import { bytesAfter, sentencePieceDecoder, wordPattern } from "./rules.js";
 
 type Token = string | Omit<AddedToken, "id">;
 type Role = "unk" | "cls" | "sep" | "pad" | "mask" | "bos" | "eos";
@@ -20,7 +21,8 @@ interface Settings extends Partial<Record<`${Role}_token`, Token | null>> {
   do_lower_case?: boolean;
   strip_accents?: boolean | null;
   tokenize_chinese_chars?: boolean;
-  add_prefix_space?: boolean;
+  add_prefix_space?: boolean | null;
+  legacy?: boolean | null;
   add_bos_token?: boolean;
   added_tokens_decoder?: Record<string, Omit<AddedToken, "id">>;
   additional_special_tokens?: Token[] | null;
@@ -41,10 +43,35 @@ interface Kind {
   special: Partial<Record<Role, string>>;
   /** What goes round a text, if anything does. */
   processor?: "BertProcessing" | "RobertaProcessing";
+  /** Where they are not the usual ones for its model. Undefined for a file that is not of this class after all. */
+  rules?(settings: Settings, stated: Definition): Partial<Definition> | undefined;
+}
+
+function llamaRules({ add_prefix_space, legacy }: Settings, stated: Definition): Partial<Definition> | undefined {
+  // Some repositories name this class for a byte-level tokenizer.
+  const steps = [...stepsOf(stated.pre_tokenizer, "pretokenizers"), ...stepsOf(stated.decoder, "decoders")];
+  if (steps.some(({ type }) => type === "ByteLevel")) return undefined;
+  const hasPrefixSpace = add_prefix_space ?? true;
+  const scheme = legacy ? "always" : "first";
+  return {
+    normalizer: null,
+    pre_tokenizer: { type: "Metaspace", prepend_scheme: hasPrefixSpace ? scheme : "never", split: false },
+    model: { ...stated.model, byte_fallback: true },
+    decoder: sentencePieceDecoder(hasPrefixSpace),
+  };
+}
+
+function qwenRules({ add_prefix_space }: Settings): Partial<Definition> {
+  return {
+    normalizer: { type: "NFC" },
+    pre_tokenizer: bytesAfter([wordPattern(1)], add_prefix_space ?? false),
+    decoder: { type: "ByteLevel" },
+  };
 }
 
 const ANGLED = { unk: "<unk>", cls: "<s>", sep: "</s>", pad: "<pad>", mask: "<mask>" };
 const SQUARE = { unk: "[UNK]", cls: "[CLS]", sep: "[SEP]", pad: "[PAD]", mask: "[MASK]" };
+const END_OF_TEXT = "<|endoftext|>";
 const KINDS: Kind[] = [
   {
     names: /^((distil|mobile|squeeze|conv|retri)?bert|electra|layoutlm|lxmert|dpr\w*)$/,
@@ -55,7 +82,9 @@ const KINDS: Kind[] = [
   { names: /^mpnet$/, model: "WordPiece", special: { ...ANGLED, unk: "[UNK]" }, processor: "RobertaProcessing" },
   { names: /^(roberta|bart|longformer|led)$/, model: "BPE", special: ANGLED, processor: "RobertaProcessing" },
   { names: /^xlm-?roberta$/, model: "Unigram", special: ANGLED, processor: "RobertaProcessing" },
-  { names: /^gpt2$/, model: "BPE", special: { eos: "<|endoftext|>" } },
+  { names: /^gpt2$/, model: "BPE", special: { bos: END_OF_TEXT, eos: END_OF_TEXT } },
+  { names: /^qwen[23]$/, model: "BPE", special: { eos: END_OF_TEXT, pad: END_OF_TEXT }, rules: qwenRules },
+  { names: /^llama$/, model: "BPE", special: { unk: "<unk>", bos: "<s>", eos: "</s>" }, rules: llamaRules },
 ];
 /** These have rules that are written in Python, which no tokenizer.json describes. */
 const IN_PYTHON = /^(bertjapanese|phobert|bertweet|bartpho|roformer|rocbert)$/;
@@ -78,6 +107,7 @@ function settingsIn(normalizer: Step | null | undefined): Settings {
 
 /** The rules of a class, in place of those that tokenizer.json states. */
 function rulesOf(kind: Kind, settings: Settings, stated: Definition, unknown?: string): Partial<Definition> {
+  if (kind.rules) return kind.rules(settings, stated) ?? {};
   if (kind.model === "WordPiece") {
     const { do_lower_case: lowercase = true, tokenize_chinese_chars: chinese = true, strip_accents } = settings;
     return {
@@ -153,7 +183,7 @@ function definitionOf({ stated, kind, settings, listed }: Found): Definition {
 }
 
 function encoderOf(found: Found, lowercase: boolean): Encoder {
-  const { settings, stated, name } = found;
+  const { settings, stated, name, kind } = found;
   const { truncation_side: side = stated.truncation?.direction?.toLowerCase() ?? "right" } = settings;
   if (side !== "left" && side !== "right") throw unsupported(`truncation_side "${side}"`);
   try {
@@ -161,6 +191,10 @@ function encoderOf(found: Found, lowercase: boolean): Encoder {
     if (lowercase) {
       definition.normalizer = { type: "Sequence", normalizers: [{ type: "Lowercase" }, definition.normalizer] };
     }
+    const roles = ROLES.flatMap((role) => {
+      const token = settings[`${role}_token`] ?? kind?.special[role];
+      return token ? [[`${role}_token`, contentOf(token)]] : [];
+    });
     return new Encoder(definition, {
       limit: settings.model_max_length ?? settings.max_len,
       keepsEnd: side === "left",
@@ -168,6 +202,7 @@ function encoderOf(found: Found, lowercase: boolean): Encoder {
         settings.model_input_names?.includes("token_type_ids") ?? !(GENERIC.test(name) || name === "distilbert"),
       cleansUp: settings.clean_up_tokenization_spaces === true,
       splitsSpecial: settings.split_special_tokens === true,
+      roles: Object.fromEntries(roles),
     });
   } catch (cause) {
     if (cause instanceof RlxError) throw cause;
@@ -191,6 +226,8 @@ export async function loadEncoder(
   const name = className.replace(/Tokenizer(Fast)?$/, "").toLowerCase();
   if (IN_PYTHON.test(name)) throw unsupported(`class, ${className},`);
   let kind = KINDS.find(({ names }) => names.test(name));
+  // That model type has several tokenizers, so it implies no class.
+  if (className === "llama") kind = undefined;
 
   // Older repositories have these files instead.
   const [named, listed] = settings?.added_tokens_decoder
@@ -215,7 +252,8 @@ export async function loadEncoder(
     const idsOf = (text: string) => Object.fromEntries(linesOf(text).map((token, id) => [token, id]));
     return optional(repository.text("vocab.txt", (text) => build({ model: { vocab: idsOf(text) } })));
   }
-  if (kind?.model === "BPE") {
+  // Llama's other file is SentencePiece's own, which is not read.
+  if (kind?.model === "BPE" && kind.rules !== llamaRules) {
     if (settings?.add_bos_token) throw unsupported("add_bos_token, without a tokenizer.json,");
     const vocab = await optional(repository.json<Record<string, number>>("vocab.json"));
     const mergesOf = (text: string) => linesOf(text).filter((line) => !line.startsWith("#version"));

@@ -1,5 +1,8 @@
 import * as check from "../check.js";
+import { fetched } from "../core/fetched.js";
 import { RlxError } from "../errors.js";
+import { locateGguf } from "../hub/gguf-names.js";
+import type { Contents } from "../hub/local.js";
 import { optional, withRepository } from "../hub/repository.js";
 import { watchArguments } from "../ignored.js";
 import { LOAD_OPTIONS } from "../model/loading.js";
@@ -42,9 +45,19 @@ export function noVocabulary(): RlxError {
 }
 
 /** @internal */
-export function loadTokenizer(source: Source, options: LoadOptions = {}): Promise<Tokenizer> {
-  check.only(options, LOAD_OPTIONS);
-  return withRepository(source, options, async (repository) => {
+export async function loadTokenizer(
+  source: Source | Contents,
+  options: LoadOptions & { file?: string } = {},
+): Promise<Tokenizer> {
+  check.only(options, `${LOAD_OPTIONS} file`);
+  const { folder, files } = await locateGguf(source, options, /^(tokenizer\.json|vocab\.(txt|json))$/);
+  return withRepository(folder, options, async (repository) => {
+    if (files.length > 0) {
+      const { readGgufEncoder } = await fetched(import("./gguf.js"));
+      const encoder = await readGgufEncoder(repository, files[0]);
+      if (!encoder) throw new RlxError("unsupported", `${files[0]} has no tokenizer`);
+      return new Tokenizer(encoder);
+    }
     const config = await optional(repository.json<ModelConfig>("config.json"));
     const encoder = await loadEncoder(repository, config ?? {});
     if (encoder) return new Tokenizer(encoder);
