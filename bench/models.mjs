@@ -7,11 +7,12 @@ export const PYTHON = process.env.PYTHON ?? "python3";
 export const RANDOM_MODELS = join(CACHE, "bench-models");
 
 /** The name that host/models.py knows it by. */
-function modelOf({ workload }) {
+function modelOf({ workload, peer, variant }) {
   const [kind, name, size] = workload.split(":");
   if (kind === "real" && name === "gpt") return `gpt-${size.split("x")[1]}`;
   if (kind === "chain") return `chain-${name}`;
   if (kind === "growth" && name === "onnx") return `deep-${size}`;
+  if (kind === "decode" || kind === "prefill") return peer === "ort" ? `${name}-onnx${variant && `-${variant}`}` : name;
   if (kind === "infer" || kind === "real") return name;
 }
 

@@ -23,10 +23,9 @@ cpSync(join(ROOT, "bench/host"), site, { recursive: true });
 const rows = ROWS.map(({ id, slow = false, cases }) => ({
   id,
   slow,
-  models: modelsOf(cases),
   cases: cases
     .filter(({ peer }) => peer !== "released" || options.released)
-    .map((item) => ({ peer: item.peer, query: queryOf(item) })),
+    .map((item) => ({ peer: item.peer, query: queryOf(item), models: modelsOf([item]) })),
 }));
 writeFileSync(join(site, "rows.json"), JSON.stringify(rows, null, 1));
 mkdirSync(dirname(out), { recursive: true });

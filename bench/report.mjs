@@ -12,12 +12,28 @@ import {
   resultsOf,
   timeOf,
   timeText,
+  tokenRate,
 } from "./results.mjs";
 import { ROWS, queryOf } from "./rows.mjs";
 
 function timeCell(result) {
   if (!result) return "";
   return timeText(result) + (result.variant && result.peer !== "rlx" && !result.error ? ` (${result.variant})` : "");
+}
+
+/** For a row with a target for each peer. */
+function outcomeByPeer(row, ours, rivals) {
+  const races = Object.entries(row.target).map(([peer, target]) => {
+    const best = fastest(rivals.filter((rival) => rival.peer === peer));
+    return { name: PEERS[peer], target, best, ratio: timeOf(best) / ours.ms };
+  });
+  const ran = races.filter(({ ratio }) => ratio);
+  const verdict = ran.length < races.length ? "not every rival ran" : "met";
+  return [
+    ran.map(({ name, best }) => `${ratioText(ours, best)} ${name}`).join(", "),
+    races.map(({ target }) => `${target}×`).join(", "),
+    ran.some(({ ratio, target }) => ratio < target) ? "**missed**" : verdict,
+  ];
 }
 
 /** [ratio or finding, target, verdict] */
@@ -28,6 +44,7 @@ function outcome(row, ours, rivals) {
     const [found, target, met] = row.judge(ours, ...rivals);
     return [found, target, met ? "met" : "**missed**"];
   }
+  if (typeof row.target === "object") return outcomeByPeer(row, ours, rivals);
   const best = fastest(rivals);
   const found = [ratioText(ours, best), row.minCosine && `cosine ${ours.cosine?.toFixed(5)}`];
   const target = `${row.target}×${row.memoryTarget ? `, memory ≤ ${row.memoryTarget}×` : ""}`;
@@ -62,7 +79,8 @@ export function report(results, { rows = ROWS } = {}) {
     const fault = faultOf(row, ours, rivals);
     if (fault) sound = false;
     const result = fault ? `**${fault}**` : verdict;
-    table.push([row.id, timeCell(ours), ...times, found, target, result, rateText(row, ours, results)]);
+    const rate = row.tokens && !ours.error ? `${tokenRate(row, ours)} tokens/s` : rateText(row, ours, results);
+    table.push([row.id, timeCell(ours), ...times, found, target, result, rate]);
   }
   const distinct = (key) => [...new Set(results.map((result) => result[key]).filter(Boolean))];
   const errors = new Set(results.filter((r) => r.error && !r.overMs).map((r) => `- \`${queryOf(r)}\`: ${r.error}`));

@@ -7,6 +7,7 @@ export const PEERS = {
   tfjs: "TF.js",
   jax: "jax-js",
   ort: "onnxruntime-web",
+  wllama: "wllama",
   torch: "PyTorch",
   released: "Rlx, released",
   rlx: "Rlx, to compare",
@@ -62,6 +63,7 @@ export function ratioText(ours, rival) {
 }
 
 function agree(ours, theirs) {
+  if (ours.likely) return theirs.checks.every((token, i) => ours.likely[i].includes(token));
   // They read the losses of different steps. The same peer also runs with our burst.
   if ((ours.burst ?? 1) !== (theirs.burst ?? 1)) return true;
   const scale = Math.max(...theirs.checks.map(Math.abs));
@@ -73,6 +75,7 @@ function agree(ours, theirs) {
 /** What is wrong with Rlx's result, if anything. */
 export function faultOf(row, ours, rivals) {
   if (ours.error) return "failed";
+  if (ours.likely && !agree(ours, ours)) return "its tokens differ from its logits";
   if (row.judge) return undefined;
   if (row.minCosine) return ours.cosine >= row.minCosine ? undefined : `cosine to f32 is under ${row.minCosine}`;
   const differing = rivals.filter((rival) => rival && !rival.error && !agree(ours, rival));
@@ -84,6 +87,11 @@ export function faultOf(row, ours, rivals) {
 export function ceilingsOf(results) {
   const measured = results.filter(({ peer, error }) => peer === "ceiling" && !error).sort((a, b) => b.ms - a.ms);
   return Object.fromEntries(measured.map(({ backend = "wasm", flops, ms }) => [backend, flops / ms / 1e6]));
+}
+
+export function tokenRate(row, result) {
+  if (timeOf(result) === undefined) return "failed";
+  return `${result.overMs ? "< " : ""}${figure((1000 * row.tokens) / timeOf(result))}`;
 }
 
 /** GFLOP/s, and its share of the ceiling where that was measured on the same machine. */

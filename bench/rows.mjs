@@ -1,4 +1,5 @@
 // The rows of the benchmark table and their targets. A case is one page load: the query of page/index.html.
+import { CONTEXT, LANGUAGE_MODELS } from "./page/language.js";
 import { CONVOLUTIONS, LSTM, MODELS, OPS, UPSAMPLINGS } from "./page/workloads.js";
 
 /** The commit whose build the peer "released" is. */
@@ -25,7 +26,7 @@ export function queryOf(item) {
 
 /**
  * `target` is the least allowed ratio of the fastest rival's time to ours. Rivals inherit what they do not name.
- * `work` may hold `flops`; `memoryTarget`, the most of the rival's memory that we may take; and `minCosine`, which
+ * It may also be a ratio for each peer, by name. `work` may hold `flops` or `tokens`; `memoryTarget`, the most of the rival's memory that we may take; and `minCosine`, which
  * checks our answer against our own in f32 instead of the rivals'.
  */
 function race(id, ours, rivals, target, work = {}) {
@@ -230,6 +231,61 @@ function soak(backend) {
   );
 }
 
+const WLLAMA = modes("wllama", "");
+const LANGUAGE_PEERS = [...WLLAMA, ...modes("ort", "", "packed")];
+
+/** `phase` is "prefill", whose time is a whole prompt's, or "decode", whose time is one token's after that prompt. */
+const generating = (backend, phase, length, model = "smollm2") => ({
+  backend: BACKENDS[backend],
+  workload: `${phase}:${model}:${length}`,
+});
+const tokensOf = (phase, length) => ({ tokens: phase === "prefill" ? length : 1 });
+
+function language(backend, phase, length, overWllama) {
+  const [id, ours] = [`${backend}/language/${phase}/${length}`, generating(backend, phase, length)];
+  return race(id, ours, LANGUAGE_PEERS, { wllama: overWllama, ort: 1 }, tokensOf(phase, length));
+}
+
+/** Decoding with `changes`, against our own plain decoding. */
+function decodingWith(backend, name, changes, target) {
+  const plain = { variant: "", threads: 1, ...generating(backend, "decode", 128) };
+  return race(`${backend}/language/${name}`, { ...plain, ...changes }, [plain], target, { tokens: 1 });
+}
+
+/** The keys and values of a whole context, in f32. */
+export function cacheBytes({ workload }) {
+  const { layers, kvHeads, head } = LANGUAGE_MODELS[workload.split(":")[1]];
+  return 2 * layers * kvHeads * head * CONTEXT * 4;
+}
+
+function largeModel(backend, phase) {
+  const judge = (ours) => {
+    const share = (ours.memory.heap - (backend === "cpu" ? cacheBytes(ours) : 0)) / ours.fileBytes;
+    const found = `loads in ${(ours.loadMs / 1000).toFixed(1)} s; wasm memory is ${share.toFixed(2)}× the file`;
+    return [backend === "cpu" ? `${found}, plus the cache` : found, "≤ 1.3×", share <= 1.3];
+  };
+  const cases = [generating(backend, phase, 128, "qwen-1.5b")];
+  return limit(`${backend}/language/large/${phase}`, cases, judge, tokensOf(phase, 128));
+}
+
+const LANGUAGE_ROWS = [
+  language("cpu", "decode", 128, 4),
+  language("cpu", "prefill", 128, 8),
+  race("cpu/language/simd128", { ...generating("cpu", "decode", 128), variant: "simd128" }, WLLAMA, 2, { tokens: 1 }),
+  decodingWith("cpu", "threads", { threads: 4 }, 2.5),
+  language("webgpu", "decode", 128, 8),
+  language("webgpu", "prefill", 2048, 5),
+  decodingWith("webgpu", "position", generating("webgpu", "decode", 2048), 0.7),
+  limit(
+    "webgl/language/decode/128",
+    [generating("webgl", "decode", 128)],
+    ({ ms }) => ["", "≥ 60 tokens/s on an H200", 1000 / ms >= 60],
+    { tokens: 1 },
+  ),
+  ...Object.keys(BACKENDS).map((backend) => decodingWith(backend, "sampled", { variant: "sampled" }, 0.8)),
+  ...["cpu", "webgpu"].flatMap((backend) => [largeModel(backend, "decode"), largeModel(backend, "prefill")]),
+];
+
 const ceiling = (backend) =>
   limit(`${backend}/ceiling`, [{ peer: "ceiling", backend: BACKENDS[backend], workload: "ceiling" }]);
 
@@ -299,6 +355,8 @@ export const ROWS = [
   ...LONG_OPS.map((name) => longOperation("webgpu", name)),
 
   ...Object.keys(MODELS).map((slug) => train("webgl", slug, 64, slug === "mnist-mlp" ? 1.5 : 5)),
+
+  ...LANGUAGE_ROWS,
 
   againstReleased("cpu", "mnist-cnn", 64, 1.7),
   againstReleased("webgl", "resnet", 64, 1.5),

@@ -142,7 +142,7 @@ if (!rows.every(onCpu) && !options["software-gpu"] && !gpu) {
   console.error("There is no hardware GPU, so its rows are left out. --software-gpu runs them, to check answers only.");
   rows = rows.filter(onCpu);
 }
-const cases = rows.flatMap((row) => row.cases);
+const cases = rows.flatMap((row) => row.cases).filter(wanted);
 const mounts = {
   "/": site,
   "/rlx/": options.dist,

@@ -9,6 +9,7 @@ const TFJS = "node_modules/@tensorflow/tfjs-backend-wasm/dist/tfjs-backend-wasm"
 const ORT = "node_modules/onnxruntime-web/dist/ort-wasm-simd-threaded";
 const ASSETS = [
   "page/index.html",
+  "node_modules/@wllama/wllama/esm/wasm/wllama.wasm",
   ...["", "-simd", "-threaded-simd"].map((build) => `${TFJS}${build}.wasm`),
   ...["mjs", "wasm", "asyncify.mjs", "asyncify.wasm"].map((ending) => `${ORT}.${ending}`),
 ];
@@ -18,7 +19,7 @@ export async function buildSite(outdir = join(HERE, "dist")) {
   installPackages(HERE);
   rmSync(outdir, { recursive: true, force: true });
   await build({
-    entryPoints: ["rlx", "tfjs", "jax", "ort", "ceiling"].map((peer) => join(HERE, "page", `${peer}.js`)),
+    entryPoints: ["rlx", "tfjs", "jax", "ort", "wllama", "ceiling"].map((peer) => join(HERE, "page", `${peer}.js`)),
     outdir,
     bundle: true,
     splitting: true,

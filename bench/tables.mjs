@@ -1,12 +1,24 @@
 // The generated blocks of docs/performance.md. They give times and ratios, and never a target.
-import { PEERS, ceilingsOf, fastest, figure, rateText, ratioText, resultsOf, roundsOf, timeText } from "./results.mjs";
-import { RELEASED, ROWS } from "./rows.mjs";
+import {
+  PEERS,
+  ceilingsOf,
+  fastest,
+  figure,
+  rateText,
+  ratioText,
+  resultsOf,
+  roundsOf,
+  timeText,
+  tokenRate,
+} from "./results.mjs";
+import { RELEASED, ROWS, cacheBytes } from "./rows.mjs";
 import { BACKEND_TITLES, TITLES } from "./titles.mjs";
 
 const BROWSER_PEERS = ["tfjs", "jax", "ort"];
 const BACKENDS = Object.keys(BACKEND_TITLES);
 
-const megabytes = ({ memory }) => Math.round(memory.device / 1e6).toLocaleString("en-US");
+const inMegabytes = (bytes) => Math.round(bytes / 1e6).toLocaleString("en-US");
+const megabytes = ({ memory }) => inMegabytes(memory.device);
 const timeRatio = (a, b) => `${figure(a.ms / b.ms)}×`;
 const memoryRatio = (a, b) => `${figure(a.memory.device / b.memory.device)}×`;
 
@@ -49,6 +61,33 @@ function peers(entries, results) {
     return [label, timeText(ours), ...times, ratioText(ours, fastest(best)), rateText(row, ours, results)];
   });
   return table(["work", "Rlx", ...BROWSER_PEERS.map((peer) => PEERS[peer]), "ratio", "GFLOP/s (of ceiling)"], lines);
+}
+
+function language(entries) {
+  const rivalNames = ["wllama", "ort"];
+  const lines = entries.map(({ row, label, ours, rivals }) => {
+    const cells = rivalNames.flatMap((peer) => {
+      const best = fastest(rivals.filter((rival) => rival?.peer === peer));
+      return best ? [tokenRate(row, best), ratioText(ours, best)] : ["", ""];
+    });
+    return [label, tokenRate(row, ours), ...cells];
+  });
+  return table(["SmolLM2-135M, tokens/s", "Rlx", ...rivalNames.flatMap((peer) => [PEERS[peer], "ratio"])], lines);
+}
+
+function decoding(entries) {
+  const lines = entries.map(({ row, label, ours, rivals: [plain] }) => {
+    return [label, tokenRate(row, ours), tokenRate(row, plain), ratioText(ours, plain)];
+  });
+  return table(["Rlx's decoding", "tokens/s", "greedy, on one thread, from position 128", "ratio"], lines);
+}
+
+function large(entries) {
+  const lines = entries.map(({ row, label, ours }) => {
+    const sizes = [ours.fileBytes, cacheBytes(ours), ours.memory.device, ours.memory.heap];
+    return [label, tokenRate(row, ours), figure(ours.loadMs / 1000), ...sizes.map(inMegabytes)];
+  });
+  return table(["1.5 B weights", "tokens/s", "load, s", "file, MB", "cache", "`memory()`", "peak wasm memory"], lines);
 }
 
 function pytorch(entries) {
@@ -153,7 +192,18 @@ export const untitledRows = () =>
 
 /** Each block's text, by the name in its marker. A table with no results is empty. */
 export function blocks(results) {
-  const tables = Object.entries({ peers, pytorch, encodings, released, scaling, threads, long, growth });
+  const languageTables = { language, decoding, large };
+  const tables = Object.entries({
+    peers,
+    ...languageTables,
+    pytorch,
+    encodings,
+    released,
+    scaling,
+    threads,
+    long,
+    growth,
+  });
   const texts = tables.map(([name, write]) => {
     const entries = entriesOf(name, results);
     return [name, entries.length ? write(entries, results) : ""];

@@ -45,6 +45,18 @@ export const TITLES = {
     "op/upsample": "bilinear upsampling of (21, 65, 65) to 513²",
     "op/upsample-wide": "bilinear upsampling of (256, 32, 32) to 64²",
   },
+  language: {
+    "language/decode/128": "decoding",
+    "language/simd128": "decoding, simd128 build",
+    "language/prefill/128": "prefill of 128 tokens",
+    "language/prefill/2048": "prefill of 2,048 tokens",
+  },
+  decoding: {
+    "language/threads": "four threads",
+    "language/position": "from position 2,048",
+    "language/sampled": "with every sampling option",
+  },
+  large: { "language/large/decode": "decoding", "language/large/prefill": "prefill of 128 tokens" },
   pytorch: {
     "train/gpt/16x256": "GPT, 16×256 tokens",
     "train/gpt/2x2048": "GPT, 2×2,048 tokens",

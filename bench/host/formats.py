@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-FLOAT, INT64 = 1, 7
+FLOAT, UINT8, INT64 = 1, 2, 7
 OPSET = 17
 
 
@@ -62,28 +62,34 @@ class OnnxGraph:
     """`graph("Add", x, 1.0)` adds a node and returns its output's name. Inputs that are not names become constants."""
 
     def __init__(self) -> None:
-        self.nodes, self.constants = [], []
+        self.nodes, self.constants, self.opsets = [], [], {"": OPSET}
 
     def constant(self, value) -> str:
         array = np.asarray(value)
-        element, dtype = (FLOAT, "<f4") if array.dtype.kind == "f" else (INT64, "<i8")
+        element, dtype = {"f": (FLOAT, "<f4"), "u": (UINT8, "u1"), "i": (INT64, "<i8")}[array.dtype.kind]
         name = f"c{len(self.constants)}"
         data = array.astype(dtype).tobytes()
         self.constants.append(field(1, list(array.shape)) + field(2, element) + field(8, name) + field(9, data))
         return name
 
-    def __call__(self, op: str, *inputs, output: str = "", **attributes) -> str:
+    def __call__(self, op: str, *inputs, output: str | list[str] = "", **attributes) -> str:
+        """`op` may start with its domain, as "com.microsoft.MatMulNBits" does."""
+        domain, _, op = op.rpartition(".")
+        self.opsets.setdefault(domain, 1)
         output = output or f"v{len(self.nodes)}"
         names = [item if isinstance(item, str) else self.constant(item) for item in inputs]
         encoded = []
         for name, value in attributes.items():
             number, kind = {float: (2, 1), int: (3, 2), list: (8, 7)}[type(value)]
             encoded.append(field(1, name) + field(number, value) + field(20, kind))
-        self.nodes.append(field(1, names) + field(2, output) + field(3, output) + field(4, op) + field(5, encoded))
+        node = field(1, names) + field(2, output) + field(3, f"n{len(self.nodes)}") + field(4, op)
+        self.nodes.append(node + field(5, encoded) + field(7, domain))
         return output
 
-    def encode(self, inputs: list, output: tuple) -> bytes:
+    def encode(self, inputs: list, *outputs: tuple) -> bytes:
         """An input or output is (name, element type, shape)."""
         graph = field(1, self.nodes) + field(2, "benchmark") + field(5, self.constants)
-        graph += field(11, [value_info(*item) for item in inputs]) + field(12, value_info(*output))
-        return field(1, 8) + field(7, graph) + field(8, field(2, OPSET))
+        graph += field(11, [value_info(*item) for item in inputs])
+        graph += field(12, [value_info(*item) for item in outputs])
+        opsets = [field(1, domain) + field(2, version) for domain, version in self.opsets.items()]
+        return field(1, 8) + field(7, graph) + field(8, opsets)

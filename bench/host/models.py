@@ -11,6 +11,7 @@ from pathlib import Path
 from builder import Builder
 from encoders import distilbert, minilm, vit
 from formats import FLOAT, safetensors, write
+from language import QWEN, SMOLLM2, as_gguf, as_onnx
 
 
 def resnet18(folder: Path) -> bytes:
@@ -114,6 +115,10 @@ MODELS = {
     "vit": (vit, "vit.onnx"),
     "resnet18": (resnet18, "resnet18.onnx"),
     "mobilenet": (mobilenet, "mobilenet.onnx"),
+    "smollm2": (lambda _folder: as_gguf(SMOLLM2), "smollm2.gguf"),
+    "smollm2-onnx": (lambda _folder: as_onnx(SMOLLM2, packed_head=False), "smollm2.onnx"),
+    "smollm2-onnx-packed": (lambda _folder: as_onnx(SMOLLM2, packed_head=True), "smollm2-packed.onnx"),
+    "qwen-1.5b": (lambda _folder: as_gguf(QWEN), "qwen-1.5b.gguf"),
 }
 
 if __name__ == "__main__":

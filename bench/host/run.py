@@ -89,12 +89,13 @@ def record(result: Json, query: str, out: Path | None) -> None:
     print(f"{query}: " + (result.get("error") or f"{result['ms']:.3f} ms{megabytes}"), flush=True)
 
 
+def wanted_cases(row: Json, args: argparse.Namespace) -> list[Json]:
+    cases = [case for case in row["cases"] if case["peer"] in ("rlx", "ceiling") or not args.ours]
+    return [case for case in cases if not any(text in case["query"] for text in args.skip)]
+
+
 def run_row(row: Json, args: argparse.Namespace) -> None:
-    cases = [
-        case
-        for case in row["cases"]
-        if (case["peer"] in ("rlx", "ceiling") or not args.ours) and not any(text in case["query"] for text in args.skip)
-    ]
+    cases = wanted_cases(row, args)
     times: dict[str, float] = {}
     for repeat in range(1 if row["slow"] else args.repeat):
         for case in cases:
@@ -120,7 +121,7 @@ def main() -> None:
     if args.list:
         print("\n".join(row["id"] for row in rows))
         return
-    needed = sorted({model for row in rows for model in row["models"]})
+    needed = sorted({model for row in rows for case in wanted_cases(row, args) for model in case["models"]})
     if needed:
         subprocess.run([sys.executable, str(SITE / "models.py"), str(SITE / "models"), *needed], check=True)
     for row in rows:

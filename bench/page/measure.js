@@ -30,7 +30,10 @@ function probe(data) {
   return Array.from({ length: count }, (_, i) => Number(at(i).toPrecision(6)));
 }
 
-/** `step(computed)` resolves to the output as a typed array; it may call `computed()` just before the readback. */
+/**
+ * `step(computed)` resolves to the output as a typed array. It may call `computed()` just before the readback, or
+ * `computed(ms)` with a time that it took itself.
+ */
 async function measure(step, setupMs) {
   const answers = [];
   async function sample(repeats) {
@@ -38,7 +41,7 @@ async function measure(step, setupMs) {
     const start = performance.now();
     for (let i = 0; i < repeats; i++) {
       const called = performance.now();
-      const output = await step(() => (compute += performance.now() - called));
+      const output = await step((ms = performance.now() - called) => (compute += ms));
       // A loss changes from step to step, and the later ones vouch for the gradients.
       if (answers.length < (output.length === 1 ? 3 : 1)) answers.push(probe(output));
     }
@@ -54,7 +57,9 @@ async function measure(step, setupMs) {
   const warm = [firstMs];
   const warmUntil = elapsed() + BUDGET_MS / 3;
   if (firstMs < CAP_MS / 5) while (elapsed() < warmUntil) warm.push(await sample(1));
-  const repeats = Math.ceil(MIN_SAMPLE_MS / Math.max(median(warm.slice(-9)) * config.burst, 0.1));
+  const callMs = Math.max(median(warm.slice(-9)) * config.burst, 0.1);
+  // A decoding step reports the time of one token among its many.
+  const repeats = config.workload.startsWith("decode:") ? 1 : Math.ceil(MIN_SAMPLE_MS / callMs);
 
   const samples = [];
   const until = elapsed() + BUDGET_MS;

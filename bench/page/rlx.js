@@ -1,9 +1,10 @@
 // Rlx, through its public interface alone. Backends: wasm (its "cpu"), webgl, webgpu.
 // variant=simd128 forces the build that Safari gets; variant=onnx imports the model instead of using the built-in one.
-// peer=released loads another build of Rlx.
+// variant=sampled decodes with every sampling option. peer=released loads another build of Rlx.
 import { GROWTH, cosineHead } from "./growth.js";
 import { log, run } from "./measure.js";
 import { ADAMW, REAL } from "./real.js";
+import { decodeStep, languageChecks, openLanguageModel, prefillStep } from "./rlx-language.js";
 import {
   CONVOLUTIONS,
   LEARNING_RATE,
@@ -26,6 +27,7 @@ let options;
 let profileOnce;
 /** Set by a workload that is not in f32: the cosine of its output to the output in f32. */
 let cosineToF32;
+let languageModel;
 const facts = {};
 // Held to the end, so that the memory figure does not depend on the garbage collector.
 const alive = [];
@@ -93,6 +95,13 @@ async function openBuiltIn(name, inputs, load) {
   return { step: async () => (await model[method](x)).data, profile: () => model.profile(x) };
 }
 
+async function loadLanguageModel(name) {
+  const { model, ...loading } = await openLanguageModel(rlx, options, name);
+  Object.assign(facts, loading);
+  languageModel = model;
+  return model;
+}
+
 run({
   async init({ peer, backend, threads, variant }) {
     const { default: Rlx } = await import(new URL(`${peer}/rlx.js`, location.href).href);
@@ -107,7 +116,7 @@ run({
     facts.memory = memory();
     if (profile && profileOnce) facts.profile = await steadyProfile();
     if (cosineToF32) facts.cosine = await cosineToF32();
-    return facts;
+    return { ...facts, ...(languageModel && (await languageChecks(languageModel))) };
   },
 
   train(slug, batch, { burst }) {
@@ -172,6 +181,10 @@ run({
       variant === "onnx" ? openOnnx(ONNX_FILES[name], inputs, load) : openBuiltIn(name, inputs, load);
     return inferenceStep(open, precision);
   },
+
+  prefill: async (name, length) => prefillStep(await loadLanguageModel(name), length),
+
+  decode: async (name, length, config) => decodeStep(await loadLanguageModel(name), length, config),
 
   chain(pairs, _, { precision }) {
     const inputs = { input: uniform([1, 1024], 0) };
