@@ -1,7 +1,7 @@
 // What survives a reload: a record for each class and example, one for the classifier and one for the settings.
 // Pictures and texts each have a store, in a database of its own.
 import { promisifyRequest } from "idb-keyval";
-import type { Database, Entry } from "./database.js";
+import type { Database, Entry } from "../shared/database.js";
 
 export interface Class {
   id: string;

@@ -1,5 +1,5 @@
 // What is stored about pictures.
-import { Database } from "../database.js";
+import { Database } from "../../shared/database.js";
 import { type Class, type Classifier, type Example, Store, newId } from "../store.js";
 import type { Scope } from "./training.js";
 

@@ -1,5 +1,5 @@
 // What is stored about texts.
-import { Database } from "../database.js";
+import { Database } from "../../shared/database.js";
 import { type Classifier, type Example, Store } from "../store.js";
 import type { Exam } from "./exam.js";
 import type { Lesson } from "./training.js";

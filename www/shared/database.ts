@@ -1,8 +1,8 @@
-// The page's records: in memory at once, then in IndexedDB, and from there in every other tab of this page.
+// A page's records: in memory at once, then in IndexedDB, and from there in every other tab of this page.
 // A change that cannot be stored stays in memory, under a warning, until it is stored or a later change replaces it.
 import { type UseStore, createStore, entries, getMany, promisifyRequest } from "idb-keyval";
-import { showNotice, withdraw } from "../shared/notices.js";
-import { messageOf } from "../shared/remote.js";
+import { showNotice, withdraw } from "./notices.js";
+import { messageOf } from "./remote.js";
 
 /** A value of undefined stands for a deleted record. */
 export type Entry = [key: string, value: unknown];
@@ -66,12 +66,17 @@ export class Database {
 
   /** The records whose keys begin with `prefix`, in the order of their keys. */
   read<T>(prefix: string): T[] {
+    return this.entries(prefix).map(([, value]) => value as T);
+  }
+
+  /** The same, with their keys. */
+  entries(prefix: string): Entry[] {
     const found = new Map<string, unknown>();
     for (const records of [this.#stored, ...[...this.#unstored].map((change) => change.records)]) {
       records.forEach((value, key) => key.startsWith(prefix) && found.set(key, value));
     }
-    const values = [...found.keys()].sort().map((key) => found.get(key));
-    return values.filter((value) => value !== undefined) as T[];
+    const sorted = [...found.keys()].sort().map((key): Entry => [key, found.get(key)]);
+    return sorted.filter(([, value]) => value !== undefined);
   }
 
   /** Never fails: see `failedToStore`. */
