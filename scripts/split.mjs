@@ -6,7 +6,8 @@ import { functionsOf, withNames } from "./binary.mjs";
 import { runAsync, which } from "./shell.mjs";
 import { needWasmOpt } from "./toolchain.mjs";
 
-const LATER = /^pretrainedhandle_|^<?rlx\[\w+\]::models::(?!vision::)/;
+const LATER =
+  /^(pretrained|language|gguf)handle_|^<?rlx\[\w+\]::(models::(?!vision::)|\w+::(language|gguf|sampling|banded)::)/;
 /** A smaller function may have been merged with an equal one that the rest of the module calls. */
 const FEWEST_BYTES = 200;
 

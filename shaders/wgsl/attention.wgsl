@@ -21,12 +21,22 @@ var<private> across: i32;
 var<private> batch: i32;
 
 #for t tensors
-// Four columns of a row. Past the last row or column, it repeats one.
+// Four columns of a row. Past the last row or column, it repeats one. A cache's later rows may hold anything.
 fn read{{t}}(head: i32, row: i32, column: i32) -> vec4f {
+  let rows = select({{len{{t}}}}, first_position() + {{len0}}, {{cached}} && {{t}} > 0);
   let start = {{offset{{t}}}} + batch * {{batch_stride{{t}}}} + head * {{head_stride{{t}}}};
-  return floats({{buffer{{t}}}}_4(start + min(row, {{len{{t}}}} - 1) * {{row_stride{{t}}}} + min(column, {{width{{t}}}} - 4)));
+  return floats({{buffer{{t}}}}_4(start + min(row, rows - 1) * {{row_stride{{t}}}} + min(column, {{width{{t}}}} - 4)));
 }
 #end
+
+// The first query's position among the keys.
+fn first_position() -> i32 {
+#if cached
+  return clamp(i32({{seed}}(0).x), 0, {{len1}} - {{len0}});
+#else
+  return 0;
+#end
+}
 
 fn multiply(earlier: mat4x4f) -> mat4x4f {
   var sums = earlier;
@@ -105,7 +115,7 @@ fn masked(product: vec4f, head: i32, queries: vec4i, keys: vec4i) -> vec4f {
   var score = product * as_f32(u32({{scale}}));
   var hidden = (queries >= vec4i({{len0}})) | (keys >= vec4i({{len1}}));
 #if causal
-  hidden |= keys > queries;
+  hidden |= keys > queries + first_position();
 #end
 #if has_mask
   let at = {{offsetm}} + batch * {{batch_stridem}} + head * {{head_stridem}} + min(queries, vec4i({{len0}} - 1)) * {{row_stridem}} + min(keys, vec4i({{len1}} - 1)) * {{key_stride}};
@@ -180,7 +190,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
 #else
   let top = ({{bands}} - 1 - band) * DOWN * 4;
   let start = 0;
-  let end = select({{len1}}, min({{len1}}, top + DOWN * 4), {{causal}});
+  let end = select({{len1}}, min({{len1}}, first_position() + top + DOWN * 4), {{causal}});
   let first_head = own_head;
   let end_head = own_head + 1;
 #end

@@ -22,11 +22,18 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
   let column{{i}} = b_outer(batch, left + {{i}});
 #end
   var sums = mat4x4f();
-  for (var k = start + i32(local / ACROSS) * 4; k < end; k += THREADS / ACROSS * 4) {
-    let a = transpose(a_block(row0, row1, row2, row3, a_depth(k), k, end));
-    let b = b_block(column0, column1, column2, column3, b_depth(k), k, end);
+  // A step is four depths, or as many as share their words of quantised codes.
+  const STEP = {{fours}} * 4;
+  for (var step = start / STEP + i32(local / ACROSS); step * STEP < end; step += THREADS / ACROSS) {
+#for f fours
+    {
+      let k = step * STEP + {{f}} * 4;
+      let a = transpose(a_block(row0, row1, row2, row3, a_depth(k), k, end));
+      let b = b_block(column0, column1, column2, column3, b_depth(k), k, end);
 #for i rows
-    sums[{{i}}] += b * a[{{i}}];
+      sums[{{i}}] += b * a[{{i}}];
+#end
+    }
 #end
   }
 

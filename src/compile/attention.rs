@@ -2,7 +2,7 @@
 //!
 //! The three gradients of one attention each ask for all the nodes, and the graph shares the equal ones.
 
-use crate::ir::{Attention, Graph, Pass, Prim, QueryBlock, Value, View, count};
+use crate::ir::{Attention, Graph, Pass, Prim, QueryBlock, Stage, Value, View, count};
 use crate::program::Target;
 use crate::program::attention::WIDEST;
 
@@ -20,6 +20,9 @@ pub(super) fn expand<'g>(graph: &'g Graph, old: Value, inputs: &[Value<'g>], tar
     }
     let is_fused = target.attends && [0, 2].iter().all(|&at| (1..=WIDEST).contains(&inputs[at].size(3)));
     match gradient_of {
+        None if settings.cached && target.cache_slices > 0 && (!is_fused || inputs[0].size(2) == 1) => {
+            in_slices(settings, inputs, is_fused, target.cache_slices).narrow(3, 0, old.size(3))
+        }
         None if is_fused => Fused::new(settings, inputs).result().narrow(3, 0, old.size(3)),
         Some(of) if is_fused => {
             Fused::new(settings, inputs).gradients(inputs[Attention::GRADIENT])[of].narrow(3, 0, old.size(3))
@@ -39,6 +42,26 @@ fn part<'g>(flat: Value<'g>, start: usize, like: &[usize]) -> Value<'g> {
     flat.narrow(0, start, count(like)).reshape(&[like[0], like[2], like[1], like[3]]).transpose(1, 2)
 }
 
+/// An attention to a cache, by the kernels of `Stage`.
+fn in_slices<'g>(settings: Attention, inputs: &[Value<'g>], is_fused: bool, most_slices: usize) -> Value<'g> {
+    let (query, key, value, position) =
+        (widened(inputs[0]), widened(inputs[1]), widened(inputs[2]), inputs[Attention::SEED]);
+    let (heads, queries, width) = (query.size(1), query.size(2), value.size(3));
+    let stage = |stage| Prim::AttentionStage(settings, stage);
+    let shape = [queries, heads, if queries == 1 { most_slices } else { 1 }, width + 4];
+    let partial = if is_fused {
+        query.apply(stage(Stage::Slices), &[key, value, position], &shape)
+    } else {
+        let scores =
+            query.apply(stage(Stage::Scores), &[key, position], &[queries, heads, 1, key.size(2).next_multiple_of(4)]);
+        scores.apply(stage(Stage::Sums), &[value, position], &shape)
+    };
+    partial
+        .apply(stage(Stage::Merge), &[], &[queries, heads, 1, width])
+        .reshape(&[1, queries, heads, width])
+        .transpose(1, 2)
+}
+
 struct Fused<'g> {
     settings: Attention,
     /// The query, the key and the value.
@@ -53,7 +76,7 @@ impl<'g> Fused<'g> {
     fn new(settings: Attention, inputs: &[Value<'g>]) -> Self {
         let operands = [widened(inputs[0]), widened(inputs[1]), widened(inputs[2])];
         let (mask, seed) = (inputs[Attention::MASK], inputs[Attention::SEED]);
-        let extras = settings.masked.then_some(mask).into_iter().chain(settings.drops().then_some(seed));
+        let extras = settings.masked.then_some(mask).into_iter().chain(settings.has_scalar().then_some(seed));
         Self { settings, operands, extras: extras.collect(), shape: operands[0].shape_with(3, operands[2].size(3)) }
     }
 

@@ -130,7 +130,9 @@ fn row_view(view: &View, len: usize) -> Option<View> {
 
 impl Fuser<'_> {
     fn start_group(&mut self, value: Value) {
-        let (count, group) = (value.count(), self.groups.len());
+        // The space of an append is its new rows.
+        let count = if value.node().prim == Prim::Append { value.input(1).count() } else { value.count() };
+        let group = self.groups.len();
         let uses = vec![Use { node: value.id, view: View::dense(count), inputs: None }];
         self.groups.push(Group {
             kind: Kind::Map,
@@ -177,7 +179,8 @@ impl Fuser<'_> {
         if self.adds_a_free_product(value) && !group.operands.is_empty() {
             return false;
         }
-        let stands_alone = node.prim.is_view() || is_free(value) || matches!(node.prim, Prim::AttentionPass(..));
+        let has_no_expression = matches!(node.prim, Prim::AttentionPass(..) | Prim::AttentionStage(..));
+        let stands_alone = node.prim.is_view() || is_free(value) || has_no_expression || node.prim == Prim::Append;
         if stands_alone || !only_use_there || !fits || !is_first {
             return false;
         }
@@ -205,8 +208,8 @@ impl Fuser<'_> {
     fn can_store(&self, value: Value, at: usize, index: usize) -> bool {
         let (group, whole) = (&self.groups[at], View::dense(value.count()));
         let view = &group.uses[index].view;
-        let len = group.len().or(self.facts[value.id].row_len);
-        (*view == whole && !matches!(group.kind, Kind::Columns { .. }))
+        let len = group.len().or(self.facts[value.id].row_len.filter(|_| !matches!(group.kind, Kind::Append { .. })));
+        (*view == whole && !matches!(group.kind, Kind::Columns { .. } | Kind::Append { .. }))
             || len.is_some_and(|len| row_view(view, len) == Some(whole))
     }
 
@@ -226,7 +229,8 @@ impl Fuser<'_> {
             self.groups[at].origin = value.origin();
             vec![self.request(at, value.input(0), terms)]
         } else {
-            if !matches!(self.groups[at].kind, Kind::Map) || view != View::dense(value.count()) {
+            let appends = node.prim == Prim::Append;
+            if !matches!(self.groups[at].kind, Kind::Map) || !(appends || view == View::dense(value.count())) {
                 return false;
             }
             let (kind, operands) = heads::head(value);
@@ -241,7 +245,7 @@ impl Fuser<'_> {
             }
             (self.groups[at].kind, self.groups[at].operands) = (kind, operands);
             self.groups[at].origin = value.origin();
-            Vec::new()
+            if appends { vec![self.request(at, value.input(1), view)] } else { Vec::new() }
         };
         self.groups[at].uses[index].inputs = Some(inputs);
         true

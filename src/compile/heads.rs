@@ -1,10 +1,11 @@
 //! Describes the primitives that are not elementwise as kernel heads, reading through views where the head can.
 
 use super::fuse::descend;
-use crate::ir::{Attention, Pass, Prim, Value, View, Window, count};
+use crate::ir::{Attention, Pass, Prim, Stage, Value, View, Window, count};
 use crate::program::attention::{Axes, STATISTICS};
 use crate::program::{
-    AttentionPass, Bounds, Gemm, Kind, Matrix, Merge, Patches, PooledGradient, Scatter, Source, Stencil, Walk,
+    AttentionPass, AttentionStage, Bounds, Gemm, Kind, Matrix, Merge, Patches, PooledGradient, Scatter, Source,
+    Stencil, Walk,
 };
 
 /// Each digit of a matrix index costs a GPU a division, so an operand with more is copied first.
@@ -57,6 +58,8 @@ pub(super) fn head(value: Value) -> (Kind, Vec<Source>) {
             (kind, inputs.iter().map(|&input| strided(input)).collect())
         }
         Prim::AttentionPass(settings, pass) => attention(settings, pass, &inputs),
+        Prim::AttentionStage(settings, stage) => attention_stage(settings, stage, &inputs, &node.shape),
+        Prim::Append => (Kind::Append { size: node.shape[0], inner: node.shape[1] }, vec![dense(last)]),
         _ => unreachable!("lowering leaves no other primitive"),
     }
 }
@@ -118,6 +121,22 @@ fn attention(settings: Attention, pass: Pass, inputs: &[Value]) -> (Kind, Vec<So
         });
     }
     (Kind::Attention(Box::new(head)), sources)
+}
+
+fn attention_stage(settings: Attention, stage: Stage, inputs: &[Value], shape: &[usize]) -> (Kind, Vec<Source>) {
+    let shape = [shape[0], shape[1], shape[2], shape[3]];
+    let (mut head, mut sources) =
+        (AttentionStage { stage, scale: settings.scale, tensors: Vec::new(), shape }, Vec::new());
+    for &input in inputs {
+        sources.push(if input.rank() == 4 {
+            let (source, axes) = four_axes(input, Axes::has_aligned_rows);
+            head.tensors.push(axes);
+            source
+        } else {
+            dense(input)
+        });
+    }
+    (Kind::AttentionStage(Box::new(head)), sources)
 }
 
 fn matrix(batch: View, outer: &View, depth: &View) -> Matrix {

@@ -1,5 +1,7 @@
 //! The element types found in files, and their conversion to f32 and i32.
 
+use half::f16;
+
 use crate::error::{Result, error};
 use crate::ir::DType;
 
@@ -57,6 +59,15 @@ impl Element {
         }
         let mut raw = vec![0; words.len() * self.size()];
         bytes(start * self.size(), &mut raw)?;
+        // A language model has billions of these, so they have a loop of their own.
+        if matches!(self, Self::F16 | Self::Bf16) && dtype == DType::F32 {
+            for (word, &pair) in words.iter_mut().zip(raw.as_chunks().0) {
+                let bits = u16::from_le_bytes(pair);
+                *word =
+                    if self == Self::Bf16 { u32::from(bits) << 16 } else { f16::from_bits(bits).to_f32().to_bits() };
+            }
+            return Ok(());
+        }
         for (word, element) in words.iter_mut().zip(raw.chunks(self.size())) {
             let number = self.number(element);
             if dtype == DType::I32 && f64::from(number as i32) != number {
@@ -70,7 +81,7 @@ impl Element {
     fn number(self, element: &[u8]) -> f64 {
         let bits = element.iter().rev().fold(0u64, |bits, &byte| bits << 8 | u64::from(byte));
         match self {
-            Self::F16 => half::f16::from_bits(bits as u16).to_f64(),
+            Self::F16 => f16::from_bits(bits as u16).to_f32().into(),
             Self::Bf16 => f64::from(f32::from_bits((bits as u32) << 16)),
             Self::F32 => f64::from(f32::from_bits(bits as u32)),
             Self::F64 => f64::from_bits(bits),

@@ -1,6 +1,7 @@
 //! File formats.
 
 mod element;
+pub(crate) mod gguf;
 pub(crate) mod json;
 pub(crate) mod safetensors;
 pub(crate) mod stored;

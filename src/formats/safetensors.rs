@@ -74,6 +74,9 @@ fn entry(name: &str, value: &json::Json) -> Result<Entry> {
     let agrees = end.checked_sub(begin).is_some_and(|bytes| needed.is_none_or(|needed| needed == bytes));
     let shape: Vec<usize> = sizes.iter().map(|&size| usize::try_from(size).unwrap_or(usize::MAX)).collect();
     ensure!(agrees, Format, "the tensor \"{name}\", {dtype} of shape {shape:?}, does not fit bytes {begin} to {end}");
-    check_shape(&shape).map_err(|cause| cause.within(name))?;
+    // A language model's table may be past the limit of one tensor, since it is loaded in bands of rows.
+    let in_memory =
+        if shape.len() == 2 && elements < 1 << 31 && !shape.contains(&0) { &shape[1..] } else { &shape[..] };
+    check_shape(in_memory).map_err(|cause| cause.within(name))?;
     Ok(Entry { name: name.into(), dtype, shape, begin, end })
 }

@@ -3,7 +3,7 @@
 use half::f16;
 
 use crate::error::{Result, ensure};
-use crate::ir::{Blocks, Encoding};
+use crate::ir::{Blocks, Encoding, Scales};
 use crate::memory;
 
 /// The words that hold these elements.
@@ -31,23 +31,47 @@ pub(crate) fn encode(encoding: Encoding, elements: &[u32]) -> Result<Vec<u32>> {
 
 /// Writes one block. Its largest element gets the largest code there is: 127 with its own sign, or -8.
 fn quantise(blocks: Blocks, values: &[f32], words: &mut [u32]) -> Result<()> {
-    let mut peak = 0f32;
-    for &value in values {
-        ensure!(value.abs() < 1e38, Unsupported, "it has values that are NaN or past 1e38, which cannot be quantised");
-        peak = if value.abs() > peak.abs() { value } else { peak };
-    }
-    let (exact, highest, offset) = if blocks.bits == 8 { (peak.abs() / 127.0, 127, 0) } else { (peak / -8.0, 7, 8) };
+    // The bits of floats that are not negative have the floats' order, with NaN last.
+    let size = values.iter().fold(0, |size, value| value.abs().to_bits().max(size));
+    ensure!(
+        size < 1e38f32.to_bits(),
+        Unsupported,
+        "it has values that are NaN or past 1e38, which cannot be quantised"
+    );
+    let peak = values.iter().copied().find(|value| value.abs().to_bits() == size).unwrap_or(0.0);
+    let (exact, highest) = if blocks.bits == 8 { (peak.abs() / 127.0, 127) } else { (peak / -8.0, 7) };
     // Rounded away from zero, so that no code is too large. A GPU may take a subnormal scale for 0.
     let scale = if exact.is_normal() { (exact.to_bits() + Blocks::SUM) & !Blocks::SUM } else { 0 };
-    let (inverse, mut sum) = (if scale == 0 { 0.0 } else { 1.0 / f32::from_bits(scale) }, 0);
-    for at in 0..Blocks::LEN {
-        let code = values.get(at).map_or(0, |value| ((value * inverse).round_ties_even() as i32).min(highest));
-        let (word, bit) = blocks.code(at);
-        words[word] |= u32::from((code + offset) as u8) << bit;
-        sum += code;
+    let (inverse, zero) = (if scale == 0 { 0.0 } else { 1.0 / f32::from_bits(scale) }, blocks.zero() as i32);
+    let mut codes = [zero as u8; Blocks::LEN];
+    for (code, value) in codes.iter_mut().zip(values) {
+        *code = (((value * inverse).round_ties_even() as i32).min(highest) + zero) as u8;
     }
-    words[blocks.scale()] = scale | (sum as u32 & Blocks::SUM);
+    write_block(blocks, bytemuck::cast(codes), [scale, 0], words);
     Ok(())
+}
+
+/// Puts a block's stored codes and its scales' bits into zeroed words, from the block's first on.
+pub(super) fn write_block(blocks: Blocks, fours: [u32; 8], [mut scale, second]: [u32; 2], words: &mut [u32]) {
+    let (mut pair_sums, more) = (0, blocks.bits - 4);
+    let mut add = |line: usize, bits: u32| words[line * Blocks::ROWS] |= bits;
+    for (at, four) in fours.into_iter().enumerate() {
+        let unsigned = if blocks.bits == 8 { four ^ (0x80 * Blocks::ONES) } else { four };
+        pair_sums += (unsigned & 0x00ff_00ff) + (unsigned >> 8 & 0x00ff_00ff);
+        if blocks.bits == 8 {
+            add(at, four);
+        } else {
+            add(at / 2, (four & (15 * Blocks::ONES)) << (at % 2 * 4));
+            add(4 + at * more / 8, (four >> 4 & (15 * Blocks::ONES)) << (at * more % 8));
+        }
+    }
+    if blocks.scales == Scales::One {
+        let sum = (pair_sums >> 16) + (pair_sums & 0xffff);
+        scale |= sum.wrapping_sub((Blocks::LEN as u32) << (blocks.bits - 1)) & Blocks::SUM;
+    } else {
+        add(blocks.bits + 1, second);
+    }
+    add(blocks.bits, scale);
 }
 
 /// The element at `index` of a tensor that `words` hold.
@@ -57,10 +81,9 @@ pub(crate) fn decode(encoding: Encoding, words: &[u32], index: usize) -> u32 {
         Encoding::F16 => f16::from_bits((words[index / 2] >> (index % 2 * 16)) as u16).to_f32().to_bits(),
         Encoding::Blocks(blocks) => {
             let (row, at) = (index / blocks.depth, index % blocks.depth);
-            let (block, (word, bit)) = (&words[blocks.start(row, at)..], blocks.code(at));
-            let byte = (block[word] >> bit) as i8;
-            let code = if blocks.bits == 8 { byte } else { (byte & 15) - 8 };
-            (f32::from(code) * f32::from_bits(block[blocks.scale()] & !Blocks::SUM)).to_bits()
+            let line = |line: usize| words[blocks.start(row, at) + line * Blocks::ROWS];
+            let (code, [scale, shift]) = (blocks.four(at, line) >> (at % 4 * 8), blocks.scale_and_shift(at, line));
+            (f32::from(code as i8) * scale - shift).to_bits()
         }
     }
 }

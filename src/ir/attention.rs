@@ -7,10 +7,13 @@ use super::{Binary, DType, Reducer, Value};
 /// - the key [batch, shared heads, keys, width], each of whose heads serves a run of the query's;
 /// - the value [batch, shared heads, keys, value width];
 /// - a mask of four axes that broadcasts to [batch, heads, queries, keys]. An f32 one is added, and an i32 one keeps;
-/// - an i32 scalar, the seed of the dropout.
+/// - an i32 scalar: the seed of the dropout or, with a cache, the first query's position among the keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Attention {
     pub causal: bool,
+    /// Whether the keys are a cache, which is filled only up to the last query's position. It is then causal, with one
+    /// batch, no mask, no dropout and no gradient.
+    pub cached: bool,
     /// Without it, the mask is only a stand-in.
     pub masked: bool,
     /// The bits of an f32.
@@ -32,6 +35,22 @@ pub(crate) enum Pass {
     Keys,
 }
 
+/// The kernels of an attention to a cache on a GPU, which cut the filled positions into slices to have enough tasks.
+/// A slice's *partial result* is its values weighted by the exponentials of their scores, and then a four that starts
+/// with its largest score and its sum of exponentials.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Stage {
+    /// (query, key, value, position) to the partial results, as [queries, heads, slices, width + 4].
+    Slices,
+    /// The same in two steps, where threads cannot share their work. First (query, key, position) to the scores, as
+    /// [queries, heads, 1, keys rounded up to fours].
+    Scores,
+    /// Then (scores, value, position) to the partial results.
+    Sums,
+    /// From the partial results to [queries, heads, 1, width].
+    Merge,
+}
+
 impl Attention {
     /// The places of the operands after the query, the key and the value.
     pub const MASK: usize = 3;
@@ -45,6 +64,11 @@ impl Attention {
 
     pub fn drops(self) -> bool {
         self.dropout != 0
+    }
+
+    /// Whether it reads the operand at `SEED`.
+    pub fn has_scalar(self) -> bool {
+        self.drops() || self.cached
     }
 
     /// A probability is dropped if the top 24 bits of its hash are below this, as `uniform < rate` would have it.
@@ -82,7 +106,7 @@ pub(crate) struct QueryBlock<'g> {
 impl<'g> QueryBlock<'g> {
     pub fn new(settings: Attention, operands: &[Value<'g>], first: usize, len: usize) -> Self {
         let lengths = [operands[0].size(2), operands[1].size(2)];
-        let keys = if settings.causal { lengths[1].min(first + len) } else { lengths[1] };
+        let keys = if settings.causal && !settings.cached { lengths[1].min(first + len) } else { lengths[1] };
         let cut =
             |mask: Value<'g>, axis, start, len| if mask.size(axis) == 1 { mask } else { mask.narrow(axis, start, len) };
         Self {
@@ -115,9 +139,10 @@ impl<'g> QueryBlock<'g> {
 
     /// [batch, heads, queries, keys]. A query whose keys are all hidden gets zeros.
     pub fn probabilities(&self) -> Value<'g> {
-        let Attention { causal, masked, .. } = self.settings;
+        let Attention { causal, cached, masked, .. } = self.settings;
         let mut scores = self.weigh(self.query, self.key.t()) * self.settings.scale();
-        let mut keep = causal.then(|| self.positions.le(scores.positions(2) + self.first as f64));
+        let in_whole = || scores.positions(2) + self.first as f64;
+        let mut keep = causal.then(|| self.positions.le(if cached { in_whole() + self.seed } else { in_whole() }));
         match self.mask.dtype() {
             _ if !masked => {}
             DType::F32 => scores = scores + self.mask,

@@ -30,15 +30,29 @@ pub(crate) enum Encoding {
 /// integer *code* times the block's scale.
 ///
 /// The blocks at one depth in eight neighbouring rows make a *tile*, which is padded with zeros at the tensor's edges.
-/// A tile is lines of eight words, one word for each row, so that a vector holds four rows:
-/// - With 8 bits, line `l` has the signed codes of elements `4l` to `4l + 3`, a byte each.
-/// - With 4 bits, the bytes' low halves in line `l` have elements `8l` to `8l + 3`, and their high halves the next
-///   four. Those codes are stored plus 8.
-/// - The last line has the scales. Each is an f32 whose low 13 bits hold the sum of the block's codes instead.
+/// A tile is lines of eight words, one word for each row, so that a vector holds four rows. Codes go in *fours*, one to
+/// each byte of a word:
+/// - With 8 bits, line `f` has four number `f`, signed.
+/// - With fewer, codes are unsigned. The bytes' low halves in line `l` have the low bits of four `2l`, and their high
+///   halves those of the next four.
+/// - With 5 or 6 bits, one or two more lines have the remaining bits, filling each byte from the bottom, four by four.
+/// - The scales come last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Blocks {
     pub bits: usize,
     pub depth: usize,
+    pub scales: Scales,
+}
+
+/// What turns a block's codes into its elements. Only GGUF files have any but `One`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Scales {
+    /// One line: an f32 that multiplies the code less `Blocks::zero`. Its low 13 bits hold the sum of those instead.
+    One,
+    /// Two lines of f32: a scale, and what is then subtracted. The codes have 4 or 5 bits.
+    Shifted,
+    /// Two lines of f32: the scales of the first 16 elements, and of the rest. The codes have 6 bits.
+    Halves,
 }
 
 impl Blocks {
@@ -47,10 +61,12 @@ impl Blocks {
     pub const ROWS: usize = 8;
     /// The bits of a scale's word that hold the sum.
     pub const SUM: u32 = (1 << 13) - 1;
+    /// A 1 in each byte.
+    pub const ONES: u32 = 0x0101_0101;
 
     /// The codes take as many lines as they have bits.
     pub fn tile_words(self) -> usize {
-        (self.bits + 1) * Self::ROWS
+        (self.bits + if self.scales == Scales::One { 1 } else { 2 }) * Self::ROWS
     }
 
     pub fn per_row(self) -> usize {
@@ -62,15 +78,33 @@ impl Blocks {
         (row / Self::ROWS * self.per_row() + at / Self::LEN) * self.tile_words() + row % Self::ROWS
     }
 
-    /// From a block's first word to the one with that element's code, and the code's first bit in it.
-    pub fn code(self, at: usize) -> (usize, usize) {
-        let (four, byte) = (at % Self::LEN / 4, at % 4 * 8);
-        if self.bits == 8 { (four * Self::ROWS, byte) } else { (four / 2 * Self::ROWS, byte + four % 2 * 4) }
+    /// The stored code that stands for 0.
+    pub fn zero(self) -> u32 {
+        if self.bits == 8 || self.scales == Scales::Shifted { 0 } else { 1 << (self.bits - 1) }
     }
 
-    /// From a block's first word to its scale.
-    pub fn scale(self) -> usize {
-        self.bits * Self::ROWS
+    /// The codes of the four that holds element `at`, less `zero`, as signed bytes. `line` reads the block's lines.
+    #[inline(always)]
+    pub fn four(self, at: usize, line: impl Fn(usize) -> u32) -> u32 {
+        const SIGNS: u32 = 0x80 * Blocks::ONES;
+        let four = at % Self::LEN / 4;
+        if self.bits == 8 {
+            return line(four);
+        }
+        let (more, low) = (self.bits - 4, line(four / 2) >> (four % 2 * 4) & (15 * Self::ONES));
+        let high = line(4 + four * more / 8) >> (four * more % 8) & (((1 << more) - 1) * Self::ONES);
+        ((low | high << 4 | SIGNS) - self.zero() * Self::ONES) ^ SIGNS
+    }
+
+    /// What the result of `four` is multiplied by, and what is then subtracted.
+    #[inline(always)]
+    pub fn scale_and_shift(self, at: usize, line: impl Fn(usize) -> u32) -> [f32; 2] {
+        let [scale, shift] = match self.scales {
+            Scales::One => [line(self.bits) & !Self::SUM, 0],
+            Scales::Shifted => [line(self.bits), line(self.bits + 1)],
+            Scales::Halves => [line(self.bits + at % Self::LEN / 16), 0],
+        };
+        [f32::from_bits(scale), f32::from_bits(shift)]
     }
 }
 
@@ -80,8 +114,8 @@ impl Encoding {
         match precision {
             Precision::F32 => Self::Plain,
             Precision::F16 => Self::F16,
-            Precision::Q8 => Self::Blocks(Blocks { bits: 8, depth: depth.max(1) }),
-            Precision::Q4 => Self::Blocks(Blocks { bits: 4, depth: depth.max(1) }),
+            Precision::Q8 => Self::Blocks(Blocks { bits: 8, depth: depth.max(1), scales: Scales::One }),
+            Precision::Q4 => Self::Blocks(Blocks { bits: 4, depth: depth.max(1), scales: Scales::One }),
         }
     }
 
@@ -103,8 +137,7 @@ impl Encoding {
         match self {
             Self::Plain => "f32",
             Self::F16 => "f16",
-            Self::Blocks(Blocks { bits: 8, .. }) => "q8",
-            Self::Blocks(_) => "q4",
+            Self::Blocks(blocks) => ["q4", "q5", "q6", "q7", "q8"][blocks.bits - 4],
         }
     }
 }

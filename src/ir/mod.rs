@@ -13,9 +13,9 @@ mod shape;
 mod sort;
 mod view;
 
-pub(crate) use attention::{Attention, Pass, QueryBlock};
+pub(crate) use attention::{Attention, Pass, QueryBlock, Stage};
 pub use encoding::Precision;
-pub(crate) use encoding::{Blocks, Encoding};
+pub(crate) use encoding::{Blocks, Encoding, Scales};
 pub(crate) use graph::{Cut, Function, Graph, Id, IndexCheck, Value};
 pub(crate) use origin::{Origin, Phase};
 pub(crate) use prim::{Combine, Prim, Span, Window};

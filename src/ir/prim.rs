@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Attention, Binary, Encoding, Pass, Reducer, Unary, View};
+use super::{Attention, Binary, Encoding, Pass, Reducer, Stage, Unary, View};
 
 /// A window sliding over the height and width of a channels-last image. The node's shape gives the output size,
 /// so only the padding before the image is stated.
@@ -134,6 +134,12 @@ pub(crate) enum Prim {
     AttentionGradient(Attention, usize),
     /// Made by the compiler from those two. `program/attention.rs` lists its inputs.
     AttentionPass(Attention, Pass),
+    /// Made by the compiler from an attention to a cache.
+    AttentionStage(Attention, Stage),
+    /// (a variable [size, inner], rows [n, inner], i32 scalar): the variable with its rows from that position on replaced.
+    /// The position is clamped, and `inner` is a multiple of 4. It must be the variable's only reader and its new value,
+    /// so that only those rows are written. It has no gradient.
+    Append,
 }
 
 impl Prim {

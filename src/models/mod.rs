@@ -1,12 +1,14 @@
 //! Networks that are built in Rust, from the ordinary layers and operations.
 //!
 //! `vision` has the four benchmark models. The rest read a hub's config.json: `text`, `vit` and `resnet` each map it
-//! to a body and a `head`, which `pretrained` puts together.
+//! to a body and a `head`, which `pretrained` puts together. `language` has the models that generate text.
 
 mod config;
 mod head;
+pub(crate) mod language;
 pub(crate) mod pretrained;
 mod resnet;
+mod rotation;
 pub(crate) mod sentence;
 mod text;
 mod transformer;

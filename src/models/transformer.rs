@@ -1,10 +1,11 @@
 //! The one transformer block. An architecture chooses its options, and says what its files call each part.
 
 use super::config::{Activation, Config, drop_path, dropout};
+use super::rotation::Rotation;
 use crate::error::{Result, ensure};
 use crate::ir::Value;
 use crate::nn::{Init, Layers, Usage};
-use crate::ops::attention::{Attend, attention};
+use crate::ops::attention::{self, Attend, attention};
 
 /// The names of a layer's weights.
 #[derive(Clone, Copy)]
@@ -12,14 +13,20 @@ pub(super) struct Names {
     /// What comes before a layer's number.
     pub layer: &'static str,
     pub query: &'static str,
+    /// Empty, as is the next, if the query's layer makes all three.
     pub key: &'static str,
     pub value: &'static str,
     pub attention_output: &'static str,
     pub attention_norm: &'static str,
+    /// Empty unless the MLP is gated.
+    pub mlp_gate: &'static str,
     pub mlp_input: &'static str,
     pub mlp_output: &'static str,
     pub mlp_norm: &'static str,
 }
+
+/// The names of the norms of the query's heads and of the key's.
+pub(super) const HEAD_NORMS: [&str; 2] = ["self_attn.q_norm", "self_attn.k_norm"];
 
 /// What config.json calls each setting.
 pub(super) struct Keys {
@@ -50,12 +57,23 @@ pub(super) struct Transformer {
     pub layers: usize,
     pub width: usize,
     pub heads: usize,
+    /// Each of the key's and the value's heads serves a run of the query's.
+    pub key_heads: usize,
+    pub head_width: usize,
+    /// Of the attention's scores, unless it is the usual one.
+    pub scale: Option<f64>,
     pub mlp_width: usize,
     pub activation: Activation,
     pub eps: f64,
+    /// Whether the norms are RMS norms, or layer norms.
+    pub rms_norm: bool,
+    /// Whether each head of the query and of the key is normalised, as in Qwen3.
+    pub head_norm: bool,
     /// Whether a norm comes before each branch, as in ViT, or after its sum, as in BERT.
     pub norm_first: bool,
     pub query_key_value_bias: bool,
+    pub attention_output_bias: bool,
+    pub mlp_bias: bool,
     /// Whether each branch is multiplied by a learnt vector.
     pub layer_scale: bool,
     /// Of the attention's probabilities.
@@ -66,7 +84,62 @@ pub(super) struct Transformer {
     pub path_dropout: f64,
 }
 
+/// What the tokens of a language model's sequence know of their place in it.
+pub(super) struct Past<'a, 'g> {
+    /// An i32 scalar: how many tokens came before.
+    pub position: Value<'g>,
+    pub rotation: Option<Rotation<'g>>,
+    pub cache: Cache<'a, 'g>,
+}
+
+/// Takes a layer's number and its new rows, each a token's keys and then its values. Gives all of its rows.
+pub(crate) type Cache<'a, 'g> = &'a dyn Fn(usize, Value<'g>) -> Result<Value<'g>>;
+
+/// What the tokens attend to.
+#[derive(Clone, Copy)]
+enum Context<'a, 'g> {
+    /// One another, with this added to the scores. Only the first `queries` tokens ask.
+    Whole {
+        bias: Option<Value<'g>>,
+        queries: usize,
+    },
+    Causal(&'a Past<'a, 'g>),
+}
+
 impl Transformer {
+    /// BERT's block, in these sizes, with no dropout.
+    pub fn new(
+        names: &'static Names,
+        prefix: &str,
+        [layers, width, heads, mlp_width]: [usize; 4],
+        activation: Activation,
+        eps: f64,
+    ) -> Self {
+        Self {
+            prefix: prefix.into(),
+            names,
+            layers,
+            width,
+            heads,
+            key_heads: heads,
+            head_width: width / heads,
+            scale: None,
+            mlp_width,
+            activation,
+            eps,
+            rms_norm: false,
+            head_norm: false,
+            norm_first: false,
+            query_key_value_bias: true,
+            attention_output_bias: true,
+            mlp_bias: true,
+            layer_scale: false,
+            attention_dropout: 0.0,
+            branch_dropout: [0.0; 2],
+            path_dropout: 0.0,
+        }
+    }
+
     /// BERT's block, with the config's sizes. `rate` and `eps` are the architecture's defaults.
     pub fn read(
         config: &Config,
@@ -80,27 +153,43 @@ impl Transformer {
         ensure!(width % heads == 0, Format, "{} {width} cannot be split into {heads} attention heads", keys.width);
         config.expect_off("pruned_heads")?;
         config.expect_off("is_causal")?;
-        Ok(Self {
-            prefix: prefix.into(),
+        let sizes = [config.count(keys.layers, 12, 256)?, width, heads, config.size(keys.mlp_width, 3072)?];
+        let block = Self::new(
             names,
-            layers: config.count(keys.layers, 12, 256)?,
-            width,
-            heads,
-            mlp_width: config.size(keys.mlp_width, 3072)?,
-            activation: config.activation(keys.activation, "gelu")?,
-            eps: config.number("layer_norm_eps", eps)?,
-            norm_first: false,
-            query_key_value_bias: true,
-            layer_scale: false,
+            prefix,
+            sizes,
+            config.activation(keys.activation, "gelu")?,
+            config.number("layer_norm_eps", eps)?,
+        );
+        Ok(Self {
             attention_dropout: config.number(keys.attention_dropout, rate)?,
             branch_dropout: [config.number(keys.dropout, rate)?; 2],
-            path_dropout: 0.0,
+            ..block
         })
     }
 
     /// The full name of a weight that is outside the layers.
     pub fn name(&self, part: &str) -> String {
         [&self.prefix, part].concat()
+    }
+
+    /// The full name of one of a layer's parts.
+    pub fn name_in_layer(&self, layer: usize, part: &str) -> String {
+        format!("{}{}{layer}.{part}", self.prefix, self.names.layer)
+    }
+
+    /// A head's width in the cache.
+    fn cached_width(&self) -> usize {
+        self.head_width.next_multiple_of(4)
+    }
+
+    /// The elements that one token takes in one layer's cache.
+    pub fn cache_row(&self) -> usize {
+        2 * self.key_heads * self.cached_width()
+    }
+
+    pub fn norm<'g>(&self, nn: Layers<'g>, name: &str, x: Value<'g>) -> Result<Value<'g>> {
+        if self.rms_norm { nn.rms_norm(name, x, self.eps) } else { nn.layer_norm(name, x, self.eps) }
     }
 
     /// `x` is [batch, length, width], and `bias` is added to the attention's scores. With `first_only`, the result is
@@ -114,58 +203,101 @@ impl Transformer {
     ) -> Result<Value<'g>> {
         for layer in 0..self.layers {
             let queries = if first_only && layer + 1 == self.layers { 1 } else { x.size(1) };
-            let block = Block { options: self, nn, name: format!("{}{}{layer}.", self.prefix, self.names.layer) };
-            x = block.forward(x, bias, queries)?;
+            x = Block { options: self, nn, layer }.forward(x, Context::Whole { bias, queries })?;
         }
         Ok(x)
+    }
+
+    /// For the next tokens of one sequence, [1, length, width].
+    pub fn forward_after<'g>(&self, nn: Layers<'g>, x: Value<'g>, past: &Past<'_, 'g>) -> Result<Value<'g>> {
+        (0..self.layers).try_fold(x, |x, layer| Block { options: self, nn, layer }.forward(x, Context::Causal(past)))
     }
 }
 
 struct Block<'a, 'g> {
     options: &'a Transformer,
     nn: Layers<'g>,
-    name: String,
+    layer: usize,
 }
 
 impl<'g> Block<'_, 'g> {
     fn name(&self, part: &str) -> String {
-        [&self.name, part].concat()
+        self.options.name_in_layer(self.layer, part)
     }
 
-    /// For the first `queries` tokens.
-    fn forward(&self, x: Value<'g>, bias: Option<Value<'g>>, queries: usize) -> Result<Value<'g>> {
-        let Transformer { names, norm_first, branch_dropout, .. } = *self.options;
+    /// The results of these parts, side by side. Each is given with its number of outputs.
+    fn linears(&self, parts: &[(&str, usize)], x: Value<'g>, bias: bool) -> Result<Value<'g>> {
+        self.nn.linears(&parts.iter().map(|&(part, outputs)| (self.name(part), outputs)).collect::<Vec<_>>(), x, bias)
+    }
+
+    fn forward(&self, x: Value<'g>, context: Context<'_, 'g>) -> Result<Value<'g>> {
+        let Transformer { names, width, norm_first, attention_output_bias, branch_dropout, .. } = *self.options;
         let norm_if = |is_here: bool, part: &str, x| {
-            if is_here { self.nn.layer_norm(&self.name(part), x, self.options.eps) } else { Ok(x) }
+            if is_here { self.options.norm(self.nn, &self.name(part), x) } else { Ok(x) }
         };
-        let attended = self.attend(norm_if(norm_first, names.attention_norm, x)?, bias, queries)?;
-        let sum = self.branch(attended, branch_dropout[0], "layer_scale1.lambda1")? + x.narrow(1, 0, queries);
+        let normed = norm_if(norm_first, names.attention_norm, x)?;
+        let by_head = match context {
+            Context::Whole { bias, queries } => self.attend(normed, bias, queries)?,
+            Context::Causal(past) => self.attend_to_past(normed, past)?,
+        };
+        let merged = by_head.transpose(1, 2).reshape(&[x.size(0), by_head.size(2), by_head.size(1) * by_head.size(3)]);
+        let attended = self.linears(&[(names.attention_output, width)], merged, attention_output_bias)?;
+        let sum = self.branch(attended, branch_dropout[0], "layer_scale1.lambda1")? + x.narrow(1, 0, merged.size(1));
         let x = norm_if(!norm_first, names.attention_norm, sum)?;
 
         let mixed = self.mlp(norm_if(norm_first, names.mlp_norm, x)?)?;
         norm_if(!norm_first, names.mlp_norm, self.branch(mixed, branch_dropout[1], "layer_scale2.lambda1")? + x)
     }
 
+    /// [batch, heads, queries, head width].
     fn attend(&self, x: Value<'g>, bias: Option<Value<'g>>, queries: usize) -> Result<Value<'g>> {
-        let Transformer { names, width, heads, query_key_value_bias, attention_dropout, .. } = *self.options;
-        let by_head = |part: &str, from: Value<'g>| {
-            let projected = self.nn.linear(&self.name(part), from, width, query_key_value_bias)?;
-            Result::Ok(projected.reshape(&[from.size(0), from.size(1), heads, width / heads]).transpose(1, 2))
+        let Transformer { names, heads, key_heads, head_width, scale, attention_dropout, .. } = *self.options;
+        let by_head = |part: &str, from: Value<'g>, heads: usize| {
+            let projected = self.linears(&[(part, heads * head_width)], from, self.options.query_key_value_bias)?;
+            Result::Ok(projected.reshape(&[from.size(0), from.size(1), heads, head_width]).transpose(1, 2))
         };
-        let asking = x.narrow(1, 0, queries);
-        let operands = [by_head(names.query, asking)?, by_head(names.key, x)?, by_head(names.value, x)?];
+        let query = by_head(names.query, x.narrow(1, 0, queries), heads)?;
+        let operands = [query, by_head(names.key, x, key_heads)?, by_head(names.value, x, key_heads)?];
         let mask = bias.map(|bias| bias.narrow(2, 0, queries.min(bias.size(2))));
         let rate = if self.nn.training { attention_dropout } else { 0.0 };
         let dropout = self.nn.attention_dropout(rate).map_err(|cause| cause.within("the config's dropout"))?;
-        let attended = attention(operands, Attend { mask, dropout, ..Attend::default() })?;
-        let merged = attended.transpose(1, 2).reshape(&asking.shape());
-        self.nn.linear(&self.name(names.attention_output), merged, width, true)
+        attention(operands, Attend { mask, dropout, scale, causal: false })
+    }
+
+    /// The same with a cache. The keys and the values stay side by side, so that one kernel writes both to it.
+    fn attend_to_past(&self, x: Value<'g>, past: &Past<'_, 'g>) -> Result<Value<'g>> {
+        let Transformer { names, heads, key_heads, head_width, scale, head_norm, .. } = *self.options;
+        let (length, asking, shared) = (x.size(1), heads * head_width, key_heads * head_width);
+        let apart = [(names.query, asking), (names.key, shared), (names.value, shared)];
+        let parts = if names.key.is_empty() { &[(names.query, asking + 2 * shared)] } else { &apart[..] };
+        let all = self.linears(parts, x, self.options.query_key_value_bias)?;
+
+        let positioned = |norm: &str, x: Value<'g>| {
+            let x = if head_norm { self.options.norm(self.nn, &self.name(norm), x)? } else { x };
+            Result::Ok(past.rotation.map_or(x, |rotation| rotation.apply(x)))
+        };
+        let query = positioned(HEAD_NORMS[0], all.narrow(2, 0, asking).reshape(&[length, 1, heads, head_width]))?;
+        let pairs = all.narrow(2, asking, 2 * shared).reshape(&[length, 2, key_heads, head_width]);
+        let pairs = pairs.positions(1).select(pairs, positioned(HEAD_NORMS[1], pairs)?);
+
+        // Kernels read a head in vectors of four.
+        let widened = |x: Value<'g>| x.pad(3, 0, self.options.cached_width() - head_width, 0.0);
+        let cache = (past.cache)(self.layer, widened(pairs).reshape(&[length, self.options.cache_row()]))?;
+        let cache = cache.reshape(&[cache.size(0), 2, key_heads, self.options.cached_width()]);
+        let operands = [widened(query), cache.narrow(1, 0, 1), cache.narrow(1, 1, 1)].map(|x| x.permute(&[1, 2, 0, 3]));
+        let scale = scale.unwrap_or(1.0 / (head_width as f64).sqrt());
+        Ok(attention::to_cache(operands, past.position, scale).narrow(3, 0, head_width))
     }
 
     fn mlp(&self, x: Value<'g>) -> Result<Value<'g>> {
-        let Transformer { names, width, mlp_width, activation, .. } = *self.options;
-        let wide = activation(self.nn.linear(&self.name(names.mlp_input), x, mlp_width, true)?);
-        self.nn.linear(&self.name(names.mlp_output), wide, width, true)
+        let Transformer { names, width, mlp_width, activation, mlp_bias, .. } = *self.options;
+        let wide = if names.mlp_gate.is_empty() {
+            activation(self.linears(&[(names.mlp_input, mlp_width)], x, mlp_bias)?)
+        } else {
+            let both = self.linears(&[(names.mlp_gate, mlp_width), (names.mlp_input, mlp_width)], x, mlp_bias)?;
+            activation(both.narrow(2, 0, mlp_width)) * both.narrow(2, mlp_width, mlp_width)
+        };
+        self.linears(&[(names.mlp_output, width)], wide, mlp_bias)
     }
 
     /// A branch's result, as it is added to the residual.

@@ -1,7 +1,7 @@
 //! Layers whose weights have torch.nn's names, shapes and initial values.
 
 use super::{Init, Usage};
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail, ensure};
 use crate::ir::{DType, Value, check_shape, count, invert};
 use crate::ops::conv::{ConvOptions, convolve};
 use crate::ops::{axis_of, linalg, movement, norm, random};
@@ -35,11 +35,21 @@ impl ParamSpec {
 pub(crate) trait Weights {
     /// The weight in PyTorch's layout. Asking twice for one name shares the weight.
     fn get(&self, spec: ParamSpec) -> Result<Value<'_>>;
+    /// The rows of these weights, one weight after another, in the bands in which they are stored.
+    fn bands(&self, specs: Vec<ParamSpec>) -> Result<Vec<Value<'_>>> {
+        specs.into_iter().map(|spec| check_shape(&spec.shape).and_then(|()| self.get(spec))).collect()
+    }
     /// Sets a statistic when the run ends. Later calls of `get` see the new value.
-    fn update(&self, name: &str, value: Value) -> Result<()>;
-    fn is_frozen(&self, name: &str) -> bool;
+    fn update(&self, _name: &str, _value: Value) -> Result<()> {
+        Ok(())
+    }
+    fn is_frozen(&self, _name: &str) -> bool {
+        true
+    }
     /// An i32 scalar that differs from call to call and from run to run.
-    fn random_key(&self) -> Result<Value<'_>>;
+    fn random_key(&self) -> Result<Value<'_>> {
+        bail!(Unsupported, "these weights are not for training")
+    }
 }
 
 /// The settings of a convolution layer.

@@ -1,11 +1,13 @@
 //! Layers, optimizers and initialisers, as torch.nn and torch.optim define them.
 
 mod attention;
+mod banded;
 mod init;
 mod layers;
 mod layout;
 mod optimizer;
 mod recurrent;
+pub(crate) mod sampling;
 mod tally;
 
 pub(crate) use attention::Attending;

@@ -54,6 +54,14 @@ fn with_heads(x: Value, heads: usize) -> Result<Value> {
     if x.size(1) == heads { Ok(x) } else { movement::repeat(x, 1, 1, heads / x.size(1)) }
 }
 
+/// Causal attention of the queries [1, heads, length, width], the first of which is at `position`, to a cache of keys
+/// and values [1, shared heads, capacity, width] that already holds their own. It has no gradient.
+pub(crate) fn to_cache<'g>([query, key, value]: [Value<'g>; 3], position: Value<'g>, scale: f64) -> Value<'g> {
+    let settings = Attention { causal: true, cached: true, masked: false, scale: DType::F32.bits(scale), dropout: 0 };
+    let no_mask = query.graph.full(&[1; 4], 0.0, DType::F32);
+    query.apply(Prim::Attention(settings), &[key, value, no_mask, position], &query.shape())
+}
+
 /// A query whose keys are all masked gives zeros.
 pub(crate) fn attention<'g>([query, key, value]: [Value<'g>; 3], options: Attend<'g>) -> Result<Value<'g>> {
     let (q, k, v) = (query.shape(), key.shape(), value.shape());
@@ -87,6 +95,7 @@ pub(crate) fn attention<'g>([query, key, value]: [Value<'g>; 3], options: Attend
     let seed = options.dropout.map_or_else(|| graph.full(&[], 0.0, DType::I32), |dropout| dropout.seed);
     let settings = Attention {
         causal: options.causal,
+        cached: false,
         masked: options.mask.is_some(),
         scale: DType::F32.bits(options.scale.unwrap_or(1.0 / (q[q.len() - 1].max(1) as f64).sqrt())),
         dropout: DType::F32.bits(options.dropout.map_or(0.0, |dropout| dropout.rate)),

@@ -3,7 +3,7 @@
 //! Every pass has the same form. A task *owns* some rows, which are queries or keys, and the *other* side's rows go
 //! by a block at a time. Their scores become weights for the other side's rows, whose sums are the task's results.
 
-use crate::ir::{Attention, DType, Pass};
+use crate::ir::{Attention, DType, Pass, Stage};
 
 /// The widest head that a kernel takes.
 pub(crate) const WIDEST: usize = 256;
@@ -32,6 +32,18 @@ pub(crate) struct AttentionPass {
     /// Of the operands up to `GRADIENT`. Their rows are contiguous, and made of aligned vectors of four.
     pub tensors: Vec<Axes>,
     pub mask: Option<(Axes, DType)>,
+}
+
+/// One `Stage` of an attention to a cache.
+#[derive(Clone)]
+pub(crate) struct AttentionStage {
+    pub stage: Stage,
+    /// The bits of an f32.
+    pub scale: u32,
+    /// Of each operand but the position, as four axes. Their rows are contiguous, and made of aligned vectors of four.
+    pub tensors: Vec<Axes>,
+    /// Of the result, likewise.
+    pub shape: [usize; 4],
 }
 
 impl Axes {

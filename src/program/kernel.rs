@@ -2,7 +2,7 @@
 //! view from that index to an address, so operands need no common shape. A kernel may also have a *head*, such as a
 //! matrix product, whose result the expression then finishes.
 
-use super::{AttentionPass, Gemm};
+use super::{AttentionPass, AttentionStage, Gemm};
 use crate::ir::{Binary, Combine, DType, Origin, Phase, Reducer, Span, Unary, View, Window, count};
 
 #[derive(Clone)]
@@ -111,6 +111,13 @@ pub(crate) enum Kind {
     },
     Gemm(Box<Gemm>),
     Attention(Box<AttentionPass>),
+    /// On the GPUs only.
+    AttentionStage(Box<AttentionStage>),
+    /// A map whose one store goes to some rows of a variable [size, inner]. Its operand holds the first one's number.
+    Append {
+        size: usize,
+        inner: usize,
+    },
     /// Operands, all dense here and in the pools: the image, and weights [kh, kw, c].
     Depthwise(Stencil),
     /// `Prim::PoolPick`.
@@ -262,7 +269,7 @@ impl Kernel {
             Kind::Depthwise(stencil) | Kind::Pool(stencil) => 2 * stencil.window.kernel[0] * stencil.window.kernel[1],
             Kind::Scatter(scatter) => scatter.picks / scatter.size + 16,
             Kind::PooledGradient(head) => count(&head.pool.positions).saturating_mul(head.filters()) / head.slab(),
-            Kind::Merge(_) => 32,
+            Kind::Merge(_) | Kind::AttentionStage(_) => 32,
             _ => 0,
         };
         self.count as f64 * (head + self.steps.len()) as f64

@@ -12,7 +12,7 @@ use std::rc::Rc;
 
 use crate::ir::Encoding;
 
-pub(crate) use attention::AttentionPass;
+pub(crate) use attention::{AttentionPass, AttentionStage};
 pub(crate) use free_list::FreeList;
 pub(crate) use gemm::{Bounds, Gemm, Matrix, Patches, Walk};
 pub(crate) use kernel::{Instr, Kernel, Kind, Merge, PooledGradient, Scatter, Source, Stencil, Step, Store};

@@ -35,6 +35,8 @@ pub(crate) struct Target {
     pub scatters: bool,
     /// Whether it has kernels for attention.
     pub attends: bool,
+    /// Into how many slices one query's attention cuts a cache. With 0, the backend has no kernels for slices.
+    pub cache_slices: usize,
     /// The gemm reads its right operand in place if that is stored as panels of this many columns.
     pub panel: Option<usize>,
 }

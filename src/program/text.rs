@@ -26,6 +26,10 @@ impl Kernel {
                     ["forward", "queries", "keys"][head.pass as usize]
                 )
             }
+            Kind::AttentionStage(head) => {
+                format!("attention {:?}, {}", head.shape, ["slices", "scores", "sums", "merge"][head.stage as usize])
+            }
+            Kind::Append { .. } => format!("append {count}"),
             Kind::Depthwise(stencil) => format!("depthwise {:?} by {:?}", stencil.image, stencil.window.kernel),
             Kind::Pool(stencil) => format!("pool {:?} by {:?}", stencil.image, stencil.window.kernel),
             Kind::Unpool(stencil) => format!("unpool {:?} by {:?}", stencil.image, stencil.window.kernel),

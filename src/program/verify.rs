@@ -7,7 +7,8 @@ use std::ops::Deref;
 
 use super::attention::{Axes, QUERY, STATISTICS, VALUE, WIDEST};
 use super::{
-    AttentionPass, Gemm, Instr, Kernel, Kind, Matrix, PooledGradient, Program, Role, Slot, Source, Stencil, Walk,
+    AttentionPass, AttentionStage, Gemm, Instr, Kernel, Kind, Matrix, PooledGradient, Program, Role, Slot, Source,
+    Stencil, Walk,
 };
 use crate::error::{Result, error};
 use crate::ir::{View, count};
@@ -147,6 +148,16 @@ impl Verifier<'_> {
             (Kind::Gemm(gemm), [a, b]) => self.gemm(gemm, a.buffer, b.buffer),
             (Kind::PooledGradient(head), [first, pooled, gradient]) => self.pooled(head, [first, pooled, gradient]),
             (Kind::Attention(head), operands) => self.attention(head, operands),
+            (Kind::AttentionStage(head), operands) => self.attention_stage(head, operands),
+            (&Kind::Append { size, inner }, [position]) => {
+                let [store] = &self.kernel.stores[..] else { return Err("a store is unsound") };
+                let slot = self.slot(store.buffer)?;
+                let is_in_place =
+                    matches!(slot.role, Role::Variable(_)) && !self.kernel.reads().contains(&store.buffer);
+                require(is_in_place && slot.len == count(&[size, inner]), "rows are not appended in place")?;
+                require(inner % 4 == 0 && self.slabs(inner)? <= size, "the head does not fill the space")?;
+                self.raw(position, 1)
+            }
             (Kind::Depthwise(stencil) | Kind::Pool(stencil) | Kind::Unpool(stencil), [image, other]) => {
                 self.windows(stencil, image, other)
             }
@@ -225,7 +236,7 @@ impl Verifier<'_> {
         let (settings, mask_at) = (head.settings, head.mask_operand());
         let is_complete = head.tensors.len() == mask_at.min(STATISTICS)
             && head.mask.is_some() == settings.masked
-            && operands.len() == mask_at + usize::from(settings.masked) + usize::from(settings.drops());
+            && operands.len() == mask_at + usize::from(settings.masked) + usize::from(settings.has_scalar());
         require(is_complete && self.kernel.steps.len() == 1, "the head has the wrong operands")?;
         let ([batch, heads, queries, width], [_, shared, keys, values]) =
             (head.tensors[QUERY].shape, head.tensors[VALUE].shape);
@@ -233,13 +244,9 @@ impl Verifier<'_> {
         let fills = heads.is_multiple_of(shared) && head.start_of(head.summed().len()) + saved == self.kernel.count;
         require(fills && width.max(values) <= WIDEST, "the head does not fill the space")?;
 
-        let spanned = |axes: &Axes, shape: [usize; 4], source: &Source| {
-            let reach = (0..4).fold(Reach(axes.offset as i64, axes.offset as i64), |reach, at| {
-                reach.then(shape[at], axes.strides[at])
-            });
-            require(self.slot(source.buffer)?.encoding.is_plain(), "an operand is not plain")?;
-            self.within(source.buffer, reach)
-        };
+        let can_cache = head.is_forward() && settings.causal && !settings.drops() && queries <= keys;
+        require(can_cache || !settings.cached, "a cache does not suit its attention")?;
+
         let shapes = [
             [batch, heads, queries, width],
             [batch, shared, keys, width],
@@ -248,15 +255,26 @@ impl Verifier<'_> {
         ];
         for (at, axes) in head.tensors.iter().enumerate() {
             require(axes.shape == shapes[at] && axes.has_aligned_rows(), "a matrix has the wrong size")?;
-            spanned(axes, axes.shape, &operands[at])?;
+            self.spanned(axes, axes.shape, &operands[at])?;
         }
         if let Some((axes, _)) = &head.mask {
-            spanned(axes, [batch, heads, queries, keys], &operands[mask_at])?;
+            self.spanned(axes, [batch, heads, queries, keys], &operands[mask_at])?;
         }
         if !head.is_forward() {
             self.raw(&operands[STATISTICS], 3 * head.query_rows())?;
         }
-        if settings.drops() { self.raw(&operands[operands.len() - 1], 1) } else { Ok(()) }
+        if settings.has_scalar() { self.raw(&operands[operands.len() - 1], 1) } else { Ok(()) }
+    }
+
+    fn spanned(&self, axes: &Axes, shape: [usize; 4], source: &Source) -> Check {
+        let start = Reach(axes.offset as i64, axes.offset as i64);
+        require(self.slot(source.buffer)?.encoding.is_plain(), "an operand is not plain")?;
+        self.within(source.buffer, (0..4).fold(start, |reach, at| reach.then(shape[at], axes.strides[at])))
+    }
+
+    fn attention_stage(&self, head: &AttentionStage, operands: &[Source]) -> Check {
+        require(count(&head.shape) == self.kernel.count, "the head does not fill the space")?;
+        head.tensors.iter().zip(operands).try_for_each(|(axes, source)| self.spanned(axes, axes.shape, source))
     }
 
     fn gemm(&self, gemm: &Gemm, a: usize, b: usize) -> Check {

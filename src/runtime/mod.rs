@@ -3,6 +3,7 @@
 pub(crate) mod devices;
 mod hoisted;
 mod labels;
+pub(crate) mod language;
 mod lease;
 mod param;
 mod plan;

@@ -225,10 +225,19 @@ impl Plan {
 
     /// Must be called before anything else in the session runs.
     pub fn read(&self, output: usize, now: bool) -> Pending<Host> {
-        let words = match self.latest() {
-            Ok(linked) => linked.buffers[self.program.outputs[output]].read(count(&self.outputs[output].shape), now),
+        self.read_first(output, count(&self.outputs[output].shape), now)
+    }
+
+    /// Like `read`, for an output's first `len` elements.
+    pub fn read_first(&self, output: usize, len: usize, now: bool) -> Pending<Host> {
+        self.if_compiled(match self.latest() {
+            Ok(linked) => linked.buffers[self.program.outputs[output]].read(len, now),
             Err(cause) => ready(Err(cause)),
-        };
+        })
+    }
+
+    /// What is being read of its results, which fails too if a shader turns out not to have compiled.
+    pub fn if_compiled(&self, words: Pending<Host>) -> Pending<Host> {
         let Some(compiling) = self.compiling() else { return words };
         Box::pin(async {
             let words = words.await?;

@@ -195,7 +195,12 @@ fn evaluate(value: Value, from: &[&Array], inputs: &[Vec<f64>], variables: &[Vec
         Prim::Slice { axis, start, step } => {
             result.values = each(&|i| from[0].at(&with(i, axis, start.wrapping_add_signed(i[axis] as isize * step))));
         }
-        Prim::Strided(_) | Prim::AttentionPass(..) | Prim::PooledGradient { .. } => {
+        Prim::Append => {
+            let first = (from[2].values[0].max(0.0) as usize).min(shape[0] - from[1].shape[0]) * shape[1];
+            result.values = from[0].values.clone();
+            result.values[first..][..from[1].values.len()].copy_from_slice(&from[1].values);
+        }
+        Prim::Strided(_) | Prim::AttentionPass(..) | Prim::AttentionStage(..) | Prim::PooledGradient { .. } => {
             unreachable!("only the compiler makes these")
         }
         Prim::Place { axis, spans, fill } => {

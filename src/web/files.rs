@@ -6,22 +6,27 @@ use wasm_bindgen::prelude::*;
 use super::convert::bytes_of;
 use crate::error::Result;
 use crate::formats::safetensors::{self, Entry};
-use crate::ir::DType;
+use crate::ir::{DType, check_shape};
 use crate::memory;
 
-/// The tensors, each as [name, dtype, shape, begin, end], and the metadata as pairs.
+/// Each as [name, dtype, shape, begin, end].
+pub(super) fn describe(entries: &[Entry]) -> Array {
+    let described = |Entry { name, dtype, shape, begin, end }: &Entry| {
+        let shape: Array = shape.iter().map(|&size| JsValue::from(size)).collect();
+        Array::of5(&name.into(), &dtype.into(), &shape, &(*begin as f64).into(), &(*end as f64).into())
+    };
+    entries.iter().map(described).collect()
+}
+
+/// The tensors, and the metadata as pairs.
 #[wasm_bindgen(unchecked_return_type = "[[string, string, number[], number, number][], [string, string][]]")]
 pub fn parse_safetensors_header(json: &Uint8Array) -> Result<Array> {
     safetensors::check_header_length(json.length().into())?;
     // A header of many short entries takes far more memory than its text.
     memory::ensure_room(json.length() as usize, 48, "the file's header")?;
     let header = safetensors::parse_header(&json.to_vec())?;
-    let entries = header.entries.into_iter().map(|Entry { name, dtype, shape, begin, end }| {
-        let shape: Array = shape.into_iter().map(JsValue::from).collect();
-        Array::of5(&name.into(), &dtype.into(), &shape, &(begin as f64).into(), &(end as f64).into())
-    });
     let metadata = header.metadata.into_iter().map(|(key, value)| Array::of2(&key.into(), &value.into()));
-    Ok(Array::of2(&entries.collect::<Array>(), &metadata.collect::<Array>()))
+    Ok(Array::of2(&describe(&header.entries), &metadata.collect::<Array>()))
 }
 
 /// Fills `words` from a tensor's bytes, and returns whether they are integers.
@@ -29,6 +34,7 @@ pub fn parse_safetensors_header(json: &Uint8Array) -> Result<Array> {
 pub fn decode_tensor(name: &str, dtype: &str, bytes: &Uint8Array, words: &Uint32Array) -> Result<bool> {
     const PIECE: u32 = 1 << 16;
     let (element, len) = (safetensors::element(name, dtype)?, words.length());
+    check_shape(&[len as usize]).map_err(|cause| cause.within(name))?;
     for start in (0..len).step_by(PIECE as usize) {
         let mut piece = vec![0; PIECE.min(len - start) as usize];
         element

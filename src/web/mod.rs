@@ -9,6 +9,7 @@ mod architecture;
 mod attributes;
 mod convert;
 mod files;
+mod language;
 mod session;
 mod store;
 mod table;

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::ir::DType;
 use crate::runtime::{Plan, Session, Variable};
 
-fn nothing(pending: Pending<()>) -> Promise {
+pub(super) fn nothing(pending: Pending<()>) -> Promise {
     promise(Box::pin(async { pending.await.map(|()| JsValue::UNDEFINED) }))
 }
 

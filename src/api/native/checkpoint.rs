@@ -9,7 +9,7 @@ use crate::error::{Error, Result, ensure, error};
 use crate::formats::{json, safetensors};
 use crate::runtime::Store;
 
-fn io_error(cause: io::Error) -> Error {
+pub(super) fn io_error(cause: io::Error) -> Error {
     match cause.kind() {
         io::ErrorKind::UnexpectedEof => error!(Format, "the file is cut short"),
         io::ErrorKind::InvalidData => error!(Format, "{cause}"),
@@ -48,25 +48,37 @@ pub(super) fn stream_weights(path: &Path, rename: &dyn Fn(&str) -> String, weigh
     stream(path, rename, weights).map_err(|cause| cause.within(&path.display().to_string()))
 }
 
-fn stream(path: &Path, rename: &dyn Fn(&str) -> String, weights: &Store) -> Result<()> {
+/// An open safetensors file and its header, with offsets from the start of the file.
+pub(super) fn open_safetensors(path: &Path) -> Result<(File, safetensors::Header)> {
     let (mut file, mut length) = (File::open(path).map_err(io_error)?, [0; 8]);
     file.read_exact(&mut length).map_err(io_error)?;
     let (length, size) = (u64::from_le_bytes(length), file.metadata().map_err(io_error)?.len());
     ensure!(length <= size, Format, "not a safetensors file, or one that is cut short");
-    let mut header = vec![0; safetensors::check_header_length(length)?];
-    file.read_exact(&mut header).map_err(io_error)?;
-    let safetensors::Header { entries, metadata } = safetensors::parse_header(&header)?;
-    let needed = entries.last().map_or(0, |entry| entry.end).saturating_add(8 + length);
+    let mut bytes = vec![0; safetensors::check_header_length(length)?];
+    file.read_exact(&mut bytes).map_err(io_error)?;
+    let mut header = safetensors::parse_header(&bytes)?;
+    let needed = header.entries.last().map_or(0, |entry| entry.end).saturating_add(8 + length);
     ensure!(needed == size, Format, "the header describes a file of {needed} bytes, but it has {size}");
+    for entry in &mut header.entries {
+        (entry.begin, entry.end) = (entry.begin + 8 + length, entry.end + 8 + length);
+    }
+    Ok((file, header))
+}
+
+/// A source of a file's bytes from `start` on.
+pub(super) fn bytes_from(mut file: &File, start: u64) -> impl FnMut(usize, &mut [u8]) -> Result<()> {
+    move |offset, bytes| {
+        file.seek(SeekFrom::Start(start + offset as u64)).and_then(|_| file.read_exact(bytes)).map_err(io_error)
+    }
+}
+
+fn stream(path: &Path, rename: &dyn Fn(&str) -> String, weights: &Store) -> Result<()> {
+    let (file, safetensors::Header { entries, metadata }) = open_safetensors(path)?;
     // The metadata may give a tied tensor another name. A weight takes only the first tensor that it is offered.
     let by_name: HashMap<&String, _> = entries.iter().map(|entry| (&entry.name, entry)).collect();
     let aliases = metadata.iter().filter_map(|(alias, stored)| Some((alias, *by_name.get(stored)?)));
     for (name, entry) in entries.iter().map(|entry| (&entry.name, entry)).chain(aliases) {
-        weights.load(&rename(name), &entry.dtype, &entry.shape, &mut |offset, bytes| {
-            file.seek(SeekFrom::Start(8 + length + entry.begin + offset as u64))
-                .and_then(|_| file.read_exact(bytes))
-                .map_err(io_error)
-        })?;
+        weights.load(&rename(name), &entry.dtype, &entry.shape, &mut bytes_from(&file, entry.begin))?;
     }
     Ok(())
 }

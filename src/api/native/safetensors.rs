@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::api::{Shape, Tensor};
 use crate::error::{Result, bail, ensure};
 use crate::formats::safetensors;
-use crate::ir::DType;
+use crate::ir::{DType, check_shape};
 
 /// A source of bytes whose length has been checked.
 pub(super) fn bytes_of(data: &[u8]) -> impl FnMut(usize, &mut [u8]) -> Result<()> {
@@ -42,6 +42,7 @@ pub(super) fn read(file: &[u8]) -> Result<(BTreeMap<String, Tensor>, Metadata)> 
     let mut tensors = BTreeMap::new();
     for entry in entries {
         let element = safetensors::element(&entry.name, &entry.dtype)?;
+        check_shape(&entry.shape).map_err(|cause| cause.within(&entry.name))?;
         let shape = Shape::new(&entry.shape, element.dtype());
         let mut words = vec![0; shape.count()];
         let read = element.read(&mut bytes_of(&data[entry.begin as usize..]), 0, &mut words, element.dtype());

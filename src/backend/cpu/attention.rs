@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 
-use super::SLACK;
 use super::access::{Memory, fill, transpose};
 use super::decode::{Decoder, Plain};
 use super::gemm::{Driver, Finish, even, pieces};
@@ -13,6 +12,7 @@ use super::math::{self, Lanes};
 use super::microkernel::{A_PITCH, MR, NR, Panels, multiply};
 use super::pack::Tables;
 use super::simd::V;
+use super::{SLACK, indexing};
 use crate::ir::{Binary, DType, Unary};
 use crate::program::AttentionPass;
 use crate::program::attention::{KEY, QUERY, STATISTICS, WIDEST};
@@ -51,9 +51,9 @@ struct Meeting {
 }
 
 pub(super) struct Attention {
-    head: AttentionPass,
+    pub head: AttentionPass,
     memory: Vec<Memory>,
-    output: *mut f32,
+    pub output: *mut f32,
 }
 
 impl Scratch {
@@ -78,7 +78,7 @@ fn one_panel(b: *const f32, depth: usize, accumulate: bool) -> Panels {
     Panels { b, count: 1, pitch: 0, depth, sums_pitch: NR, accumulate }
 }
 
-unsafe fn exponentiate(values: *mut f32, len: usize) {
+pub(super) unsafe fn exponentiate(values: *mut f32, len: usize) {
     math::unary(Unary::Exp, DType::F32, Lanes::dense(values), values, len);
 }
 
@@ -106,11 +106,19 @@ impl Attention {
         Self { head: head.clone(), memory, output }
     }
 
-    unsafe fn row(&self, operand: usize, batch: usize, head: usize, position: usize) -> *const f32 {
+    pub unsafe fn row(&self, operand: usize, batch: usize, head: usize, position: usize) -> *const f32 {
         self.memory[operand].start.offset(self.head.tensors[operand].row(batch, head, position))
     }
 
-    fn width(&self, operand: usize) -> usize {
+    /// The first query's position among the keys.
+    pub unsafe fn first_position(&self) -> usize {
+        if !self.head.settings.cached {
+            return 0;
+        }
+        indexing::position(self.memory[self.memory.len() - 1], self.head.other_len() - self.head.own_shape()[2])
+    }
+
+    pub fn width(&self, operand: usize) -> usize {
         self.head.tensors[operand].shape[3]
     }
 
@@ -209,6 +217,7 @@ impl Attention {
             );
         }
         if pass.settings.causal {
+            let own = own.start + self.first_position()..own.end + self.first_position();
             // Only the other rows at the panel's own positions are seen by some lanes and not by the rest.
             for position in others.start.max(own.start)..others.end.min(own.end) {
                 let (line, lane) = (scores.add((position - others.start) * NR), position - own.start);
@@ -328,7 +337,7 @@ impl Driver for Attention {
         // The other rows that some of these own rows can see.
         let visible = |own: &Range<usize>| match pass.settings.causal {
             true if pass.owns_keys() => own.start..all,
-            true => 0..own.end.min(all),
+            true => 0..(self.first_position() + own.end).min(all),
             false => 0..all,
         };
         for member in 0..if pass.owns_keys() { group } else { 1 } {

@@ -118,16 +118,12 @@ unsafe fn dequantise(blocks: Blocks, words: *const u32, address: usize, len: usi
     let (mut row, mut at, mut done) = (address / blocks.depth, address % blocks.depth, 0);
     while done < len {
         let block = words.add(blocks.start(row, at));
-        let scale = V::bits(*block.add(blocks.scale()) & !Blocks::SUM);
-        let end = (at + 1).next_multiple_of(Blocks::LEN).min(blocks.depth).min(at + len - done);
+        let line = |line: usize| *block.add(line * Blocks::ROWS);
+        let [scale, shift] = blocks.scale_and_shift(at, line);
+        let end = (at + 1).next_multiple_of(Blocks::LEN / 2).min(blocks.depth).min(at + len - done);
         while at < end {
-            let (word, bit) = blocks.code(at);
-            let codes = *block.add(word) >> bit;
-            let codes = match blocks.bits {
-                8 => V::bits(codes).int_mul(to_the_top).signed_shr(24),
-                _ => V::bits((codes ^ 0x0808_0808) << 4).int_mul(to_the_top).signed_shr(28),
-            };
-            (codes.int_to_float() * scale).store(to.add(done));
+            let codes = V::bits(blocks.four(at, line) >> (at % 4 * 8)).int_mul(to_the_top).signed_shr(24);
+            (codes.int_to_float() * V::splat(scale) - V::splat(shift)).store(to.add(done));
             let step = (4 - at % 4).min(end - at);
             (at, done) = (at + step, done + step);
         }

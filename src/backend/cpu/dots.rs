@@ -6,7 +6,8 @@
 use std::hint::black_box;
 
 use super::simd::{V, unroll};
-use crate::ir::Blocks;
+use super::unsigned_dots;
+use crate::ir::{Blocks, Scales};
 
 pub(super) const IS_RELAXED: bool = cfg!(target_feature = "relaxed-simd");
 /// The most rows that share one reading of the weights.
@@ -17,10 +18,10 @@ pub(super) const TALLEST: usize = 4;
 #[repr(C, align(16))]
 pub(super) struct Rounded {
     /// A byte each with relaxed SIMD. Otherwise 16 bits each: the even elements, and then the odd ones.
-    codes: [u32; if IS_RELAXED { 8 } else { 16 }],
-    /// These two are the same in every lane.
-    low: V,
-    step: V,
+    pub codes: [u32; if IS_RELAXED { 8 } else { 16 }],
+    /// These two are the same in every lane. `unsigned_dots` has its own use for the first.
+    pub low: V,
+    pub step: V,
     /// What the 8 that is added to each four-bit weight must be cancelled by.
     offset: i32,
     /// Free for the caller.
@@ -30,6 +31,19 @@ pub(super) struct Rounded {
 impl Rounded {
     pub fn step(&self) -> f32 {
         self.step.lanes()[0]
+    }
+
+    /// Packs the 16 codes of one half of the block, from a lane each.
+    #[inline(always)]
+    pub unsafe fn set_codes<const BYTES: bool>(&mut self, half: usize, codes: [V; 4]) {
+        let ([a, b, c, d], to) = (V::transpose(codes), self.codes.as_mut_ptr().cast::<f32>().add(4 * half));
+        let (even, odd) = (a | c.shl(16), b | d.shl(16));
+        if BYTES {
+            (even | odd.shl(8)).store(to);
+        } else {
+            even.store(to);
+            odd.store(to.add(8));
+        }
     }
 
     /// Rounds the 32 values at `from`, and leaves their rounding errors in their place.
@@ -66,14 +80,7 @@ impl Rounded {
                 (above - codes[i].int_to_float() * step).store(place);
                 total = total.int_add(codes[i]);
             });
-            let ([a, b, c, d], to) = (V::transpose(codes), self.codes.as_mut_ptr().cast::<f32>().add(4 * half));
-            let (even, odd) = (a | c.shl(16), b | d.shl(16));
-            if BYTES {
-                (even | odd.shl(8)).store(to);
-            } else {
-                even.store(to);
-                odd.store(to.add(8));
-            }
+            self.set_codes::<BYTES>(half, codes);
         }
         let [a, b, c, d] = total.lanes();
         self.offset = -8 * (a.to_bits() + b.to_bits() + c.to_bits() + d.to_bits()) as i32;
@@ -84,9 +91,15 @@ impl Rounded {
 /// A row's blocks are `TALLEST` apart.
 pub(super) type Kernel = unsafe fn(*const Rounded, *const f32, usize, *mut f32, usize);
 
+/// Whether these blocks have the sums that this file's kernels need. Any others are for `unsigned_dots`.
+pub(super) fn suits(blocks: Blocks) -> bool {
+    blocks.scales == Scales::One && matches!(blocks.bits, 4 | 8)
+}
+
 /// For one row, and for `TALLEST`.
 pub(super) fn kernels(blocks: Blocks) -> [Kernel; 2] {
     match (blocks.bits, has_dot_instruction()) {
+        _ if !suits(blocks) => unsigned_dots::kernels(blocks),
         (8, true) => [multiply::<1, false, true>, multiply::<TALLEST, false, true>],
         (8, false) => [multiply::<1, false, false>, multiply::<TALLEST, false, false>],
         (_, true) => [multiply::<1, true, true>, multiply::<TALLEST, true, true>],
@@ -123,7 +136,13 @@ unsafe fn add_dots<const AT_ONCE: bool>(sums: V, weights: V, codes: *const f32, 
 
 #[cfg(not(target_feature = "relaxed-simd"))]
 #[inline(always)]
-unsafe fn add_dots<const AT_ONCE: bool>(sums: V, weights: V, codes: *const f32, _is_short: bool, _ones: V) -> V {
+pub(super) unsafe fn add_dots<const AT_ONCE: bool>(
+    sums: V,
+    weights: V,
+    codes: *const f32,
+    _is_short: bool,
+    _ones: V,
+) -> V {
     let (even, odd) = (weights.short_shl(8).short_signed_shr(8), weights.short_signed_shr(8));
     sums.int_add(even.short_dots(V::splat(*codes))).int_add(odd.short_dots(V::splat(*codes.add(8))))
 }

@@ -38,6 +38,8 @@ struct Op {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Part {
     Whole,
+    /// The value of its one store, which is left to the caller.
+    Unstored,
     /// A `Columns` kernel's terms, with the rows as the inner axis of the flat index.
     Terms,
     /// What follows a `Columns` kernel's reduction, which takes the place of a head. The flat index is the row.
@@ -111,7 +113,7 @@ impl Routine {
             };
             placed[at][usize::from(level)] = Some(routine.push(action, level));
         }
-        for store in kernel.stores.iter().filter(|_| part != Part::Terms) {
+        for store in kernel.stores.iter().filter(|_| matches!(part, Part::Whole | Part::Results)) {
             let op = routine.at_level(&mut placed[store.step], store.per_row && row_len > 1);
             routine.stores.push((op, memory[store.buffer].start));
         }
@@ -278,7 +280,7 @@ unsafe fn spread(from: Lanes, rows: usize, len: usize, register: *mut f32) -> La
     Lanes::dense(register)
 }
 
-unsafe fn store(value: Lanes, block: Block, output: *mut f32) {
+pub(super) unsafe fn store(value: Lanes, block: Block, output: *mut f32) {
     for row in 0..block.rows {
         let (from, to) = (value.skip(row * block.cols).start, output.add(block.start + row * block.pitch));
         if value.step == 0 {

@@ -1,6 +1,6 @@
 //! The heads that move slices along one axis: gather, scatter and place.
 
-use super::access::{Block, Reader, copy, fill};
+use super::access::{Block, Memory, Reader, copy, fill};
 use super::decode::{Decoder, Plain};
 use super::simd::V;
 use crate::ir::{Combine, DType, Span};
@@ -24,6 +24,11 @@ unsafe fn picked(indices: *const f32, pick: usize, size: usize) -> usize {
         index @ ..0 => (index + size as i32).max(0) as usize,
         _ => size - 1,
     }
+}
+
+/// The i32 scalar in a buffer, brought within 0 and `last`.
+pub(super) unsafe fn position(memory: Memory, last: usize) -> usize {
+    ((*memory.start.cast::<i32>()).max(0) as usize).min(last)
 }
 
 pub(super) unsafe fn gather([size, picks, inner]: [usize; 3], operands: &[Reader], block: Block, to: *mut f32) {

@@ -2,9 +2,10 @@
 
 use super::access::{Block, Memory, Reader, fill};
 use super::attention::Attention;
-use super::evaluate::{Part, Routine};
+use super::evaluate::{self, Part, Routine};
 use super::gemm::{Driver, Product};
 use super::math;
+use super::one_query::OneQuery;
 use super::pack::Tables;
 use super::pooled::Pooled;
 use super::quantised::Quantised;
@@ -44,6 +45,12 @@ enum Traversal {
         span: usize,
     },
     Tiles(Tiles),
+    /// One task, which stores to rows of `inner` in `output`, from a given one of at most `last` on.
+    Append {
+        output: *mut f32,
+        last: usize,
+        inner: usize,
+    },
     Columns {
         terms: Routine,
         reducer: Reducer,
@@ -86,7 +93,11 @@ impl CpuKernel {
             Kind::Depthwise(stencil) | Kind::Pool(stencil) => stencil.image[3],
             _ => 1,
         };
-        let part = if matches!(kernel.kind, Kind::Columns { .. }) { Part::Results } else { Part::Whole };
+        let part = match kernel.kind {
+            Kind::Columns { .. } => Part::Results,
+            Kind::Append { .. } => Part::Unstored,
+            _ => Part::Whole,
+        };
         let mut routine = Routine::new(kernel, part, memory, (BLOCK / unit).max(1) * unit);
         let transposed = routine.readers().find_map(Reader::transposed_pitch);
         let runs = |span: usize| (Traversal::Runs { span }, count.div_ceil(span));
@@ -117,8 +128,17 @@ impl CpuKernel {
             (Kind::Gemm(gemm), _) => driven(product(gemm, [0, 1].map(|at| memory[kernel.operands[at].buffer]))),
             (Kind::Attention(head), _) => {
                 let operands = kernel.operands.iter().map(|source| memory[source.buffer]).collect();
-                driven(Box::new(Attention::new(head, operands, routine.first_output())))
+                let attention = Attention::new(head, operands, routine.first_output());
+                if OneQuery::suits(head) {
+                    driven(Box::new(OneQuery::new(attention, pool::threads())))
+                } else {
+                    driven(Box::new(attention))
+                }
             }
+            (&Kind::Append { size, inner }, _) => (
+                Traversal::Append { output: memory[kernel.stores[0].buffer].start, last: size - count / inner, inner },
+                1,
+            ),
             (Kind::PooledGradient(head), _) => {
                 driven(Box::new(Pooled::new(head, [0, 1, 2].map(|at| memory[kernel.operands[at].buffer]))))
             }
@@ -172,6 +192,12 @@ impl CpuKernel {
                 }
             }
             Traversal::Tiles(ref tiles) => tiles.task(task, head, &finish),
+            Traversal::Append { output, last, inner } => {
+                let first = output.add(indexing::position(self.operands[0].memory, last) * inner);
+                for block in blocks(0, self.count) {
+                    evaluate::store(routine.run(block, head, block.cols, registers), block, first);
+                }
+            }
             Traversal::Columns { ref terms, reducer, dtype, width } => {
                 let Kind::Columns { len } = self.kind else { return };
                 let (pitch, left) = (self.count / len, task * width);

@@ -22,6 +22,7 @@ mod kernel;
 mod math;
 mod merge;
 mod microkernel;
+mod one_query;
 mod one_row;
 mod pack;
 pub(crate) mod pool;
@@ -29,6 +30,7 @@ mod pooled;
 mod quantised;
 mod simd;
 mod tiles;
+mod unsigned_dots;
 mod window;
 mod winograd;
 mod words;
@@ -90,6 +92,7 @@ impl Backend for Cpu {
             pooled_channels: 16,
             scatters: true,
             attends: true,
+            cache_slices: 0,
             panel: Some(microkernel::NR),
         }
     }

@@ -3,13 +3,13 @@
 
 use std::ops::Range;
 
-use super::SLACK;
 use super::access::{Block, Memory, fill};
 use super::dots::{self, Kernel, Rounded, TALLEST};
 use super::gemm::{Driver, Finish, even, pieces};
 use super::microkernel::{A_PITCH, KC, MC, NC};
 use super::pack::{Operand, Tables};
 use super::simd::V;
+use super::{SLACK, unsigned_dots};
 use crate::ir::{Blocks, Encoding};
 use crate::program::Gemm;
 
@@ -141,7 +141,14 @@ impl Driver for Quantised {
                 // The weights are 0 past the end, so any value will do there that does not widen the block's range.
                 let (values, end) = (left.add(row * A_PITCH), left.add(row * A_PITCH + depth.len()));
                 fill(end, depth.len().next_multiple_of(Blocks::LEN) - depth.len(), V::splat(*end.sub(1)));
-                inputs.add(row, (depth.start - terms.start) / Blocks::LEN, depth.len().div_ceil(Blocks::LEN), values);
+                let (first, count) = ((depth.start - terms.start) / Blocks::LEN, depth.len().div_ceil(Blocks::LEN));
+                if dots::suits(self.blocks) {
+                    inputs.add(row, first, count, values);
+                } else {
+                    for block in 0..count {
+                        unsigned_dots::round(&mut *inputs.at(row, first + block), values.add(block * Blocks::LEN));
+                    }
+                }
             }
         }
 

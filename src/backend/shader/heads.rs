@@ -53,6 +53,10 @@ impl Writer<'_> {
                 fields.number("pieces", pieces.len());
                 (PLACE, fields, inner)
             }
+            Kind::AttentionStage(ref head) => {
+                let (functions, _) = self.attention_stage(kernel, head)?;
+                return self.define_head(&functions, kernel.count, true).map(|()| true);
+            }
             _ => return Ok(false),
         };
         self.define_head(&fields.render(template)?, kernel.count, unit % 4 == 0)?;

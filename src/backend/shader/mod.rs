@@ -3,6 +3,7 @@
 //! Structure goes in the text and sizes go in the uniforms, so that similar kernels share one compiled shader.
 
 mod cache;
+mod cached;
 mod expression;
 #[cfg(gl)]
 mod glsl;
@@ -17,7 +18,7 @@ pub(super) use glsl::translate;
 pub(super) use template::Fields;
 
 use crate::error::Result;
-use crate::ir::Encoding;
+use crate::ir::{Blocks, Encoding, Scales};
 use crate::program::Slot;
 
 const SCALAR_FUNCTIONS: &str = template!("common/scalar.wgsl");
@@ -68,15 +69,24 @@ impl<'a> Writer<'a> {
         format!("b{}", self.bindings.iter().take_while(|&&bound| bound != buffer).count())
     }
 
+    #[cfg(gpu)]
+    pub fn is_quantised(&self, buffer: usize) -> bool {
+        matches!(self.slots[buffer].encoding, Encoding::Blocks(_))
+    }
+
     /// Declares binding number `at` by a language's `template`, and defines its readers.
     pub fn declare(&mut self, at: usize, template: &str, fields: &mut Fields) -> Result<String> {
         let encoding = self.slots[self.bindings[at]].encoding;
         fields.set("b", format!("b{at}")).flag("f16", encoding == Encoding::F16).flag("plain", encoding.is_plain());
         if let Encoding::Blocks(blocks) = encoding {
-            fields
-                .extend(self.sizes(&[("depth", blocks.depth), ("per_row", blocks.per_row())]))
-                .number("bits", blocks.bits);
-            fields.flag("four_bits", blocks.bits == 4).flag("whole_vectors", blocks.depth % 4 == 0);
+            let Blocks { bits, depth, scales } = blocks;
+            fields.extend(self.sizes(&[("depth", depth), ("per_row", blocks.per_row())]));
+            fields.number("bits", bits).number("lines", blocks.tile_words() / Blocks::ROWS);
+            fields.flag("bytes", bits == 8).flag("has_high_bits", bits > 4).flag("whole_vectors", depth % 4 == 0);
+            fields.flag("shifted", scales == Scales::Shifted).flag("halves", scales == Scales::Halves);
+            fields.number("high_bits", ((1 << (bits - 4)) - 1) * Blocks::ONES as usize);
+            fields.number("scale_bits", if scales == Scales::One { !Blocks::SUM } else { u32::MAX } as usize);
+            fields.number("zero", if bits == 8 { 128 } else { blocks.zero() as usize });
             self.functions.insert_str(0, &fields.render(BLOCKS)?);
         }
         fields.render(template)

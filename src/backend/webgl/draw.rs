@@ -23,12 +23,14 @@ pub(super) struct GlProgram {
 
 impl GlProgram {
     /// Only starts compiling, so that the driver can work on all of a program's shaders at once.
-    pub fn start(context: &Rc<Context>, fragment: &str) -> Self {
+    pub fn start(context: &Rc<Context>, text: &str) -> Self {
         let gl = &context.gl;
+        let (vertex, fragment) = text.split_at(text.rfind("#version").unwrap_or(0));
+        let vertex = if vertex.is_empty() { VERTEX } else { vertex };
         // SAFETY: see the module.
         let name = unsafe {
             gl.create_program().ok().inspect(|&program| {
-                for (stage, text) in [(glow::VERTEX_SHADER, VERTEX), (glow::FRAGMENT_SHADER, fragment)] {
+                for (stage, text) in [(glow::VERTEX_SHADER, vertex), (glow::FRAGMENT_SHADER, fragment)] {
                     let Ok(shader) = gl.create_shader(stage) else { continue };
                     gl.shader_source(shader, text);
                     gl.compile_shader(shader);

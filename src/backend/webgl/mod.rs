@@ -91,6 +91,7 @@ impl Backend for WebGl {
             pooled_channels: 0,
             scatters: false,
             attends: false,
+            cache_slices: 16,
             panel: None,
         }
     }
@@ -151,7 +152,11 @@ impl Backend for WebGl {
             } else {
                 Surface::Buffer(output)
             };
-            draws.push(draw(shader, texture, surface, (kernel.count / kernel.row_len()).div_ceil(4), work));
+            let elements = match kernel.kind {
+                Kind::Append { size, inner } => size * inner,
+                _ => kernel.count / kernel.row_len(),
+            };
+            draws.push(draw(shader, texture, surface, elements.div_ceil(4), work));
             kernels.push(draws);
         }
         kernels.iter().flatten().try_for_each(|draw| draw.program.finish(draw.inputs.len()))?;

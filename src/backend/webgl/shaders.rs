@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::program::{Gemm, Kernel, Kind, Slot, Stencil, Walk};
 
 pub(super) const VERTEX: &str = template!("glsl/vertex.glsl");
+const APPEND: &str = template!("glsl/append.glsl");
 const PRELUDE: &str = template!("glsl/prelude.glsl");
 const BUFFER: &str = template!("glsl/buffer.glsl");
 const MAP: &str = template!("glsl/map.glsl");
@@ -14,6 +15,7 @@ const ROW: &str = template!("glsl/row.glsl");
 const TILES: &str = template!("glsl/tiles.glsl");
 
 pub(super) struct Shader {
+    /// The fragment shader, after the vertex shader if that is not the usual one.
     pub text: String,
     pub uniforms: Vec<i32>,
     /// The program's buffer for each texture unit.
@@ -78,7 +80,15 @@ impl Generator<'_> {
             fields.extend(writer.stages(&expression)).set("row_stores", writer.stores(&expression, true, ""));
             return self.finish(writer, &fields.render(REDUCE)?);
         }
-        if let (Kind::Gemm(gemm), Some(layers)) = (&kernel.kind, layers) {
+        let mut vertex = String::new();
+        if let Kind::Append { size, inner } = kernel.kind {
+            // The position is bound first, which makes it the vertex shader's `b0`.
+            fields.set("first", writer.first_appended(kernel, size, inner));
+            let mut sizes = Fields::default();
+            sizes.number("last", size - kernel.count / inner).number("inner", inner).number("count", kernel.count);
+            vertex =
+                sizes.number("shift", shift).number("height", (size * inner).div_ceil(4 << shift)).render(APPEND)?;
+        } else if let (Kind::Gemm(gemm), Some(layers)) = (&kernel.kind, layers) {
             let mut tiles = writer.tiling(gemm, [layers.count, 4]);
             tiles.set("shift", writer.size(layers.shift as usize)).number("targets", layers.count);
             tiles.flag("wide", gemm.n % 4 == 0).flag("several", gemm.batch * gemm.splits() > 1);
@@ -90,7 +100,8 @@ impl Generator<'_> {
         let (has_head, expression) =
             (writer.head(kernel)? || matches!(kernel.kind, Kind::Gemm(_)), writer.expression(kernel, Lanes::Along));
         fields.flag("has_head", has_head).set("body", writer.stores(&expression, false, ""));
-        self.finish(writer, &fields.render(MAP)?)
+        let shader = self.finish(writer, &fields.flag("appends", !vertex.is_empty()).render(MAP)?)?;
+        Ok(Shader { text: vertex + &shader.text, ..shader })
     }
 
     /// The pass that multiplies. It knows nothing of the kernel's expression, so many products share it.

@@ -1,12 +1,13 @@
-//! Fills in the template of a fused attention.
+//! Fills in the templates of a fused attention.
 
 use crate::backend::shader::{Fields, Writer};
 use crate::error::Result;
 use crate::ir::DType;
 use crate::program::attention::{Axes, STATISTICS};
-use crate::program::{AttentionPass, Kernel};
+use crate::program::{AttentionPass, AttentionStage, Kernel};
 
 const ATTENTION: &str = template!("wgsl/attention.wgsl");
+const SLICES: &str = template!("wgsl/slices.wgsl");
 
 /// A workgroup's threads, down and across. `width` is that of the widest part of the result.
 fn threads(pass: &AttentionPass, width: usize, software: bool) -> [usize; 2] {
@@ -62,7 +63,7 @@ pub(super) fn attention(
     fields.number("down", down).number("across", across);
     fields.number("fetches", across.div_ceil(down)).number("tensors", pass.tensors.len());
     fields.flag("forward", pass.is_forward()).flag("owns_keys", pass.owns_keys()).flag("causal", settings.causal);
-    fields.flag("has_mask", settings.masked).flag("drops", settings.drops());
+    fields.flag("has_mask", settings.masked).flag("drops", settings.drops()).flag("cached", settings.cached);
 
     let buffers: Vec<String> = kernel.operands.iter().map(|operand| writer.bind(operand.buffer)).collect();
     for (at, axes) in pass.tensors.iter().enumerate() {
@@ -87,4 +88,18 @@ pub(super) fn attention(
     fields.number("products", pass.products().len()).number("parts", pass.summed().len());
     fields.set("output", writer.bind(kernel.stores[0].buffer) + "_store");
     Ok((fields.render(ATTENTION)?, groups))
+}
+
+/// The same for `Stage::Slices`.
+pub(super) fn slices(
+    writer: &mut Writer,
+    kernel: &Kernel,
+    head: &AttentionStage,
+    software: bool,
+) -> Result<(String, usize)> {
+    let ((functions, mut fields), len) = (writer.attention_stage(kernel, head)?, head.shape[3]);
+    let fours = len / 4 - 1;
+    fields.number("fours", fours).number("threads", if software { fours.next_multiple_of(16) } else { 128 });
+    fields.set("output", writer.bind(kernel.stores[0].buffer) + "_store");
+    Ok((functions + &fields.render(SLICES)?, kernel.count / len))
 }

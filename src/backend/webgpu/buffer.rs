@@ -38,7 +38,8 @@ pub(super) struct Downloader {
 }
 
 impl Downloader {
-    const KEPT: usize = 4;
+    /// A language model has this many tokens on their way back at once.
+    const KEPT: usize = 8;
     const KEPT_BYTES: u64 = 16 << 20;
 
     pub fn new(context: Context) -> Self {

@@ -66,6 +66,7 @@ impl Backend for WebGpu {
             pooled_channels: 0,
             scatters: false,
             attends: true,
+            cache_slices: 16,
             panel: None,
         }
     }

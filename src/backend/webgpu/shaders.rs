@@ -1,8 +1,9 @@
 //! Chooses each kernel's WGSL template and launch size.
 
-use super::attention::attention;
+use super::attention::{attention, slices};
 use crate::backend::shader::{Fields, Lanes, Writer};
 use crate::error::Result;
+use crate::ir::{Blocks, Stage};
 use crate::program::{Gemm, Kernel, Kind, Slot};
 
 const PRELUDE: &str = template!("wgsl/prelude.wgsl");
@@ -86,10 +87,15 @@ pub(super) fn shader(kernel: &Kernel, slots: &[Slot], software: bool) -> Result<
         }
         Kind::Gemm(gemm) => product(&mut writer, kernel, gemm, lanes, software)?,
         Kind::Attention(pass) => attention(&mut writer, kernel, pass, software)?,
+        Kind::AttentionStage(head) if head.stage == Stage::Slices => slices(&mut writer, kernel, head, software)?,
         _ => {
+            let index = match kernel.kind {
+                Kind::Append { size, inner } => writer.first_appended(kernel, size, inner) + " + i",
+                _ => "i".into(),
+            };
             let (has_head, expression) = (writer.head(kernel)?, writer.expression(kernel, lanes));
             let mut fields = writer.sizes(&[("count", kernel.count)]);
-            fields.set("body", writer.stores(&expression, false, "i")).flag("has_head", has_head);
+            fields.set("body", writer.stores(&expression, false, &index)).flag("has_head", has_head);
             (fields.number("threads", MAP_THREADS).render(MAP)?, kernel.count.div_ceil(4 * MAP_THREADS))
         }
     };
@@ -146,7 +152,13 @@ fn product(writer: &mut Writer, kernel: &Kernel, gemm: &Gemm, lanes: Lanes, soft
     fields.number("row_blocks", tile.size[0] / 4).number("column_blocks", tile.size[1] / 4).number("depth", tile.depth);
     fields.number("thread_rows", tile.thread[0] / 4).number("thread_columns", tile.thread[1] / 4);
     if size.is_some() {
-        let main = fields.number("threads", ROW_THREADS).number("rows", gemm.m).render(ROW)?;
+        let is_blocks =
+            writer.is_quantised(kernel.operands[1].buffer) && (gemm.k | gemm.chunk).is_multiple_of(Blocks::LEN);
+        let (fours, across) = (if is_blocks { 4 } else { 1 }, tile.size[1] / 4);
+        // With many columns there are enough threads anyway, and fewer in a workgroup have less to add up.
+        let most = if tile.groups(gemm) >= 2048 { ROW_THREADS / 4 } else { ROW_THREADS };
+        let threads = (gemm.chunk.div_ceil(4 * fours) * across).next_power_of_two().clamp(32, most);
+        let main = fields.number("threads", threads).number("fours", fours).number("rows", gemm.m).render(ROW)?;
         return Ok((emit + &main, tile.groups(gemm)));
     }
     let ([down, across], levels) = ([0, 1].map(|axis| tile.size[axis] / tile.thread[axis]), tile.depth / 4);
