@@ -1,5 +1,5 @@
 // Writes the benchmark as a tarball for a machine that has only Python and a browser: node bench/pack.mjs OUT.tar.gz
-// See README.md. It packs pkg/dist as it stands, so build first.
+// See README.md. It packs pkg/dist as it stands, so build first. OUT.tar.xz is smaller.
 import { cpSync, existsSync, mkdirSync, mkdtempSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
@@ -29,6 +29,6 @@ const rows = ROWS.map(({ id, slow = false, cases }) => ({
 }));
 writeFileSync(join(site, "rows.json"), JSON.stringify(rows, null, 1));
 mkdirSync(dirname(out), { recursive: true });
-run("tar", ["-czf", out, "--exclude", "__pycache__", "-C", site, "."]);
+run("tar", ["-caf", out, "--exclude", "__pycache__", "-C", site, "."]);
 rmSync(site, { recursive: true });
 console.error(`${out}: ${(statSync(out).size / 2 ** 20).toFixed(1)} MiB`);
