@@ -12,6 +12,7 @@ const PAGES = {
   home: { title: "Neural networks in a browser tab", file: "index.html" },
   benchmark: { title: "Vision benchmark", link: "Benchmark" },
   operations: { title: "Single operations", link: "Operations" },
+  chat: { title: "Chat with a language model", link: "Chat" },
   search: { title: "Search by meaning", link: "Search" },
   teach: { title: "Teach a classifier", link: "Teach" },
   onnx: { title: "Run an ONNX model", link: "ONNX" },

@@ -13,7 +13,7 @@ test("the home page lists the backends and leads to every page", async (t) => {
   await page.locator(".backend").nth(2).waitFor();
   assert.deepEqual(await page.locator(".backend .series").allTextContents(), ["CPU", "WebGPU", "WebGL2"]);
   const links = await page.locator("a.card").evaluateAll((cards) => cards.map(({ href }) => href));
-  assert.equal(links.length, 5);
+  assert.equal(links.length, 6);
   for (const link of links) assert.ok((await page.request.get(link)).ok(), link);
 });
 
@@ -60,7 +60,7 @@ test("the home page's example trains", async (t) => {
   assert.ok(Math.abs(loss - Math.log(10)) < 0.5, String(loss));
 });
 
-for (const name of ["index", "benchmark", "operations", "search", "teach", "onnx"]) {
+for (const name of ["index", "benchmark", "operations", "chat", "search", "teach", "onnx"]) {
   test(`${name} fits a phone, names its controls, keeps ?hub= and follows the colour scheme`, async (t) => {
     const page = await open(t, name, { viewport: { width: 340, height: 700 } });
     assert.deepEqual(await alerts(page), []);

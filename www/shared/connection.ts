@@ -55,11 +55,23 @@ let connection: Connection | undefined;
 /** Calls that have no answer yet fail with an AbortError. */
 export const endWorker = () => connection?.end(new DOMException("The worker was ended.", "AbortError"));
 
+/** A worker that takes longer than this to halt is ended after all. */
+const HALT_MS = 1500;
+
+async function haltWorker(method: string): Promise<void> {
+  if (!connection || connection.ended) return;
+  const timer = setTimeout(endWorker, HALT_MS);
+  await connection.call(method, []).catch(endWorker);
+  clearTimeout(timer);
+}
+
 /**
  * `restore` gives each new worker what the page has kept for it. It makes at most one call, which arrives before any
  * other, to a method that takes effect at once.
+ *
+ * `halt` names a method that stops the worker's work. Stop tries that first, so that a loaded model is kept.
  */
-export function connect<Api>(page: string, restore?: () => unknown): Calls<Api> {
+export function connect<Api>(page: string, restore?: () => unknown, halt?: keyof Api & string): Calls<Api> {
   function send(method: string, args: unknown[]): Promise<unknown> {
     if (connection && !connection.ended) return connection.call(method, args);
     connection = new Connection(page);
@@ -70,7 +82,7 @@ export function connect<Api>(page: string, restore?: () => unknown): Calls<Api> 
     try {
       return await unlessStopped(() => send(method, args));
     } catch (error) {
-      if (isAbort(error)) endWorker();
+      if (isAbort(error)) await (halt ? haltWorker(halt) : endWorker());
       throw error;
     }
   }

@@ -1,0 +1,144 @@
+import { NAMES, showBackendMenu } from "../shared/backends.js";
+import { connect } from "../shared/connection.js";
+import type { Entry } from "../shared/database.js";
+import { byId, onEnter, onSubmit } from "../shared/dom.js";
+import { job, showStatus, start } from "../shared/job.js";
+import { offerRecovery, withdraw } from "../shared/notices.js";
+import { count } from "../shared/numbers.js";
+import { isAbort } from "../shared/remote.js";
+import type { Question } from "./answering.js";
+import { chosenModel, chosenTemperature, restoreChoice, watchChoice } from "./choice.js";
+import type { Exchange, Report } from "./exchange.js";
+import { clear, database, nextKey, save, stored } from "./store.js";
+import { endLive, noteOf, scrollToEnd, showConversation, showLive } from "./transcript.js";
+import type { Api } from "./worker.js";
+
+/** How much of an answer a reload may lose. */
+const SAVE_EVERY_MS = 500;
+const NO_MODEL = "No model is loaded.";
+const NOTHING_YET: Report = { answer: "", ending: "unfinished", tokens: 0, tokensPerSecond: 0, leftOut: 0 };
+
+const worker = connect<Api>("chat", undefined, "halt");
+const field = byId<HTMLTextAreaElement>("message");
+let deleted: Entry[] = [];
+
+/** For screen readers, which should hear a whole answer and not each token. */
+function announce(text: string): void {
+  byId("spoken").textContent = text;
+}
+
+/** Gives the model's name. */
+async function load(): Promise<string> {
+  const choice = chosenModel();
+  withdraw("offer");
+  // On a phone, the status line is far from the model's form.
+  const showProgress = (text: string, share: number) => {
+    byId("loaded").textContent = text;
+    showStatus(text, share);
+  };
+  try {
+    const { backend, contextLength } = await worker.load(choice, showProgress);
+    const context = `with a context of ${count(contextLength, "token")}`;
+    byId("loaded").textContent = `${choice.name} is loaded on ${NAMES[backend]}, ${context}.`;
+  } catch (error) {
+    byId("loaded").textContent = NO_MODEL;
+    throw error;
+  }
+  showStatus("Ready.");
+  return choice.name;
+}
+
+async function loadAndSay(): Promise<void> {
+  announce(`${await load()} is loaded.`);
+}
+
+function questionOf(text: string, model: string, temperature: number | undefined): Question {
+  const earlier = stored().flatMap(([, exchange]) => (exchange?.answer ? [exchange] : []));
+  const last = earlier.at(-1);
+  return { text, earlier, temperature, leftOut: last?.model === model ? last.leftOut : 0 };
+}
+
+async function answer(question: Question, model: string): Promise<void> {
+  const key = nextKey();
+  let exchange: Exchange = { question: question.text, model, ...NOTHING_YET };
+  let savedAt = -Infinity;
+  let isOver = false;
+  const show = (report: Report) => {
+    if (isOver) return;
+    exchange = { ...exchange, ...report };
+    showLive(key, exchange);
+    if (report.tokens > 0) showStatus("Answering…");
+    // A full storage is reported once, and tried again at the end.
+    if (performance.now() - savedAt < SAVE_EVERY_MS || database.failedToStore(key)) return;
+    savedAt = performance.now();
+    void save(key, exchange);
+  };
+  const showReading = (text: string, share: number) => {
+    if (!isOver && exchange.tokens === 0) showStatus(text, share);
+  };
+  show(NOTHING_YET);
+  scrollToEnd();
+  try {
+    const report = await worker.answer(question, showReading, show);
+    exchange = { ...exchange, ...report };
+    showStatus("Ready.");
+  } catch (error) {
+    if (isAbort(error)) exchange.ending = "stopped";
+    throw error;
+  } finally {
+    isOver = true;
+    endLive();
+    // A message that got no answer goes back to where it can be changed and sent again.
+    const isAnswered = exchange.tokens > 0;
+    if (isAnswered) announce(`${exchange.answer}\n${noteOf(exchange)}`);
+    else field.value = [question.text, field.value].filter(Boolean).join("\n");
+    await save(key, isAnswered ? exchange : undefined);
+  }
+}
+
+async function send(): Promise<void> {
+  const temperature = chosenTemperature();
+  const typed = field.value;
+  const model = await load();
+  // The user may have typed on during a long download.
+  if (field.value.startsWith(typed)) field.value = field.value.slice(typed.length);
+  await answer(questionOf(typed.trim(), model, temperature), model);
+}
+
+function onLost(): void {
+  byId("loaded").textContent = NO_MODEL;
+  offerRecovery("The conversation is kept.", "Load the model again", () => job(loadAndSay, onLost));
+}
+
+function submit(): void {
+  if (field.value.trim()) void job(send, onLost);
+  else field.focus();
+}
+
+function setDeleted(entries: Entry[]): void {
+  deleted = entries;
+  byId("undo").hidden = entries.length === 0;
+  field.focus();
+}
+
+onSubmit("form", submit);
+onEnter(field, submit);
+onSubmit("model-form", () => job(loadAndSay, onLost));
+watchChoice(loadAndSay);
+byId("clear").onclick = async () => {
+  const entries = await clear();
+  setDeleted(entries.length > 0 ? entries : deleted);
+  announce("The conversation is empty.");
+};
+byId("undo").onclick = () => {
+  void database.write(deleted);
+  setDeleted([]);
+};
+
+database.onChange(showConversation);
+await database.open();
+restoreChoice();
+await start(async () => {
+  showBackendMenu(await worker.listBackends());
+  showStatus("Ready.");
+});
