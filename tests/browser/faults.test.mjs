@@ -1,25 +1,8 @@
 import { EVERY_BACKEND, EVERY_BUILD, testSuite } from "./harness.mjs";
 import { withModels } from "./models.mjs";
+import { watchDevices } from "./watch-devices.mjs";
 
 const GPUS = EVERY_BACKEND.filter(({ backend }) => backend !== "cpu");
-
-/** Notes each device and context that the page makes, so that a test can take it away. */
-function watchDevices() {
-  const seen = (globalThis.seen = { webgpu: [], webgl: [] });
-  const { requestDevice } = GPUAdapter.prototype;
-  GPUAdapter.prototype.requestDevice = async function (descriptor) {
-    seen.webgpu.push(await requestDevice.call(this, descriptor));
-    return seen.webgpu.at(-1);
-  };
-  for (const { prototype } of [HTMLCanvasElement, OffscreenCanvas]) {
-    const { getContext } = prototype;
-    prototype.getContext = function (kind, options) {
-      const context = getContext.call(this, kind, options);
-      if (kind === "webgl2" && context) seen.webgl.push(context);
-      return context;
-    };
-  }
-}
 
 testSuite("lifetimes", EVERY_BUILD);
 testSuite("limits", EVERY_BACKEND);

@@ -33,11 +33,12 @@ const STAND_INS = {
   "google/vit-base-patch16-224": "pictures: ViT",
 };
 
-/** Sends the hub's requests to the copies that the tests keep. */
+/** Sends the hub's requests to the copies that the tests keep. A tiny random Llama stands in for the chat model. */
 function useLocalHub([url, standIns]) {
   const { fetch } = globalThis;
   globalThis.fetch = async (target, options) => {
     const [, id, name] = /^https:\/\/huggingface\.co\/(.*)\/resolve\/main\/(.*)/.exec(target) ?? [];
+    if (id === "HuggingFaceTB/SmolLM2-135M-Instruct") return fetch(`/tests/fixtures/language/llama/${name}`);
     if (!standIns[id]) return fetch(id ? `${url}${id}/${name}` : target, options);
     const { filesOf, tasks } = await import("/tests/browser/support/tiny-hub.js");
     const file = filesOf(tasks[standIns[id]].info)[name];

@@ -1,18 +1,12 @@
-// A GPU that goes away or reports an error. Needs `seen`, the page's devices and contexts, from faults.test.mjs.
+// A GPU that goes away or reports an error. Needs `seen`, the page's devices and contexts, from watch-devices.mjs.
 import { assert, assertEqual, assertFails, assertNear } from "../support/assert.js";
 import { f32, filled, runner, sleep, using } from "../support/graphs.js";
+import { lose } from "../support/lose-device.js";
 import { convNet, convNetBatch, trainSteps } from "../support/networks.js";
 import { patched } from "../support/patched.js";
 
 const ADAM = { loss: "crossEntropy", optimizer: "adam", lr: 0.01 };
 const GPU_FAULT = ["device-lost", "limit", "unsupported", "unavailable"];
-
-function lose(backend) {
-  for (const device of globalThis.seen[backend].splice(0)) {
-    if (backend === "webgpu") device.destroy();
-    else device.getExtension("WEBGL_lose_context")?.loseContext();
-  }
-}
 
 export default function (test, { Rlx, rlx, backend }) {
   const assertRecovers = async () => {

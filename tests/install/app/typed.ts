@@ -2,6 +2,7 @@
 import Rlx, { RlxError } from "rlx";
 import type { Backend, Bert, ImageModel, Layers, Model, OnnxModel, Tensor, Trainer, Value } from "rlx";
 import type { Batch, Batches, Dataset, Graph, InputSpec, Named, Recurrent, Reduction, Some } from "rlx";
+import type { Generated, GenerateOptions, LanguageModel, Message } from "rlx";
 import type { FitOptions, Metrics, TensorLike, TrainOptions, Variable } from "rlx";
 
 const rlx: Rlx = await Rlx.init({ webgpu: false, threads: 1 });
@@ -118,3 +119,9 @@ await reader
   .trainer({ loss: "crossEntropy", optimizer: "adamw", lr: 1e-4, trainable: reader.lastLayers(1) })
   .fit(reader.batches([{ text: "one", label: "yes" }]));
 export const viewer: ImageModel = await rlx.loadImageModel(await reader.exportFiles(), { labels: ["no", "yes"] });
+
+const writer: LanguageModel = await rlx.loadLanguageModel(new Blob(), { contextLength: 512 });
+const conversation: Message[] = [{ role: "user", content: "Hello" }];
+const sampling: GenerateOptions = { temperature: 0.7, stop: ["\n"], onProgress: ({ newTokens }) => newTokens + 1 };
+export const written: Generated = await writer.generate(conversation, sampling);
+for await (const piece of writer.stream(writer.tokenizer.encode("Once"))) piece.trim();
