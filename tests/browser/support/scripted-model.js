@@ -55,7 +55,7 @@ function weightsOf(vocabulary, script, last) {
  * Each of `pieces` is one token: a text, a list of bytes or an id. No two may be the same, and none may end a prompt.
  * After them comes the end token or, with `loops`, the first again. A prompt takes a token for each byte.
  */
-export function scriptedModel(pieces, { kind = "bytes", loops = false, context = 128, settings } = {}) {
+export function scriptedModel(pieces, { kind = "bytes", loops = false, context = 128, spareRows = 0, settings } = {}) {
   const { spell, tokenizerClass } = KINDS[kind];
   const spelt = pieces.map((piece) => (typeof piece === "number" ? SPECIALS[piece] : spell(piece)));
   const tokens = [...new Set([...SPECIALS, ...BYTES.map((byte) => spell([byte])), ...spelt])];
@@ -70,7 +70,7 @@ export function scriptedModel(pieces, { kind = "bytes", loops = false, context =
       num_hidden_layers: 1,
       max_position_embeddings: context,
       tie_word_embeddings: false,
-      vocab_size: tokens.length,
+      vocab_size: tokens.length + spareRows,
       eos_token_id: END,
     }),
     "tokenizer.json": json({
@@ -84,6 +84,6 @@ export function scriptedModel(pieces, { kind = "bytes", loops = false, context =
       chat_template: TEMPLATE,
       ...settings,
     }),
-    "model.safetensors": weightsOf(tokens.length, script, loops ? script[0] : END),
+    "model.safetensors": weightsOf(tokens.length + spareRows, script, loops ? script[0] : END),
   };
 }

@@ -150,6 +150,11 @@ export default async function (test, { rlx, backend }) {
   });
 
   if (backend === "cpu") {
+    test("logits past the limit of a tensor are refused", async () =>
+      using(await load(scriptedModel(["a"], { context: 4096, spareRows: 66_000 })), async (wide) => {
+        await assertFails(() => wide.logits(Array(4096).fill(5)), "limit", "logits", `${rlx.limits.tensorBytes}`);
+      }));
+
     test("the event loop turns during an answer", async () =>
       using(await load(ENDLESS), async (endless) => {
         const onProgress = () => {
