@@ -1,6 +1,6 @@
 // Reading and patching wasm files.
 
-const [CUSTOM, IMPORTS, EXPORTS, CODE, FUNCTION_NAMES] = [0, 2, 7, 10, 1];
+const [CUSTOM, IMPORTS, EXPORTS, CODE, DATA, FUNCTION_NAMES] = [0, 2, 7, 10, 11, 1];
 
 /** Reads a wasm file's LEB128 numbers and length-prefixed parts in order. */
 export function reader(bytes, at = 0) {
@@ -52,7 +52,7 @@ export function shortenNames(wasm, glue) {
 }
 
 /** By id, or by name for a custom one. */
-function sectionsOf(wasm) {
+export function sectionsOf(wasm) {
   const [file, sections] = [reader(wasm, 8), new Map()];
   while (file.position() < wasm.length) {
     const [id, bytes] = [file.number(), file.part()];
@@ -85,6 +85,32 @@ export function functionsOf(wasm) {
     name: names.get(index) ?? "",
     body,
   }));
+}
+
+/** A module without the custom sections whose names match. */
+export function withoutSections(wasm, names) {
+  const [file, kept] = [reader(wasm, 8), [wasm.subarray(0, 8)]];
+  while (file.position() < wasm.length) {
+    const [start, id, bytes] = [file.position(), file.number(), file.part()];
+    if (id !== CUSTOM || !names.test(reader(bytes).part())) kept.push(wasm.subarray(start, file.position()));
+  }
+  return Buffer.concat(kept);
+}
+
+/** A module that had no data, and now writes these runs of bytes to memory as it starts. */
+export function withData(wasm, runs) {
+  const [I32_CONST, END] = [0x41, 0x0b];
+  // An address is signed, so it is padded to five bytes, in the last of which the sign is 0.
+  const padded = (value) => [0, 1, 2, 3].map((at) => ((value >>> (7 * at)) & 127) | 128).concat(value >>> 28);
+  const segments = runs.flatMap(({ address, bytes }) => [
+    Buffer.from([0, I32_CONST, ...padded(address), END]),
+    sized(bytes),
+  ]);
+  return Buffer.concat([
+    wasm,
+    Buffer.from([DATA]),
+    sized(Buffer.concat([Buffer.from(leb128(runs.length)), ...segments])),
+  ]);
 }
 
 /** A module with these function names, as [index, name] in the order of the indices, and no other custom section. */

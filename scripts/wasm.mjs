@@ -2,11 +2,11 @@
 import { createHash } from "node:crypto";
 import { cpSync, existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { shortenNames } from "./binary.mjs";
 import { withOrderedNames } from "./order.mjs";
 import { TARGET, announce, runAsync } from "./shell.mjs";
-import { splitOffModels } from "./split.mjs";
+import { splitOffConstants, splitOffModels } from "./split.mjs";
 import { WASM_TARGET, needBindgen, needWasmOpt, sysroot } from "./toolchain.mjs";
 
 const SHARED_MEMORY = [
@@ -102,6 +102,8 @@ async function cargo(name, backends) {
     ...["-Zbuild-std=std,panic_abort", "-Zbuild-std-features=optimize_for_size"],
     // A Rust program that uses the crate keeps its own allocator.
     ...["--", "--cfg=sdk"],
+    // For scripts/relocations.mjs.
+    "-Clink-arg=--emit-relocs",
     ...(relaxed ? ["-Ctarget-feature=+relaxed-simd"] : []),
   ];
   copyDependencies(name, backends);
@@ -110,7 +112,7 @@ async function cargo(name, backends) {
 }
 
 /** Shrinks the wasm and the glue in `folder`, in place. Gives the module that is split off. */
-async function shrink(name, folder) {
+async function shrink(name, folder, constants) {
   const { relaxed, shared } = BUILDS[name];
   const wasm = join(folder, `${name}_bg.wasm`);
   const glue = join(folder, `${name}.js`);
@@ -118,7 +120,7 @@ async function shrink(name, folder) {
   const enabled = features.map((feature) => `--enable-${feature}`);
   const optimise = (passes) => runAsync(needWasmOpt(), [wasm, "-o", wasm, ...passes, ...enabled]);
   await optimise(WASM_OPT);
-  const models = await splitOffModels(wasm, enabled);
+  const models = await splitOffModels(wasm, enabled, constants);
   writeFileSync(wasm, withOrderedNames(readFileSync(wasm)));
   await optimise(["--reorder-functions-by-name", "--strip-debug", "--strip-target-features"]);
   const [shortWasm, shortGlue] = shortenNames(readFileSync(wasm), readFileSync(glue, "utf8"));
@@ -134,7 +136,9 @@ async function stageModule(name, module, bindgen, { backends, optimise }) {
     .update(readFileSync(module))
     .update(
       Buffer.concat(
-        ["wasm", "binary", "order", "split"].map((script) => readFileSync(join(import.meta.dirname, `${script}.mjs`))),
+        ["wasm", "binary", "order", "split", "relocations"].map((script) =>
+          readFileSync(join(import.meta.dirname, `${script}.mjs`)),
+        ),
       ),
     )
     .digest("hex");
@@ -143,8 +147,11 @@ async function stageModule(name, module, bindgen, { backends, optimise }) {
 
   const fresh = `${stage}.new`;
   rmSync(fresh, { recursive: true, force: true });
-  await runAsync(bindgen, [module, fresh, name]);
-  const models = optimise ? await shrink(name, fresh) : Buffer.alloc(0);
+  const { module: bytes, constants } = splitOffConstants(readFileSync(module), optimise);
+  const unbound = join(dirname(module), "unbound.wasm");
+  writeFileSync(unbound, bytes);
+  await runAsync(bindgen, [unbound, fresh, name]);
+  const models = optimise ? await shrink(name, fresh, constants) : Buffer.alloc(0);
   writeFileSync(join(fresh, `${name}-models.js`), `export default "${models.toString("base64")}";\n`);
   writeFileSync(join(fresh, `${name}-models.d.ts`), "declare const base64: string;\nexport default base64;\n");
   writeFileSync(join(fresh, "stamp"), stamp);

@@ -12,7 +12,7 @@ const PARTS: Record<WasmFile, () => Promise<{ default: string }>> = {
 
 let isAdded = false;
 
-/** The module puts its functions into the core's table as it starts. Other threads never call them. */
+/** The module puts its functions into the core's table, and its constants into the memory. No other thread uses them. */
 export async function addArchitectures(): Promise<void> {
   if (isAdded) return;
   const { default: text } = await fetched(PARTS[started.file]());

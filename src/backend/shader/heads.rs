@@ -1,6 +1,6 @@
 //! The heads that both backends compute one result at a time.
 
-use super::{Fields, Writer};
+use super::{Fields, Writer, cached};
 use crate::error::Result;
 use crate::ir::{Combine, DType};
 use crate::program::{Kernel, Kind, Merge, Scatter, Source, Stencil};
@@ -54,7 +54,7 @@ impl Writer<'_> {
                 (PLACE, fields, inner)
             }
             Kind::AttentionStage(ref head) => {
-                let (functions, _) = self.attention_stage(kernel, head)?;
+                let (functions, _) = cached::attention_stage(self, kernel, head)?;
                 return self.define_head(&functions, kernel.count, true).map(|()| true);
             }
             _ => return Ok(false),

@@ -3,7 +3,7 @@
 //! Structure goes in the text and sizes go in the uniforms, so that similar kernels share one compiled shader.
 
 mod cache;
-mod cached;
+pub(super) mod cached;
 mod expression;
 #[cfg(gl)]
 mod glsl;

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use glow::HasContext;
 
 use super::context::Context;
-use super::shaders::VERTEX;
+use super::shaders::{NEXT_STAGE, VERTEX};
 use super::texture::{Texture, TextureBuffer};
 use crate::error::{Result, error};
 
@@ -25,8 +25,7 @@ impl GlProgram {
     /// Only starts compiling, so that the driver can work on all of a program's shaders at once.
     pub fn start(context: &Rc<Context>, text: &str) -> Self {
         let gl = &context.gl;
-        let (vertex, fragment) = text.split_at(text.rfind("#version").unwrap_or(0));
-        let vertex = if vertex.is_empty() { VERTEX } else { vertex };
+        let (vertex, fragment) = text.split_once(NEXT_STAGE).unwrap_or((VERTEX, text));
         // SAFETY: see the module.
         let name = unsafe {
             gl.create_program().ok().inspect(|&program| {

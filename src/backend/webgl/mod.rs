@@ -6,6 +6,7 @@
 
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
 
+mod cached;
 mod context;
 mod draw;
 mod shaders;

@@ -1,11 +1,13 @@
 //! Chooses each kernel's GLSL template. Every kernel is in gather form: a fragment computes its own texel.
 
+use super::cached;
 use crate::backend::shader::{Fields, Lanes, Writer, translate};
 use crate::error::Result;
 use crate::program::{Gemm, Kernel, Kind, Slot, Stencil, Walk};
 
 pub(super) const VERTEX: &str = template!("glsl/vertex.glsl");
-const APPEND: &str = template!("glsl/append.glsl");
+/// In a `Shader`'s text, what comes between a vertex shader and the fragment shader.
+pub(super) const NEXT_STAGE: &str = "\0";
 const PRELUDE: &str = template!("glsl/prelude.glsl");
 const BUFFER: &str = template!("glsl/buffer.glsl");
 const MAP: &str = template!("glsl/map.glsl");
@@ -82,12 +84,7 @@ impl Generator<'_> {
         }
         let mut vertex = String::new();
         if let Kind::Append { size, inner } = kernel.kind {
-            // The position is bound first, which makes it the vertex shader's `b0`.
-            fields.set("first", writer.first_appended(kernel, size, inner));
-            let mut sizes = Fields::default();
-            sizes.number("last", size - kernel.count / inner).number("inner", inner).number("count", kernel.count);
-            vertex =
-                sizes.number("shift", shift).number("height", (size * inner).div_ceil(4 << shift)).render(APPEND)?;
+            vertex = cached::append(&mut writer, &mut fields, kernel, [size, inner], shift)? + NEXT_STAGE;
         } else if let (Kind::Gemm(gemm), Some(layers)) = (&kernel.kind, layers) {
             let mut tiles = writer.tiling(gemm, [layers.count, 4]);
             tiles.set("shift", writer.size(layers.shift as usize)).number("targets", layers.count);

@@ -1,13 +1,12 @@
-//! Fills in the templates of a fused attention.
+//! Fills in the template of a fused attention.
 
 use crate::backend::shader::{Fields, Writer};
 use crate::error::Result;
 use crate::ir::DType;
 use crate::program::attention::{Axes, STATISTICS};
-use crate::program::{AttentionPass, AttentionStage, Kernel};
+use crate::program::{AttentionPass, Kernel};
 
 const ATTENTION: &str = template!("wgsl/attention.wgsl");
-const SLICES: &str = template!("wgsl/slices.wgsl");
 
 /// A workgroup's threads, down and across. `width` is that of the widest part of the result.
 fn threads(pass: &AttentionPass, width: usize, software: bool) -> [usize; 2] {
@@ -88,18 +87,4 @@ pub(super) fn attention(
     fields.number("products", pass.products().len()).number("parts", pass.summed().len());
     fields.set("output", writer.bind(kernel.stores[0].buffer) + "_store");
     Ok((fields.render(ATTENTION)?, groups))
-}
-
-/// The same for `Stage::Slices`.
-pub(super) fn slices(
-    writer: &mut Writer,
-    kernel: &Kernel,
-    head: &AttentionStage,
-    software: bool,
-) -> Result<(String, usize)> {
-    let ((functions, mut fields), len) = (writer.attention_stage(kernel, head)?, head.shape[3]);
-    let fours = len / 4 - 1;
-    fields.number("fours", fours).number("threads", if software { fours.next_multiple_of(16) } else { 128 });
-    fields.set("output", writer.bind(kernel.stores[0].buffer) + "_store");
-    Ok((functions + &fields.render(SLICES)?, kernel.count / len))
 }

@@ -4,6 +4,7 @@ mod attention;
 #[cfg(target_arch = "wasm32")]
 mod browser;
 mod buffer;
+mod cached;
 mod device;
 mod pipeline;
 pub(crate) mod shaders;

@@ -1,7 +1,8 @@
 //! Chooses each kernel's WGSL template and launch size.
 
-use super::attention::{attention, slices};
-use crate::backend::shader::{Fields, Lanes, Writer};
+use super::attention::attention;
+use super::cached::slices;
+use crate::backend::shader::{Fields, Lanes, Writer, cached};
 use crate::error::Result;
 use crate::ir::{Blocks, Stage};
 use crate::program::{Gemm, Kernel, Kind, Slot};
@@ -90,7 +91,7 @@ pub(super) fn shader(kernel: &Kernel, slots: &[Slot], software: bool) -> Result<
         Kind::AttentionStage(head) if head.stage == Stage::Slices => slices(&mut writer, kernel, head, software)?,
         _ => {
             let index = match kernel.kind {
-                Kind::Append { size, inner } => writer.first_appended(kernel, size, inner) + " + i",
+                Kind::Append { size, inner } => cached::first_appended(&mut writer, kernel, size, inner) + " + i",
                 _ => "i".into(),
             };
             let (has_head, expression) = (writer.head(kernel)?, writer.expression(kernel, lanes));
