@@ -11,11 +11,11 @@ import { DIST } from "../browser/harness.mjs";
 export const rlx = await (await import(pathToFileURL(join(DIST, "rlx.js")))).default.init();
 export const download = downloadRepository;
 
-/** Calls a function of reference.py. */
-export function reference(task, request) {
+/** Calls a function of reference.py, or of another script like it. */
+export function reference(task, request, script = "reference.py") {
   const input = JSON.stringify({ task, ...request }, (_, value) => (ArrayBuffer.isView(value) ? [...value] : value));
   const options = { input, maxBuffer: 2 ** 29, encoding: "utf8", stdio: "pipe" };
-  const printed = execFileSync(process.env.PYTHON ?? "python3", [join(import.meta.dirname, "reference.py")], options);
+  const printed = execFileSync(process.env.PYTHON ?? "python3", [join(import.meta.dirname, script)], options);
   return JSON.parse(printed.trim().split("\n").at(-1));
 }
 

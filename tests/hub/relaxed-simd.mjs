@@ -1,0 +1,5 @@
+// Import this before Rlx. Node 20 keeps relaxed SIMD behind a flag, and would otherwise get the simd128 build, which
+// rounds less than the one that most browsers run.
+import { setFlagsFromString } from "node:v8";
+
+if (process.versions.node.startsWith("20.")) setFlagsFromString("--experimental-wasm-relaxed-simd");
