@@ -22,7 +22,8 @@ export default async function (test, { rlx, backend }) {
   // First, because wasm memory never shrinks.
   test("MiniLM is streamed, so wasm memory stays small", async () =>
     using(await load(MINILM), async (bert) => {
-      await bert.forward({ inputIds: integers("ids", [1, 128], 1000, 2000) });
+      // Only on the CPU do the activations lie in wasm memory.
+      await bert.forward({ inputIds: integers("ids", [1, backend === "cpu" ? 128 : 8], 1000, 2000) });
       const ratio = rlx.heapBytes() / MINILM_BYTES;
       assert(ratio < (backend === "cpu" ? 1.5 : 1), `wasm memory is ${ratio} times the weights`);
       return Number(ratio.toFixed(2));

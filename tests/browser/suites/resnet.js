@@ -56,7 +56,9 @@ export default async function (test, { rlx, backend, query }) {
     });
   }
 
-  for (const name of ["the head", "the last stage"]) {
+  // Training the last stage trains the head too, so a software GPU, which is slow at both, runs only that.
+  const isSlow = backend !== "cpu" && rlx.backendInfo(backend).software && !query.has("all") && !query.has("full");
+  for (const name of isSlow ? ["the last stage"] : ["the head", "the last stage"]) {
     const { info, tensors } = expected[name];
     const withTrainer = async (body) =>
       using(await load(await resnet18With(SMALL), { classes: 3 }), async (model) => {
