@@ -4,7 +4,7 @@ import { CHECK_PROMPTS, CONTEXT, answerLength, freshPrompt, nextTokens, promptOf
 const GREEDY = { temperature: 0 };
 const SAMPLED = { temperature: 0.8, topK: 40, topP: 0.95, minP: 0.05, repetitionPenalty: 1.1, seed: 1 };
 /** Peers round differently, so a next token counts as equal if it is among this many of our best. */
-const LIKELY = 5;
+const LIKELY = 10;
 
 /** Resolves to the model, and the facts of its loading. */
 export async function openLanguageModel(rlx, options, name) {

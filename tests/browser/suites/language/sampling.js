@@ -99,7 +99,7 @@ export default async function (everyTest, context) {
   }
 
   for (const [name, options] of Object.entries(cases)) {
-    test(name, () => testFrequencies(name, options, 1, isSlow ? 200 : 2000));
+    test(name, () => testFrequencies(name, options, 1, isSlow ? 200 : 5000));
   }
   for (const name of ["temperature 1", "topK 300", "topP 0.9, with topK 0", "every option"]) {
     test(`among 152,117 tokens: ${name}`, () => testFrequencies(name, cases[name], WIDE, 300));
