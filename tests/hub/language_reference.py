@@ -9,7 +9,6 @@ from safetensors.torch import save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
 sys.path.append(str(Path(__file__).parent.parent / "fixtures/make"))
-from language_gguf import write_gguf
 
 
 def load(folder):
@@ -35,7 +34,9 @@ def answers(folder, prompt, steps):
 
 
 def convert(folder, out):
-    """SmolLM2 as a GGUF in F16."""
+    """SmolLM2 as a GGUF in F16. Only this needs the gguf package."""
+    from language_gguf import write_gguf
+
     files = {name: (Path(folder) / name).read_text() for name in ("tokenizer.json", "tokenizer_config.json")}
     files["tokenizer_config.json"] = json.loads(files["tokenizer_config.json"])
     write_gguf(Path(out), load(folder), files, {"rest": "F16"}, splitting="smollm")
