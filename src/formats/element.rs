@@ -59,12 +59,16 @@ impl Element {
         }
         let mut raw = vec![0; words.len() * self.size()];
         bytes(start * self.size(), &mut raw)?;
-        // A language model has billions of these, so they have a loop of their own.
-        if matches!(self, Self::F16 | Self::Bf16) && dtype == DType::F32 {
+        // A language model has billions of these, so each has a loop of its own.
+        if self == Self::F16 && dtype == DType::F32 {
             for (word, &pair) in words.iter_mut().zip(raw.as_chunks().0) {
-                let bits = u16::from_le_bytes(pair);
-                *word =
-                    if self == Self::Bf16 { u32::from(bits) << 16 } else { f16::from_bits(bits).to_f32().to_bits() };
+                *word = f16::from_le_bytes(pair).to_f32().to_bits();
+            }
+            return Ok(());
+        }
+        if self == Self::Bf16 && dtype == DType::F32 {
+            for (word, &pair) in words.iter_mut().zip(raw.as_chunks().0) {
+                *word = u32::from(u16::from_le_bytes(pair)) << 16;
             }
             return Ok(());
         }

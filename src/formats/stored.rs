@@ -20,8 +20,9 @@ pub(crate) fn encode(encoding: Encoding, elements: &[u32]) -> Result<Vec<u32>> {
         }
         Encoding::Blocks(blocks) => {
             for (row, values) in bytemuck::cast_slice(elements).chunks(blocks.depth).enumerate() {
+                let (first, tile_words) = (blocks.start(row, 0), blocks.tile_words());
                 for (at, block) in values.chunks(Blocks::LEN).enumerate() {
-                    quantise(blocks, block, &mut words[blocks.start(row, at * Blocks::LEN)..])?;
+                    quantise(blocks, block, &mut words[first + at * tile_words..])?;
                 }
             }
         }
@@ -30,48 +31,63 @@ pub(crate) fn encode(encoding: Encoding, elements: &[u32]) -> Result<Vec<u32>> {
 }
 
 /// Writes one block. Its largest element gets the largest code there is: 127 with its own sign, or -8.
-fn quantise(blocks: Blocks, values: &[f32], words: &mut [u32]) -> Result<()> {
-    // The bits of floats that are not negative have the floats' order, with NaN last.
-    let size = values.iter().fold(0, |size, value| value.abs().to_bits().max(size));
-    ensure!(
-        size < 1e38f32.to_bits(),
-        Unsupported,
-        "it has values that are NaN or past 1e38, which cannot be quantised"
-    );
-    let peak = values.iter().copied().find(|value| value.abs().to_bits() == size).unwrap_or(0.0);
-    let (exact, highest) = if blocks.bits == 8 { (peak.abs() / 127.0, 127) } else { (peak / -8.0, 7) };
+fn quantise(blocks: Blocks, given: &[f32], words: &mut [u32]) -> Result<()> {
+    // Adding this rounds to a whole number, and leaves it in the low bits.
+    const MAGIC: f32 = 12_582_912.0;
+    let mut padded = [0.0; Blocks::LEN];
+    let values: &[f32; Blocks::LEN] = given.try_into().unwrap_or_else(|_| {
+        padded[..given.len()].copy_from_slice(given);
+        &padded
+    });
+    // Without its sign, a float's bits have its order, with NaN last.
+    let mut peak = 0u32;
+    for value in values {
+        peak = std::hint::select_unpredictable(value.to_bits() << 1 > peak << 1, value.to_bits(), peak);
+    }
+    let peak = f32::from_bits(peak);
+    ensure!(peak.abs() < 1e38, Unsupported, "it has values that are NaN or past 1e38, which cannot be quantised");
+    let exact = if blocks.bits == 8 { peak.abs() / 127.0 } else { peak / -8.0 };
     // Rounded away from zero, so that no code is too large. A GPU may take a subnormal scale for 0.
     let scale = if exact.is_normal() { (exact.to_bits() + Blocks::SUM) & !Blocks::SUM } else { 0 };
-    let (inverse, zero) = (if scale == 0 { 0.0 } else { 1.0 / f32::from_bits(scale) }, blocks.zero() as i32);
-    let mut codes = [zero as u8; Blocks::LEN];
-    for (code, value) in codes.iter_mut().zip(values) {
-        *code = (((value * inverse).round_ties_even() as i32).min(highest) + zero) as u8;
+    let (inverse, magic) = (if scale == 0 { 0.0 } else { 1.0 / f32::from_bits(scale) }, MAGIC + blocks.zero() as f32);
+    let mut fours = [0; 8];
+    for (four, [a, b, c, d]) in fours.iter_mut().zip(values.as_chunks().0) {
+        let byte = |value: &f32| (value * inverse + magic).to_bits() & 255;
+        let codes = byte(a) | byte(b) << 8 | byte(c) << 16 | byte(d) << 24;
+        // With four bits, an element as large as the peak but of the other sign has reached 16.
+        *four = if blocks.bits == 8 { codes } else { codes - (codes >> 4 & Blocks::ONES) };
     }
-    write_block(blocks, bytemuck::cast(codes), [scale, 0], words);
+    write_block(blocks, &fours, [scale, 0], words);
     Ok(())
 }
 
-/// Puts a block's stored codes and its scales' bits into zeroed words, from the block's first on.
-pub(super) fn write_block(blocks: Blocks, fours: [u32; 8], [mut scale, second]: [u32; 2], words: &mut [u32]) {
-    let (mut pair_sums, more) = (0, blocks.bits - 4);
-    let mut add = |line: usize, bits: u32| words[line * Blocks::ROWS] |= bits;
-    for (at, four) in fours.into_iter().enumerate() {
-        let unsigned = if blocks.bits == 8 { four ^ (0x80 * Blocks::ONES) } else { four };
-        pair_sums += (unsigned & 0x00ff_00ff) + (unsigned >> 8 & 0x00ff_00ff);
-        if blocks.bits == 8 {
-            add(at, four);
+/// Stores a block's codes and its scales' bits, from the block's first word on.
+pub(super) fn write_block(blocks: Blocks, fours: &[u32; 8], [mut scale, second]: [u32; 2], words: &mut [u32]) {
+    const LOW_BITS: u32 = 15 * Blocks::ONES;
+    let Blocks { bits, scales, .. } = blocks;
+    let (mut pair_sums, mut high_bits) = (0, 0u64);
+    for (pair, &[a, b]) in fours.as_chunks().0.iter().enumerate() {
+        if bits == 8 {
+            (words[2 * pair * Blocks::ROWS], words[(2 * pair + 1) * Blocks::ROWS]) = (a, b);
         } else {
-            add(at / 2, (four & (15 * Blocks::ONES)) << (at % 2 * 4));
-            add(4 + at * more / 8, (four >> 4 & (15 * Blocks::ONES)) << (at * more % 8));
+            words[pair * Blocks::ROWS] = (a & LOW_BITS) | (b & LOW_BITS) << 4;
+            let (high, place) = ((a >> 4 & LOW_BITS) | (b >> 4 & LOW_BITS) << (bits - 4), 2 * pair * (bits - 4));
+            high_bits |= u64::from(high) << (place / 8 * 32 + place % 8);
         }
+        let signs = if bits == 8 { 0x80 * Blocks::ONES } else { 0 };
+        let halves = |four: u32| ((four ^ signs) & 0x00ff_00ff) + ((four ^ signs) >> 8 & 0x00ff_00ff);
+        pair_sums += halves(a) + halves(b);
     }
-    if blocks.scales == Scales::One {
+    for line in 4..if bits == 8 { 4 } else { bits } {
+        words[line * Blocks::ROWS] = (high_bits >> (32 * (line - 4))) as u32;
+    }
+    if scales == Scales::One {
         let sum = (pair_sums >> 16) + (pair_sums & 0xffff);
-        scale |= sum.wrapping_sub((Blocks::LEN as u32) << (blocks.bits - 1)) & Blocks::SUM;
+        scale |= sum.wrapping_sub((Blocks::LEN as u32) << (bits - 1)) & Blocks::SUM;
     } else {
-        add(blocks.bits + 1, second);
+        words[(bits + 1) * Blocks::ROWS] = second;
     }
-    add(blocks.bits, scale);
+    words[bits * Blocks::ROWS] = scale;
 }
 
 /// The element at `index` of a tensor that `words` hold.

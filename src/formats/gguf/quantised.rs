@@ -45,10 +45,12 @@ impl Run<'_> {
         f16::from_bits(u16::from_le_bytes([self.0[at], self.0[at + 1]])).to_f32()
     }
 
-    /// Four bytes, each shifted down and cut to its lowest `bits`.
+    /// Adds to `fours` the bytes at `at`, each shifted down and cut to its lowest `bits`, and then moved up to `place`.
     #[inline(always)]
-    fn four(&self, at: usize, shift: usize, bits: usize) -> u32 {
-        bytemuck::pod_read_unaligned::<u32>(&self.0[at..at + 4]) >> shift & (((1 << bits) - 1) * ONES)
+    fn add_bits(&self, fours: &mut [u32], at: usize, [shift, bits, place]: [usize; 3]) {
+        for (four, &bytes) in fours.iter_mut().zip(self.0[at..].as_chunks().0) {
+            *four |= (u32::from_le_bytes(bytes) >> shift & (((1 << bits) - 1) * ONES)) << place;
+        }
     }
 
     /// The 6-bit scale and minimum of a K type's block.
@@ -88,14 +90,15 @@ impl Quantised {
     pub fn repack(self, depth: usize, bytes: &[u8]) -> Result<Vec<u32>> {
         let (blocks, elements) = (self.blocks(depth), bytes.len() / self.bytes() * self.elements());
         let mut words = memory::zeros(Encoding::Blocks(blocks).words(elements), "a copy of a weight")?;
+        let (blocks_in_run, tile_words) = (self.elements() / Blocks::LEN, blocks.tile_words());
         for (row, bytes) in bytes.chunks(depth / self.elements() * self.bytes()).enumerate() {
             let mut first = blocks.start(row, 0);
             for run in bytes.chunks(self.bytes()).map(Run) {
-                for block in 0..self.elements() / Blocks::LEN {
+                for block in 0..blocks_in_run {
                     let scales = self.scales(&run, block);
                     ensure!((scales[0] + scales[1]).is_finite(), Format, "it is damaged: a scale is NaN or infinite");
-                    write_block(blocks, self.codes(&run, block), scales.map(f32::to_bits), &mut words[first..]);
-                    first += blocks.tile_words();
+                    write_block(blocks, &self.codes(&run, block), bytemuck::cast(scales), &mut words[first..]);
+                    first += tile_words;
                 }
             }
         }
@@ -107,31 +110,37 @@ impl Quantised {
             Q8_0 | Q4_0 | Q5_0 => [run.half(0), 0.0],
             Q4_1 | Q5_1 => [run.half(0), -run.half(2)],
             Q4_K | Q5_K => run.factors(block),
-            Q6_K => [0, 1].map(|half| run.half(208) * f32::from(run.0[192 + 2 * block + half] as i8)),
+            Q6_K => {
+                let (scale, at) = (run.half(208), 192 + 2 * block);
+                [scale * f32::from(run.0[at] as i8), scale * f32::from(run.0[at + 1] as i8)]
+            }
         }
     }
 
     /// The codes of one of a run's blocks, a byte each.
     fn codes(self, run: &Run, block: usize) -> [u32; 8] {
-        let mut fours = [0; 8];
-        for (four, codes) in fours.iter_mut().enumerate() {
-            // In the types of 32, the last 16 bytes have the first half in their low bits, and the rest in their high.
-            let low = || run.four(run.0.len() - 16 + four % 4 * 4, four / 4 * 4, 4);
-            // Multiplying spreads four neighbouring bits over the bytes.
-            let fifth = || (u32::from(run.0[run.0.len() - 20 + four / 2] >> (four % 2 * 4) & 15) * 0x0020_4081) & ONES;
-            let low_in_k = || run.four(run.0.len() - 128 + block / 2 * 32 + 4 * four, block % 2 * 4, 4);
-            *codes = match self {
-                Q8_0 => run.four(2 + 4 * four, 0, 8),
-                Q4_0 | Q4_1 => low(),
-                Q5_0 | Q5_1 => low() | fifth() << 4,
-                Q4_K => low_in_k(),
-                Q5_K => low_in_k() | run.four(16 + 4 * four, block, 1) << 4,
-                Q6_K => {
-                    let (half, quarter) = (block / 4, block % 4);
-                    run.four(64 * half + quarter % 2 * 32 + 4 * four, quarter / 2 * 4, 4)
-                        | run.four(128 + 32 * half + 4 * four, 2 * quarter, 2) << 4
+        let (mut fours, end) = ([0; 8], run.0.len());
+        match self {
+            Q8_0 => run.add_bits(&mut fours, 2, [0, 8, 0]),
+            Q4_0 | Q4_1 | Q5_0 | Q5_1 => {
+                run.add_bits(&mut fours[..4], end - 16, [0, 4, 0]);
+                run.add_bits(&mut fours[4..], end - 16, [4, 4, 0]);
+            }
+            Q4_K | Q5_K => run.add_bits(&mut fours, end - 128 + block / 2 * 32, [block % 2 * 4, 4, 0]),
+            Q6_K => run.add_bits(&mut fours, block / 4 * 64 + block % 2 * 32, [block % 4 / 2 * 4, 4, 0]),
+        }
+        match self {
+            Q5_0 | Q5_1 => {
+                let mut fifths: u32 = bytemuck::pod_read_unaligned(&run.0[end - 20..end - 16]);
+                for four in &mut fours {
+                    // Multiplying spreads four neighbouring bits over the bytes.
+                    *four |= (((fifths & 15) * 0x0020_4081) & ONES) << 4;
+                    fifths >>= 4;
                 }
-            };
+            }
+            Q5_K => run.add_bits(&mut fours, 16, [block, 1, 4]),
+            Q6_K => run.add_bits(&mut fours, 128 + block / 4 * 32, [block % 4 * 2, 2, 4]),
+            _ => {}
         }
         fours
     }

@@ -4,10 +4,12 @@ use std::rc::Rc;
 
 use super::Generator;
 use super::weights::Bands;
+use crate::backend::Device;
 use crate::error::{Result, ensure};
 use crate::formats::Bytes;
 use crate::formats::safetensors::Entry;
 use crate::ir::{DType, Precision};
+use crate::memory;
 use crate::models::language::Language;
 use crate::runtime::{Session, Variable};
 
@@ -25,6 +27,11 @@ pub(crate) struct Loader {
     pub context: usize,
     /// None for a GGUF file, which keeps its own.
     precision: Option<Precision>,
+}
+
+/// Grows wasm's memory in a few steps, and not once for each buffer, since each step may start a garbage collection.
+fn reserve(session: &Session, words: u64, what: &str) -> Result<()> {
+    if session.device == Device::Cpu { memory::ensure_room(words as usize, 4, what) } else { Ok(()) }
 }
 
 impl Loader {
@@ -50,6 +57,7 @@ impl Loader {
             4 * words
         );
 
+        reserve(session, cache_words, "the cache")?;
         let cache =
             |_| Variable::new(&session.backend, &shape, DType::F32).map_err(|cause| cause.within("the context length"));
         let caches = (0..model.layers()).map(cache).collect::<Result<_>>()?;
@@ -64,6 +72,7 @@ impl Loader {
     pub fn expect(&mut self, entries: &[Entry]) -> Result<()> {
         let words = self.weights.expect(&self.model, entries, self.precision)?;
         self.session.check_room(words, "the weights")?;
+        reserve(&self.session, words, "the weights")?;
         self.weights.allocate(&self.session)
     }
 

@@ -100,6 +100,9 @@ impl Source {
         }
         let element = match self.form {
             Form::Quantised(quantised) => return quantised.repack(self.depth, bytes),
+            Form::Elements(Element::F16) if self.encoding == Encoding::F16 && self.order != Order::Transposed => {
+                return Ok(room);
+            }
             Form::Elements(element) => element,
         };
         let mut values = memory::zeros(len * self.depth, "a copy of a weight")?;
