@@ -4,7 +4,17 @@ import { fetched } from "../core/fetched.js";
 import { RlxError } from "../errors.js";
 import { messageOf } from "../hub/body.js";
 import type { Named } from "../types.js";
+import { strftime } from "./strftime.js";
 import type { Message } from "./types.js";
+
+/** The library's own `strftime_now` names months in the user's language, and only a template can replace it. */
+const PREAMBLE = "{% set strftime_now = rlx_strftime_now %}\n";
+const GLOBALS = {
+  tools: null,
+  documents: null,
+  add_generation_prompt: true,
+  rlx_strftime_now: (format: string) => strftime(new Date(), format),
+};
 
 export class ChatTemplate {
   #parsed?: Template;
@@ -15,12 +25,13 @@ export class ChatTemplate {
   async render(messages: Message[], roles: Named<string>): Promise<string> {
     const { Template } = await fetched(import("./jinja.js"));
     try {
-      this.#parsed ??= new Template(this.source);
+      // Python's Jinja reads any line ending as "\n", and a template that was saved on Windows has others.
+      this.#parsed ??= new Template(PREAMBLE + this.source.replace(/\r\n?/g, "\n"));
     } catch (cause) {
       throw new RlxError("unsupported", `the model's chat template cannot be read: ${messageOf(cause)}`, { cause });
     }
     try {
-      return this.#parsed.render({ ...roles, messages, tools: null, documents: null, add_generation_prompt: true });
+      return this.#parsed.render({ ...roles, ...GLOBALS, messages });
     } catch (cause) {
       throw new RlxError("argument", `the model's chat template refuses the messages: ${messageOf(cause)}`, { cause });
     }

@@ -83,7 +83,8 @@ export function defaultsOfConfig(settings: Named<unknown>, config: Named<unknown
   return fromFile(() => {
     const sampling = overridden({ ...USUAL, temperature: 1 }, (setting) => {
       const name = CONFIG_NAMES[setting];
-      return [settings[name] ?? undefined, name];
+      // Files that are written for vLLM turn top_k off with -1.
+      return [name === "top_k" && settings[name] === -1 ? 0 : (settings[name] ?? undefined), name];
     });
     if (!check.flag(settings.do_sample ?? false, "do_sample")) sampling.temperature = 0;
     const stated = settings.eos_token_id ?? config.eos_token_id;

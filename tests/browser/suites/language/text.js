@@ -4,6 +4,7 @@ import { fetchFile } from "../../support/expected.js";
 import { mapValues, using } from "../../support/graphs.js";
 import { CASES } from "../../support/language-answers.js";
 import { GGUF, LLAMA, collect, ggufOf, warningsOf } from "../../support/language-files.js";
+import { patched } from "../../support/patched.js";
 import { utf8 } from "../../support/safetensors.js";
 import { END, SPECIAL, json, scriptedModel } from "../../support/scripted-model.js";
 
@@ -82,6 +83,25 @@ export default function (test, { rlx, backend }) {
     }
   });
 
+  test("a template's line endings and dates are read as in Python", async () => {
+    const lines = "{% for m in messages %}\r\n{{ m.content + '\r\n' + '\\r' }}\r\n{% endfor %}\r\n";
+    const dates = "\n{{ strftime_now('%d %b %Y, %A %B %-d, %y-%m %H:%M:%S%%') }}";
+    const fixed = (Original) =>
+      class extends Original {
+        constructor() {
+          super(2024, 8, 6, 7, 8, 9);
+        }
+      };
+    for (const [chat_template, expected] of [
+      [lines, "Hello\n\r\n"],
+      [dates, "\n06 Sep 2024, Friday September 6, 24-09 07:08:09%"],
+    ]) {
+      await withModel(scriptedModel(["ok"], { settings: { chat_template } }), (model) =>
+        patched(globalThis, "Date", fixed, () => assertPrompt(model, HELLO, expected)),
+      );
+    }
+  });
+
   test("a piece is never half a character", async () => {
     const straddling = [[0x61, 0xe6], [0x9d, 0xb1, 0xe4], [0xba], [0xac, 0xc3], [0xa9]];
     await withModel(scriptedModel([...straddling, ...bytesOf("🦙")]), async (model) => {
@@ -142,6 +162,7 @@ export default function (test, { rlx, backend }) {
         { temperature: 9, topK: 0 },
         { temperature: 9, topK: 10_000 },
       ],
+      [{ do_sample: true, top_k: -1 }, { temperature: 9 }, { temperature: 9, topK: 0 }],
       [{ do_sample: true }, { temperature: 0 }, {}],
     ]) {
       assertEqual(await run(settings, given), await run({}, meant), JSON.stringify([settings, given]));
