@@ -11,7 +11,8 @@ const DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
 /** They survive a reload. A local file does not: keeping it would copy the whole model. */
 const FIELDS = ["source", "hub-id", "hub-file", "temperature"];
 /** The address of a model's page on the hub, or of a file there. */
-const HUB_PAGE = /^https:\/\/huggingface\.co\/([^/?#]+\/[^/?#]+)(?:\/(?:blob|resolve)\/main\/([^?#]+\.gguf))?/;
+const HUB_PAGE =
+  /^(?:https:\/\/)?(?:huggingface|hf)\.co\/([^/?#]+\/[^/?#]+)(?:(?:\/(?:blob|resolve)\/main\/|\?show_file_info=)([^?#]+\.gguf))?/;
 
 let local: File[] = [];
 

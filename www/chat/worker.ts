@@ -12,6 +12,8 @@ export interface Choice extends Placement {
   file?: string;
 }
 
+const FILE_HINT = "name it with the option file";
+
 let loaded: { model: LanguageModel; key: string } | undefined;
 let running: { controller: AbortController; work: Promise<unknown> } | undefined;
 
@@ -23,6 +25,14 @@ function keyOf({ source, file, backend }: Choice): string {
 function unload(): void {
   loaded?.model.dispose();
   loaded = undefined;
+}
+
+/** The page has a field where the library has an option. */
+function inPageTerms(error: unknown): never {
+  if (error instanceof Error && error.message.endsWith(FILE_HINT)) {
+    error.message = error.message.replace(FILE_HINT, 'type its name under "GGUF file in it"');
+  }
+  throw error;
 }
 
 function haltable<T>(begin: (signal: AbortSignal) => Promise<T>): Promise<T> {
@@ -44,7 +54,7 @@ const api = {
         unload();
         await progress("Loading the model…", 0);
         const options = { ...downloadOptions(choice, progress), file: choice.file, signal };
-        loaded = { model: await (await engine()).loadLanguageModel(choice.source, options), key };
+        loaded = { model: await (await engine()).loadLanguageModel(choice.source, options).catch(inPageTerms), key };
       }
       return { backend: loaded.model.backend, contextLength: loaded.model.contextLength };
     }),
