@@ -68,6 +68,7 @@ const LONGEST = [
   "faults",
   "training",
   "model-system",
+  "browser/language.test",
   "examples",
 ];
 function rankOf(group) {

@@ -4,7 +4,8 @@ import { CASES, NOISE, inputNoiseOf, languageAnswers } from "../../support/langu
 import { patched, withShaders } from "../../support/patched.js";
 import { fewerOnSoftware } from "../../support/selection.js";
 
-const ON_SOFTWARE = [/in f32$/, /^llama in q4/, /^gpt2 in q8/, /^qwen2 in f16/, /^llama,/];
+/** The gguf suite has matrices in f16 and q8 there. */
+const ON_SOFTWARE = [/in f32$/, /^llama in q4/, /^llama, (with|whose|smaller)/];
 const F32 = { precision: "f32" };
 
 export default function (everyTest, context) {

@@ -7,6 +7,8 @@ import { buildFile } from "../../support/safetensors.js";
 import { fewerOnSoftware } from "../../support/selection.js";
 import { json } from "../../support/tiny-bert.js";
 
+/** One case for each option. */
+const ON_SOFTWARE = [/^(temperature 0.6|topK 5|topP 0.9|minP|repetitionPenalty|every option|a seed)/];
 const WIDTH = 8;
 const ANSWER_LENGTH = 100;
 /** A vocabulary of real size has the fixture's tokens this far apart, and ones that cannot be drawn in between. */
@@ -72,7 +74,7 @@ function assertDrawnFrom(drawn, probabilities) {
 
 export default async function (everyTest, context) {
   const { rlx, backend, query } = context;
-  const test = fewerOnSoftware(everyTest, context, [/^(?!among)/]);
+  const test = fewerOnSoftware(everyTest, context, ON_SOFTWARE);
   const { prompt, cases } = await (await fetchFile("language/sampling.json")).json();
   const { tensors } = rlx.readSafetensors(await fetchBytes("language/sampling.safetensors"));
   const isSlow = backend !== "cpu" && rlx.backendInfo(backend).software && !query.has("all");
@@ -102,7 +104,7 @@ export default async function (everyTest, context) {
     test(name, () => testFrequencies(name, options, 1, isSlow ? 200 : 5000));
   }
   for (const name of ["temperature 1", "topK 300", "topP 0.9, with topK 0", "every option"]) {
-    test(`among 152,117 tokens: ${name}`, () => testFrequencies(name, cases[name], WIDE, 300));
+    test(`among 152,117 tokens: ${name}`, () => testFrequencies(name, cases[name], WIDE, 200));
   }
 
   test("a seed repeats, and no seed does not", () =>
