@@ -7,7 +7,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use miniserde::Deserialize;
-use rlx::{Device, ErrorKind, GenerateOptions, LanguageModel, LanguageOptions, Precision, Result, read_safetensors};
+use rlx::{
+    Device, ErrorKind, GenerateOptions, LanguageModel, LanguageOptions, Precision, Result, Tensor, read_safetensors,
+    write_safetensors,
+};
 
 #[derive(Deserialize)]
 struct Case {
@@ -93,6 +96,31 @@ fn a_seed_repeats_and_the_context_ends() -> Result<()> {
     assert_eq!(refusal(&[], greedy(1)), ErrorKind::Argument);
     assert_eq!(refusal(&[100_000], greedy(1)), ErrorKind::Argument);
     assert_eq!(refusal(&[1], greedy(1).temperature(f64::NAN)), ErrorKind::Argument);
+    Ok(())
+}
+
+#[test]
+fn a_tied_head_may_be_stored_once_or_twice_but_must_not_differ() -> Result<()> {
+    let (case, folder) = (&cases()["llama"], Path::new(env!("CARGO_TARGET_TMPDIR")).join("tied"));
+    fs::create_dir_all(&folder).unwrap();
+    fs::copy(fixture("llama/config.json"), folder.join("config.json")).unwrap();
+    let mut tensors = read_safetensors(&fs::read(fixture("llama/model.safetensors")).unwrap())?;
+    let generate = |tensors: &BTreeMap<String, Tensor>| {
+        fs::write(folder.join("model.safetensors"), write_safetensors(tensors)?).unwrap();
+        LanguageModel::load(&folder, LanguageOptions::default().precision(Precision::F32))?
+            .generate(&case.prompt, &greedy(4))
+    };
+    let (embedding_name, head_name) = ("model.embed_tokens.weight", "lm_head.weight");
+    let embedding = tensors[embedding_name].clone();
+    tensors.insert(head_name.into(), embedding.clone());
+    assert_eq!(generate(&tensors)?, case.greedy[..4]);
+    tensors.remove(embedding_name);
+    assert_eq!(generate(&tensors)?, case.greedy[..4]);
+
+    let mut other = embedding.as_f32()?.to_vec();
+    other[1000] += 0.5;
+    tensors.insert(embedding_name.into(), Tensor::new(embedding.shape().dims(), &other)?);
+    assert!(generate(&tensors).unwrap_err().to_string().contains("lm_head.weight differs"));
     Ok(())
 }
 

@@ -92,11 +92,11 @@ impl Graph {
         Ok(())
     }
 
-    pub(super) fn wrap(&self, value: ir::Value) -> Value {
+    pub(crate) fn wrap(&self, value: ir::Value) -> Value {
         Value { graph: self.number, id: value.id }
     }
 
-    pub(super) fn node(&self, value: Value) -> Result<ir::Value<'_>> {
+    pub(crate) fn node(&self, value: Value) -> Result<ir::Value<'_>> {
         ensure!(value.graph == self.number, Argument, "the value belongs to another graph");
         Ok(self.function.graph.value(value.id))
     }

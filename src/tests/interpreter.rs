@@ -145,7 +145,8 @@ fn attention(settings: Attention, from: &[&Array], of: Option<usize>, mut result
     for row in indices(&query.shape[..3]) {
         let is_seen = |at: &usize| {
             let is_masked = settings.masked && mask.dtype == DType::I32 && mask.at(&element(&row, *at)) == 0.0;
-            !(is_masked || settings.causal && *at > row[2])
+            let first = if settings.cached { from[Attention::SEED].values[0] as usize } else { 0 };
+            !(is_masked || settings.causal && *at > first + row[2])
         };
         let head = row[1] / (query.shape[1] / key.shape[1]);
         let keys: Vec<Index> = (0..key.shape[2]).filter(is_seen).map(|at| vec![row[0], head, at]).collect();

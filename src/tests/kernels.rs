@@ -1,7 +1,8 @@
 //! Seeded graphs that are aimed at one family of kernels, at sizes which the random ones seldom reach.
 
 use super::generator::Case;
-use crate::ir::{Encoding, Precision};
+use crate::ir::{Encoding, Precision, Prim};
+use crate::ops::attention::to_cache;
 use crate::{ConvOptions, DType, Op, Result, Shape};
 
 impl Case {
@@ -44,6 +45,35 @@ impl Case {
         let (causal, scale) = (case.below(2) == 0, case.choose(&[None, Some(1.5)]));
         let attended = case.graph.add_node(Op::Attention { causal, scale }, &operands)?;
         case.finish(&[attended], true)?;
+        Ok(case)
+    }
+
+    /// New keys and values go into a cache at some position, and their queries attend to it. The rest of the cache is
+    /// huge, so that reading any of it shows.
+    pub fn of_cache(seed: u64) -> Result<Self> {
+        let mut case = Self::empty(seed);
+        let queries = [1, 5, 1, 37, 1, 70][seed as usize % 6];
+        let (width, (shared, group)) = (case.choose(&[4, 12, 32, 68, 128]), case.choose(&[(1, 1), (2, 2), (1, 3)]));
+        let (earlier, room) = (case.choose(&[0, 3, 32, 131, 700]), case.choose(&[0, 1, 50]));
+        let (capacity, row) = (earlier + queries + room, 2 * shared * width);
+        let cache = case.graph.param("cache", Shape::new(&[capacity, row], DType::F32))?;
+        let stored =
+            (0..capacity * row).map(|at| if at < earlier * row { case.below(200) as f32 / 100.0 - 1.0 } else { 3e38 });
+        let stored = stored.collect();
+        case.params.push(("cache".into(), stored));
+        case.updated.push("cache".into());
+        let (query, new) = (case.leaf(&[1, queries, shared * group, width])?, case.leaf(&[queries, row])?);
+        let position = case.graph.constant(&[], &[earlier as i32])?;
+
+        let graph = &case.graph;
+        let position = graph.node(position)?;
+        let filled = graph.node(cache)?.apply(Prim::Append, &[graph.node(new)?.tanh(), position], &[capacity, row]);
+        let half = |at| filled.reshape(&[capacity, 2, shared, width]).narrow(1, at, 1).permute(&[1, 2, 0, 3]);
+        let attended = to_cache([graph.node(query)?.transpose(1, 2), half(0), half(1)], position, 0.7);
+        let outputs = [attended, filled.narrow(0, 0, earlier + queries) * 2.0].map(|value| graph.wrap(value));
+        let filled = graph.wrap(filled);
+        case.graph.assign(cache, filled)?;
+        case.graph.set_outputs(&outputs)?;
         Ok(case)
     }
 

@@ -2,6 +2,7 @@
 //! other would prove little. A debug build fills scratch memory with NaN.
 
 mod generator;
+mod gguf;
 mod interpreter;
 mod kernels;
 mod verifier;
@@ -84,6 +85,11 @@ fn attention_on_the_cpu() {
 }
 
 #[test]
+fn caches_on_the_cpu() {
+    random_graphs(Device::Cpu, 48, Case::of_cache);
+}
+
+#[test]
 fn encoded_products_on_the_cpu() {
     random_graphs(Device::Cpu, 224, Case::of_encoded_product);
 }
@@ -98,6 +104,12 @@ fn random_graphs_on_webgpu() {
 #[cfg(all(gpu, not(target_arch = "wasm32")))]
 fn attention_on_webgpu() {
     random_graphs(Device::WebGpu, 6, Case::of_attention);
+}
+
+#[test]
+#[cfg(all(gpu, not(target_arch = "wasm32")))]
+fn caches_on_webgpu() {
+    random_graphs(Device::WebGpu, 6, Case::of_cache);
 }
 
 #[test]
@@ -142,6 +154,12 @@ fn random_graphs_on_webgl() {
 #[cfg(gl)]
 fn attention_on_webgl() {
     random_graphs(Device::WebGl, 6, Case::of_attention);
+}
+
+#[test]
+#[cfg(gl)]
+fn caches_on_webgl() {
+    random_graphs(Device::WebGl, 6, Case::of_cache);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 #[cfg(target_arch = "wasm32")]
 use wasm_bindgen_test::wasm_bindgen_test as test;
 
+use super::generator::Case;
 use crate::compile::{self, CompileOptions};
 use crate::program::{Instr, Kernel, Kind, Program, Role};
 use crate::runtime::devices;
@@ -97,4 +98,14 @@ fn a_product_that_overwrites_its_operand() {
         kernel.operands[0].buffer = kernel.stores[0].buffer;
         true
     });
+}
+
+#[test]
+fn an_append_that_is_not_in_place() -> Result<()> {
+    let mut case = Case::of_cache(0)?;
+    case.graph.function.updates.clear();
+    let (target, options) = (devices::get(Device::Cpu)?.target(), CompileOptions::default());
+    let program = compile::generate(&compile::optimise(&case.graph.function, &target, options)?, &target, options);
+    assert!(program.verify().is_err_and(|refusal| refusal.to_string().contains("not appended in place")));
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! The one WebGL2 context, and its health.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
 use glow::HasContext;
 use wasm_bindgen::prelude::wasm_bindgen;
@@ -28,6 +28,8 @@ pub(super) struct Context {
     pub max_shift: u32,
     /// Whether a call that can run out of memory has been made since the last `getError`, which stalls.
     pub unchecked: Cell<bool>,
+    /// Staging buffers of one texel, kept for the next read of a token or a loss.
+    pub spare_stagings: RefCell<Vec<glow::Buffer>>,
     failure: OnceCell<Error>,
 }
 
@@ -39,7 +41,15 @@ impl Context {
         let side = unsafe { gl.get_parameter_i32(glow::MAX_TEXTURE_SIZE) };
         ensure!(side > 0, Unavailable, "the WebGL2 context was lost as it opened");
         let (renderer, max_shift) = (renderer_name(&raw), side.ilog2().min(14));
-        Ok(Self { gl, raw, renderer, max_shift, unchecked: Cell::new(false), failure: OnceCell::new() })
+        Ok(Self {
+            gl,
+            raw,
+            renderer,
+            max_shift,
+            unchecked: Cell::new(false),
+            spare_stagings: RefCell::default(),
+            failure: OnceCell::new(),
+        })
     }
 
     pub fn status(&self) -> Result<()> {

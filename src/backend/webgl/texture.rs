@@ -12,6 +12,9 @@ use crate::error::{Result, ensure};
 
 /// Layers are filled in squares with sides of this many texels.
 pub(super) const SQUARE: usize = 16;
+const TEXEL_BYTES: i32 = 16;
+/// A language model has this many tokens on their way back at once.
+const SPARE_STAGINGS: usize = 8;
 
 /// A texture of one layer or several, with the framebuffer that draws to them all.
 pub(super) struct Texture {
@@ -182,12 +185,16 @@ impl Buffer for TextureBuffer {
                 ));
                 return ready(context.check().map(|()| pixels.slice(0, words as u32)));
             }
-            let staging = match context.made(context.gl.create_buffer()) {
+            let bytes = TEXEL_BYTES * width * rows;
+            let spare = (bytes == TEXEL_BYTES).then(|| context.spare_stagings.borrow_mut().pop()).flatten();
+            let staging = match context.made(spare.map_or_else(|| context.gl.create_buffer(), Ok)) {
                 Ok(staging) => staging,
                 Err(lost) => return ready(Err(lost)),
             };
             context.gl.bind_buffer(glow::PIXEL_PACK_BUFFER, Some(staging));
-            context.gl.buffer_data_size(glow::PIXEL_PACK_BUFFER, 16 * width * rows, glow::STREAM_READ);
+            if spare.is_none() {
+                context.gl.buffer_data_size(glow::PIXEL_PACK_BUFFER, bytes, glow::STREAM_READ);
+            }
             context.gl.read_pixels(0, 0, width, rows, format, kind, glow::PixelPackData::BufferOffset(0));
             context.gl.bind_buffer(glow::PIXEL_PACK_BUFFER, None);
             // A large staging buffer can itself be what runs out of memory.
@@ -199,7 +206,11 @@ impl Buffer for TextureBuffer {
                 context.gl.bind_buffer(glow::PIXEL_PACK_BUFFER, Some(staging));
                 context.raw.get_buffer_sub_data_with_i32_and_array_buffer_view(glow::PIXEL_PACK_BUFFER, 0, &host);
                 context.gl.bind_buffer(glow::PIXEL_PACK_BUFFER, None);
-                context.gl.delete_buffer(staging);
+                if bytes == TEXEL_BYTES && context.spare_stagings.borrow().len() < SPARE_STAGINGS {
+                    context.spare_stagings.borrow_mut().push(staging);
+                } else {
+                    context.gl.delete_buffer(staging);
+                }
                 context.check().map(|()| host)
             })
         }

@@ -37,10 +37,6 @@ impl Settings<'_> {
         Ok(found as usize)
     }
 
-    fn has_tensor(&self, name: &str) -> bool {
-        self.file.tensors.iter().any(|tensor| tensor.name == name)
-    }
-
     fn vocabulary(&self) -> Result<usize> {
         let embedding = self.file.tensors.iter().find(|tensor| tensor.name == "token_embd.weight");
         let rows = embedding.and_then(|tensor| tensor.shape.first().copied());
@@ -60,9 +56,6 @@ impl Settings<'_> {
             ensure!(is_usual, Unsupported, "{key} is supported only at a head's width, {}", block.head_width);
         }
         block.head_norm = self.architecture == "qwen3";
-        block.query_key_value_bias = self.architecture == "qwen2" || self.has_tensor("blk.0.attn_q.bias");
-        block.attention_output_bias = self.has_tensor("blk.0.attn_output.bias");
-        block.mlp_bias = self.has_tensor("blk.0.ffn_up.bias");
 
         let factor = self.number("rope.scaling.factor", self.number("rope.scale_linear", 0.0)?)?;
         let slowing = match self.get("rope.scaling.type") {

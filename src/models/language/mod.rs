@@ -9,7 +9,7 @@ use super::rotation::Rotation;
 pub(crate) use super::transformer::Cache;
 use super::transformer::{Names, Past, Transformer};
 use crate::error::{Error, Result, ensure, error};
-use crate::ir::{DType, Value};
+use crate::ir::{DType, Precision, Value};
 use crate::nn::{Init, Layers, Usage};
 
 /// Bounds on a model's sizes, within which their products are safe.
@@ -147,20 +147,35 @@ impl Language {
         (name, if tensor.contains(".c_") && tensor.ends_with(".weight") { Order::Transposed } else { Order::Same })
     }
 
-    /// For a tied model, the names of its head's weight and of its embedding's. A file may have either.
+    /// For a tied model, the names of its embedding's weight and of its head's. A file may have either, or both.
     pub fn tie(&self) -> Option<[String; 2]> {
         self.is_tied
-            .then(|| [HEAD.into(), self.transformer.name(self.family.embedding)].map(|layer: String| layer + ".weight"))
+            .then(|| [self.transformer.name(self.family.embedding), HEAD.into()].map(|layer: String| layer + ".weight"))
+    }
+
+    /// The precision of a weight, in a model that is asked for at `wanted`. GPT-2's last norm gives a few huge elements,
+    /// which magnify the head's rounding errors: 8 bits there cost over 1% of perplexity. So its head is not quantised.
+    pub fn precision_of(&self, weight: &str, wanted: Precision) -> Precision {
+        let is_head = weight.starts_with(HEAD) || (self.is_tied && weight.contains(self.family.embedding));
+        if is_head && !self.transformer.rms_norm && wanted != Precision::F32 { Precision::F16 } else { wanted }
     }
 
     /// Whether the files may lack a weight. In GGUF, only that shows that the model has none.
     pub fn is_optional(&self, weight: &str) -> bool {
-        self.is_gguf() && (weight == DIVISORS || weight.starts_with(HEAD))
+        let is_spare_bias = self.transformer.rms_norm && weight.ends_with(".bias");
+        self.is_gguf() && (weight == DIVISORS || weight.starts_with(HEAD) || is_spare_bias)
     }
 
-    /// Does without an optional weight.
+    /// Does without an optional weight, and those like it in other layers.
     pub fn go_without(&mut self, weight: &str) {
-        if weight == DIVISORS { self.has_divisors = false } else { self.is_tied = true }
+        let block = &mut self.transformer;
+        match weight {
+            DIVISORS => self.has_divisors = false,
+            _ if weight.starts_with(HEAD) => self.is_tied = true,
+            _ if weight.contains(".mlp.") => block.mlp_bias = false,
+            _ if weight.contains(block.names.attention_output) => block.attention_output_bias = false,
+            _ => block.query_key_value_bias = false,
+        }
     }
 
     /// From i32 ids [length], the first of which is at `position`, to the last block's results [length, width].
@@ -197,14 +212,11 @@ impl Language {
     }
 }
 
-/// The block of Llama and of the Qwens, with no biases.
+/// The block of Llama and of the Qwens, with every bias.
 fn llama_block(sizes: [usize; 4], activation: Activation, eps: f64) -> Transformer {
     Transformer {
         rms_norm: true,
         norm_first: true,
-        query_key_value_bias: false,
-        attention_output_bias: false,
-        mlp_bias: false,
         ..Transformer::new(&LLAMA.names, LLAMA.prefix, sizes, activation, eps)
     }
 }

@@ -4,6 +4,7 @@
 //! no input, allocates nothing, and can be queued before the token of the step before it has been read.
 
 mod blocks;
+mod group;
 mod loader;
 mod plans;
 mod source;

@@ -1,11 +1,12 @@
-//! A language model's weights, which never change. They are kept as rows, in bands that suit the kernels and not the
-//! files: the layers that read one input are joined where their encodings agree, and a large table is cut.
+//! A language model's weights, which never change: what the model needs, which tensors of its files supply that, and
+//! how a trace gets them.
 
 use std::cell::RefCell;
-use std::rc::Rc;
+use std::hash::Hasher;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHasher};
 
+use super::group::{Group, Part};
 use super::source::{Source, encoding_at, rows_and_depth};
 use crate::error::{Result, bail, ensure};
 use crate::formats::Bytes;
@@ -13,26 +14,7 @@ use crate::formats::safetensors::Entry;
 use crate::ir::{Blocks, DType, Encoding, Graph, Precision, Prim, Value};
 use crate::models::language::{Language, Order};
 use crate::nn::{Layers, ParamSpec, Weights};
-use crate::runtime::{Session, Trace, Variable};
-
-/// 64 MiB, which every WebGPU can bind and every WebGL2 can keep in one texture.
-const MOST_BAND_WORDS: usize = 1 << 24;
-
-/// Weights whose rows follow one another.
-struct Group {
-    parts: Vec<Part>,
-    /// Each with the group's row at which it starts, in order.
-    bands: Vec<(usize, Rc<Variable>)>,
-}
-
-struct Part {
-    spec: ParamSpec,
-    /// The group's row at which it starts.
-    first: usize,
-    /// Once a file has offered it.
-    source: Option<Source>,
-    loaded_rows: usize,
-}
+use crate::runtime::{Session, Trace};
 
 #[derive(Default)]
 pub(super) struct Bands {
@@ -41,6 +23,8 @@ pub(super) struct Bands {
     places: FxHashMap<String, [usize; 2]>,
     /// The same from a tensor's name, for the file that is being read.
     tensors: FxHashMap<String, [usize; 2]>,
+    /// The groups of a tied model's embedding, and of a second copy of it. That one is checked, and never stored.
+    tied: Option<[usize; 2]>,
 }
 
 /// The words of `rows` rows, which may be more than a tensor can have.
@@ -55,27 +39,56 @@ impl Bands {
         let (nn, graph) = (Layers { weights: &survey, training: false }, &survey.graph);
         let (ids, position) = (graph.full(&[1], 0.0, DType::I32), graph.full(&[], 0.0, DType::I32));
         model.head(nn, model.body(nn, ids, position, &|_, rows| Ok(rows))?)?;
-        Ok(survey.found.take())
+        let mut bands = survey.found.take();
+        if let Some([embedding, head]) = model.tie() {
+            let [group, _] = bands.places[&embedding];
+            let spec = ParamSpec { name: head, ..bands.groups[group].parts[0].spec.clone() };
+            bands.tied = Some([group, bands.groups.len()]);
+            bands.add_group(vec![spec]);
+        }
+        Ok(bands)
+    }
+
+    fn add_group(&mut self, specs: Vec<ParamSpec>) {
+        let (mut parts, mut first) = (Vec::new(), 0);
+        for spec in specs {
+            self.places.insert(spec.name.clone(), [self.groups.len(), parts.len()]);
+            let rows = spec.shape[0];
+            parts.push(Part { spec, first, source: None, loaded_rows: 0, digest: FxHasher::default() });
+            first += rows;
+        }
+        self.groups.push(Group { parts, bands: Vec::new() });
+    }
+
+    /// How many of the groups, from the first, are stored.
+    fn stored(&self) -> usize {
+        self.tied.map_or(self.groups.len(), |[_, copy]| copy)
+    }
+
+    fn stored_parts(&self) -> impl Iterator<Item = &Part> {
+        self.groups[..self.stored()].iter().flat_map(|group| &group.parts)
     }
 
     /// The words of the weights that the model cannot do without.
     pub fn words_at(&self, model: &Language, precision: Precision) -> u64 {
-        let specs = self.groups.iter().flat_map(|group| &group.parts).map(|part| &part.spec);
-        let words = |spec: &ParamSpec| words_of(encoding_at(precision, spec), spec.shape[0], rows_and_depth(spec).1);
+        let specs = self.stored_parts().map(|part| &part.spec);
+        let words = |spec: &ParamSpec| {
+            words_of(
+                encoding_at(model.precision_of(&spec.name, precision), spec),
+                spec.shape[0],
+                rows_and_depth(spec).1,
+            )
+        };
         specs.filter(|spec| !model.is_optional(&spec.name)).map(words).sum()
     }
 
     /// Takes note of a file's tensors, and gives the words that `allocate` will then need.
     pub fn expect(&mut self, model: &Language, entries: &[Entry], precision: Option<Precision>) -> Result<u64> {
         self.tensors.clear();
-        let (tie, mut words) = (model.tie(), 0);
-        let lacks = |weight: &String| entries.iter().all(|entry| model.weight_in(&entry.name).0 != *weight);
-        let head_stands_in = tie.filter(|[_, embedding]| lacks(embedding));
+        let (stored, mut words) = (self.stored(), 0);
         for Entry { name, dtype, shape, .. } in entries {
             let (weight, order) = model.weight_in(name);
-            let weight =
-                head_stands_in.as_ref().filter(|[head, _]| *head == weight).map_or(&weight, |[_, embedding]| embedding);
-            let Some(&[group, at]) = self.places.get(weight) else {
+            let Some(&[mut group, at]) = self.places.get(&weight) else {
                 // A GGUF file has nothing to spare, so this is a part that we would leave out.
                 ensure!(
                     !model.is_gguf(),
@@ -84,6 +97,10 @@ impl Bands {
                 );
                 continue;
             };
+            // Of a tied pair, whichever comes first is stored.
+            if let Some([embedding, copy]) = self.tied.filter(|pair| pair.contains(&group)) {
+                group = if self.groups[embedding].parts[0].source.is_none() { embedding } else { copy };
+            }
             let part = &mut self.groups[group].parts[at];
             if part.source.is_some() {
                 ensure!(!model.is_gguf(), Format, "the tensor \"{name}\" is given twice");
@@ -98,8 +115,11 @@ impl Bands {
                 Format,
                 "the tensor \"{name}\" has shape {shape:?}, but the config needs {needed:?}"
             );
+            let precision = precision.map(|wanted| model.precision_of(&weight, wanted));
             let source = Source::new(&part.spec, name, dtype, order, precision)?;
-            words += words_of(source.encoding, source.rows, rows_and_depth(&part.spec).1);
+            if group < stored {
+                words += words_of(source.encoding, source.rows, rows_and_depth(&part.spec).1);
+            }
             part.source = Some(source);
             self.tensors.insert(name.clone(), [group, at]);
         }
@@ -107,7 +127,8 @@ impl Bands {
     }
 
     pub fn allocate(&mut self, session: &Session) -> Result<()> {
-        self.groups.iter_mut().try_for_each(|group| group.allocate(session))
+        let stored = self.stored();
+        self.groups[..stored].iter_mut().try_for_each(|group| group.allocate(session))
     }
 
     /// The bytes that `load` takes at a time, or None for a tensor that is not needed.
@@ -119,28 +140,31 @@ impl Bands {
     /// Takes the next piece of a tensor, which starts `offset` bytes into it.
     pub fn load(&mut self, tensor: &str, offset: u64, piece: Bytes) -> Result<()> {
         let Some(&[group, at]) = self.tensors.get(tensor) else { return Ok(()) };
-        let group = &mut self.groups[group];
+        let (is_tied, group) = (self.tied.is_some_and(|pair| pair.contains(&group)), &mut self.groups[group]);
         let Part { first, source: Some(ref source), loaded_rows, .. } = group.parts[at] else { return Ok(()) };
         ensure!(
             offset == loaded_rows as u64 * source.row_bytes() as u64,
             Argument,
             "a tensor's pieces must come in order"
         );
-        let rows = source.piece().min(source.rows - loaded_rows);
+        let (rows, mut digest) = (source.piece().min(source.rows - loaded_rows), group.parts[at].digest.clone());
         for row in (0..rows).step_by(source.step()) {
             let len = source.step().min(rows - row);
             let words =
                 source.words(piece, row, len).map_err(|cause| cause.within(&format!("the tensor \"{tensor}\"")))?;
             group.write(first + loaded_rows + row, len, &words)?;
+            if is_tied {
+                words.iter().for_each(|&word| digest.write_u32(word));
+            }
         }
-        group.parts[at].loaded_rows += rows;
+        (group.parts[at].loaded_rows, group.parts[at].digest) = (loaded_rows + rows, digest);
         Ok(())
     }
 
     /// Fails if a weight is missing, unless the model can be told to do without it.
-    pub fn finish(&mut self, model: &mut Language) -> Result<()> {
+    pub fn finish(&self, model: &mut Language) -> Result<()> {
         let mut missing = Vec::new();
-        for part in self.groups.iter().flat_map(|group| &group.parts) {
+        for part in self.stored_parts() {
             if part.source.is_none() && model.is_optional(&part.spec.name) {
                 model.go_without(&part.spec.name);
             } else if part.loaded_rows < part.spec.shape[0] {
@@ -149,52 +173,22 @@ impl Bands {
         }
         let others = if missing.len() > 1 { format!(", and {} others", missing.len() - 1) } else { String::new() };
         ensure!(missing.is_empty(), Format, "the checkpoint is missing the tensor \"{}\"{others}", missing[0]);
-        Ok(())
-    }
-}
 
-impl Group {
-    /// Makes bands for the parts that have a source and no band yet.
-    fn allocate(&mut self, session: &Session) -> Result<()> {
-        let placed = |row: usize| self.bands.iter().any(|(first, band)| (*first..first + band.shape[0]).contains(&row));
-        let mut runs: Vec<(usize, usize, Encoding)> = Vec::new();
-        for part in self.parts.iter().filter(|part| !placed(part.first)) {
-            let Some(source) = &part.source else { continue };
-            match runs.last_mut() {
-                Some((first, rows, encoding))
-                    if *first + *rows == part.first
-                        && *encoding == source.encoding
-                        && rows.is_multiple_of(Blocks::ROWS) =>
-                {
-                    *rows += source.rows
-                }
-                _ => runs.push((part.first, source.rows, source.encoding)),
-            }
+        let needed = Self::of(model)?.places;
+        if let Some(part) =
+            self.stored_parts().find(|part| part.source.is_some() && !needed.contains_key(&part.spec.name))
+        {
+            bail!(Format, "the file has the tensor \"{}\", but lacks others of its kind", part.spec.name);
         }
-        let spec = &self.parts[0].spec;
-        for (first, rows, encoding) in runs {
-            let most_rows = MOST_BAND_WORDS / encoding.words(Blocks::ROWS * rows_and_depth(spec).1) * Blocks::ROWS;
-            let step = rows.div_ceil(rows.div_ceil(most_rows)).next_multiple_of(Blocks::ROWS);
-            for start in (0..rows).step_by(step) {
-                let shape = [&[step.min(rows - start)], &spec.shape[1..]].concat();
-                let band = Variable::encoded(&session.backend, &shape, DType::F32, encoding)
-                    .map_err(|cause| cause.within(&spec.name))?;
-                let at = self.bands.partition_point(|(other, _)| *other < first + start);
-                self.bands.insert(at, (first + start, band));
-            }
-        }
-        Ok(())
-    }
-
-    /// Writes the words of `len` rows, which start at a tile of their band.
-    fn write(&self, row: usize, len: usize, words: &[u32]) -> Result<()> {
-        let depth = rows_and_depth(&self.parts[0].spec).1;
-        for (first, band) in &self.bands {
-            let (start, end) = (row.max(*first), (row + len).min(first + band.shape[0]));
-            let words_in = |rows: usize| band.encoding.words(rows * depth);
-            if start < end {
-                band.write(words_in(start - first), &words[words_in(start - row)..words_in(end - row)])?;
-            }
+        if let Some([embedding, copy]) = self.tied.map(|pair| pair.map(|group| &self.groups[group].parts[0])) {
+            // transformers 4 would use the embedding, and transformers 5 the head.
+            let is_same = copy.source.is_none() || copy.digest.finish() == embedding.digest.finish();
+            let advice = "set tie_word_embeddings to false in config.json to use it";
+            ensure!(
+                is_same,
+                Format,
+                "the config ties the head to the embedding, but lm_head.weight differs from that: {advice}"
+            );
         }
         Ok(())
     }
@@ -231,14 +225,7 @@ impl Weights for Survey {
         let (mut found, mut shape) = (self.found.borrow_mut(), specs[0].shape.clone());
         shape[0] = specs.iter().map(|spec| spec.shape[0]).sum();
         if !found.places.contains_key(&specs[0].name) {
-            let (group, mut parts, mut first) = (found.groups.len(), Vec::new(), 0);
-            for spec in specs {
-                found.places.insert(spec.name.clone(), [group, parts.len()]);
-                let rows = spec.shape[0];
-                parts.push(Part { spec, first, source: None, loaded_rows: 0 });
-                first += rows;
-            }
-            found.groups.push(Group { parts, bands: Vec::new() });
+            found.add_group(specs);
         }
         Ok(vec![self.graph.add(Prim::Variable { id: u32::MAX, encoding: Encoding::Plain }, &[], &shape, DType::F32)])
     }
