@@ -1,6 +1,6 @@
 // Reading and patching wasm files.
 
-const [CUSTOM, IMPORTS, EXPORTS, CODE, DATA, FUNCTION_NAMES] = [0, 2, 7, 10, 11, 1];
+const [CUSTOM, IMPORTS, EXPORTS, START, ELEMENTS, CODE, DATA, FUNCTION_NAMES] = [0, 2, 7, 8, 9, 10, 11, 1];
 
 /** Reads a wasm file's LEB128 numbers and length-prefixed parts in order. */
 export function reader(bytes, at = 0) {
@@ -85,6 +85,33 @@ export function functionsOf(wasm) {
     name: names.get(index) ?? "",
     body,
   }));
+}
+
+/** Each exported function's name, as an export, and its index. */
+export function exportedFunctions(wasm) {
+  const section = reader(sectionsOf(wasm).get(EXPORTS));
+  const all = section.list(() => ({ name: String(section.part()), kind: section.number(), index: section.number() }));
+  return all.filter(({ kind }) => kind === 0);
+}
+
+/** A list of the function that runs as the module starts, if it has one. */
+export function startOf(wasm) {
+  const section = sectionsOf(wasm).get(START);
+  return section ? [{ index: reader(section).number() }] : [];
+}
+
+/** Each filled slot of the function table, and its function's index. */
+export function tableOf(wasm) {
+  const section = reader(sectionsOf(wasm).get(ELEMENTS));
+  const segments = section.list(() => {
+    const namesItsTable = section.number() === 2;
+    if (namesItsTable) section.number();
+    // The first slot is an instruction, a number and an end.
+    const [, first] = [section.number(), section.number(), section.number()];
+    if (namesItsTable) section.number();
+    return section.list((_, at) => ({ slot: first + at, index: section.number() }));
+  });
+  return segments.flat();
 }
 
 /** A module without the custom sections whose names match. */

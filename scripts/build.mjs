@@ -8,7 +8,8 @@ import { BACKENDS, BUILDS } from "./wasm.mjs";
 const USAGE = `npm run build -- [options]
   --no-webgpu, --no-webgl  leave a backend out
   --out DIR                write there instead of pkg/dist
-  --only relaxed[,simd]    compile these builds only; the others keep their earlier output
+  --only relaxed[,simd]    compile these builds only; the others keep their earlier output.
+                           RLX_ONLY says the same to the build that npm runs as it installs.
   --no-opt                 skip wasm-opt
   --no-types               skip the type declarations
   --js                     compile no Rust; bundle the SDK with the earlier output`;
@@ -33,7 +34,7 @@ if (options.help) {
   process.exit();
 }
 const backends = BACKENDS.filter((backend) => !options[`no-${backend}`]);
-const names = options.js ? [] : (options.only?.split(",") ?? Object.keys(BUILDS));
+const names = options.js ? [] : ((options.only ?? process.env.RLX_ONLY)?.split(",") ?? Object.keys(BUILDS));
 for (const name of names) if (!(name in BUILDS)) fail(`--only takes ${Object.keys(BUILDS).join(", ")}, not "${name}"`);
 
 const out = options.out ? resolve(process.env.INIT_CWD ?? ".", options.out) : DIST;

@@ -1,13 +1,13 @@
-// Finds the constants, such as messages and shaders, that only some of a module's functions can reach. The linker's
-// relocations say exactly what each function and each constant refers to.
+// Finds the constants, such as messages and shaders, and the slots of the table that a module does not need at first.
+// The linker's relocations say exactly what each function and each constant refers to.
 // The format is that of https://github.com/WebAssembly/tool-conventions/blob/main/Linking.md.
-import { functionsOf, reader, sectionsOf } from "./binary.mjs";
+import { exportedFunctions, functionsOf, reader, sectionsOf, startOf } from "./binary.mjs";
 
-const [EXPORTS, CODE, DATA] = [7, 10, 11];
+const [CODE, DATA] = [10, 11];
 const [SEGMENT_NAMES, SYMBOLS] = [5, 8];
 const [FUNCTION, CONSTANT, SECTION] = [0, 1, 3];
 const [UNDEFINED, HAS_NAME] = [0x10, 0x40];
-const [ADDRESS_IN_DATA, TYPE_INDEX] = [5, 6];
+const [SLOT_IN_CODE, SLOT_IN_DATA, ADDRESS_IN_DATA, TYPE_INDEX] = [1, 2, 5, 6];
 const WITH_ADDEND = [3, 4, 5, 8, 9, 11, 14, 15, 16, 17, 21, 22, 23, 25];
 
 function readSymbols(table) {
@@ -53,11 +53,18 @@ function* within(relocations, bytes) {
   while (relocations[low]?.place < bytes.byteOffset + bytes.length) yield relocations[low++];
 }
 
+/** The slots of the table that these relocations name. */
+function slotsOf(wasm, relocations) {
+  const slotOf = ({ type, place }) =>
+    type === SLOT_IN_CODE ? reader(wasm, place - wasm.byteOffset).number() : wasm.readUInt32LE(place - wasm.byteOffset);
+  return new Set(relocations.filter(({ type }) => type === SLOT_IN_CODE || type === SLOT_IN_DATA).map(slotOf));
+}
+
 /**
- * The read-only bytes of `wasm` that no export reaches, as runs with their addresses in memory. Exports and functions for
- * which `isLater` holds are not followed.
+ * What no export of `wasm` reaches, if the exports and the functions for which `isLater` holds are not followed: the slots
+ * of its table, and its read-only bytes, as runs with their addresses in memory.
  */
-export function laterConstants(wasm, isLater) {
+export function unreached(wasm, isLater) {
   const sections = sectionsOf(wasm);
   const linking = reader(sections.get("linking"), 1).sections();
   const symbols = readSymbols(reader(linking.get(SYMBOLS)));
@@ -66,16 +73,16 @@ export function laterConstants(wasm, isLater) {
     ["reloc.DATA", DATA],
   ].map(([name, id]) => readRelocations(reader(sections.get(name)), sections.get(id), symbols));
   const [functions, segments] = [functionsOf(wasm), readSegments(reader(sections.get(DATA)))];
-  const [names, exports] = [reader(linking.get(SEGMENT_NAMES)), reader(sections.get(EXPORTS))];
+  const names = reader(linking.get(SEGMENT_NAMES));
   const readOnly = names.list(() => [String(names.part()), names.number(), names.number()][0]).indexOf(".rodata");
   const bytesOf = ({ segment, offset, size }) => segments[segment]?.subarray(offset, offset + size) ?? Buffer.alloc(0);
 
-  const reached = new Set();
-  for (const [name, kind, index] of exports.list(() => [String(exports.part()), exports.number(), exports.number()])) {
-    if (kind === FUNCTION && !isLater({ name })) reached.add(functions[index]);
-  }
+  const roots = [...exportedFunctions(wasm).filter((each) => !isLater(each)), ...startOf(wasm)];
+  const [reached, followed] = [new Set(roots.map(({ index }) => functions[index])), []];
   for (const each of reached) {
-    for (const { symbol } of each.body ? within(inCode, each.body) : within(inData, bytesOf(each))) {
+    for (const relocation of each.body ? within(inCode, each.body) : within(inData, bytesOf(each))) {
+      const { symbol } = relocation;
+      followed.push(relocation);
       if (symbol.kind === CONSTANT) reached.add(symbol);
       if (symbol.kind === FUNCTION && !isLater(functions[symbol.index])) reached.add(functions[symbol.index]);
     }
@@ -91,8 +98,11 @@ export function laterConstants(wasm, isLater) {
   const isPlain = ({ type, addend, symbol }) => type === ADDRESS_IN_DATA && addend === 0 && symbol.segment === readOnly;
   const pointer = inData.find(isPlain);
   const base = wasm.readUInt32LE(pointer.place - wasm.byteOffset) - pointer.symbol.offset;
-  return [...goes.join("").matchAll(/1+/g)].map(({ index, 0: run }) => ({
+  const constants = [...goes.join("").matchAll(/1+/g)].map(({ index, 0: run }) => ({
     address: base + index,
     bytes: segments[readOnly].subarray(index, index + run.length),
   }));
+  const slots = slotsOf(wasm, [...inCode, ...inData]);
+  for (const slot of slotsOf(wasm, followed)) slots.delete(slot);
+  return { constants, slots };
 }

@@ -36,6 +36,8 @@ const BASELINE = [
 // V8 does not swap optimised code into a running call. A micro-kernel inlined into its long-running driver
 // would stay in the baseline tier for the whole of the first large multiplication.
 const WASM_OPT = ["-O3", "-O3", "--one-caller-inline-max-function-size", "0", "--debuginfo", "--strip-dwarf"];
+/** Functions whose locals are numbered alike compress better. */
+const TIDY_LOCALS = ["--reorder-locals", "--coalesce-locals", "--reorder-locals"];
 
 // V8 keeps a loop's instructions in the order given. LLVM's own order makes the gemm's register tile spill, and its
 // strength reduction turns constant offsets into additions. Together these flags double the gemm's speed.
@@ -112,15 +114,15 @@ async function cargo(name, backends) {
 }
 
 /** Shrinks the wasm and the glue in `folder`, in place. Gives the module that is split off. */
-async function shrink(name, folder, constants) {
+async function shrink(name, folder, later) {
   const { relaxed, shared } = BUILDS[name];
   const wasm = join(folder, `${name}_bg.wasm`);
   const glue = join(folder, `${name}.js`);
   const features = [...BASELINE, ...(relaxed ? ["relaxed-simd"] : []), ...(shared ? ["threads"] : [])];
   const enabled = features.map((feature) => `--enable-${feature}`);
   const optimise = (passes) => runAsync(needWasmOpt(), [wasm, "-o", wasm, ...passes, ...enabled]);
-  await optimise(WASM_OPT);
-  const models = await splitOffModels(wasm, enabled, constants);
+  await optimise([...WASM_OPT, ...TIDY_LOCALS]);
+  const models = await splitOffModels(wasm, enabled, later);
   writeFileSync(wasm, withOrderedNames(readFileSync(wasm)));
   await optimise(["--reorder-functions-by-name", "--strip-debug", "--strip-target-features"]);
   const [shortWasm, shortGlue] = shortenNames(readFileSync(wasm), readFileSync(glue, "utf8"));
@@ -147,11 +149,11 @@ async function stageModule(name, module, bindgen, { backends, optimise }) {
 
   const fresh = `${stage}.new`;
   rmSync(fresh, { recursive: true, force: true });
-  const { module: bytes, constants } = splitOffConstants(readFileSync(module), optimise);
+  const { module: bytes, later } = splitOffConstants(readFileSync(module), optimise);
   const unbound = join(dirname(module), "unbound.wasm");
   writeFileSync(unbound, bytes);
   await runAsync(bindgen, [unbound, fresh, name]);
-  const models = optimise ? await shrink(name, fresh, constants) : Buffer.alloc(0);
+  const models = optimise ? await shrink(name, fresh, later) : Buffer.alloc(0);
   writeFileSync(join(fresh, `${name}-models.js`), `export default "${models.toString("base64")}";\n`);
   writeFileSync(join(fresh, `${name}-models.d.ts`), "declare const base64: string;\nexport default base64;\n");
   writeFileSync(join(fresh, "stamp"), stamp);

@@ -8,7 +8,6 @@ import { pathToFileURL } from "node:url";
 import { serve } from "../../scripts/serve.mjs";
 import { ROOT, TARGET } from "../../scripts/shell.mjs";
 import { needRust } from "../../scripts/toolchain.mjs";
-import { BUILDS } from "../../scripts/wasm.mjs";
 import { launch } from "../browser/harness.mjs";
 import { LEARNT, exec, project, temporaryFolder, trainInNode } from "./support.mjs";
 
@@ -28,12 +27,14 @@ before(async () => {
 });
 
 test("npm installs it from a git URL", async () => {
-  // A copy of the compiled dependencies saves minutes. The crate itself is compiled afresh.
+  // A copy of the compiled dependencies saves minutes. The crate itself is compiled afresh, though just one of
+  // the four ways, since all read the same files.
   const target = temporaryFolder();
-  for (const name of [...Object.keys(BUILDS), "stage"].filter((name) => existsSync(join(TARGET, name)))) {
+  for (const name of ["simd", "stage"].filter((name) => existsSync(join(TARGET, name)))) {
     await exec(ROOT, "cp", ["-pR", join(TARGET, name), target]);
   }
-  const app = await project(`git+${repository}`, { timeout, env: { ...process.env, CARGO_TARGET_DIR: target } });
+  const env = { ...process.env, CARGO_TARGET_DIR: target, RLX_ONLY: "simd" };
+  const app = await project(`git+${repository}`, { timeout, env });
   assert.deepEqual((await trainInNode(app)).weights, LEARNT);
 });
 

@@ -28,7 +28,7 @@ export function requestOf(prompt: Prompt, options: GenerateOptions, defaults: De
   }
   return {
     prompt: checkPrompt(prompt),
-    maxTokens: maxTokens === undefined ? Infinity : check.whole(maxTokens, "maxTokens"),
+    maxTokens: maxTokens === undefined || maxTokens === Infinity ? Infinity : check.whole(maxTokens, "maxTokens"),
     sampling,
     stop: stop === undefined ? defaults.stop : checkStop(stop, "stop"),
     seed: seed === undefined ? undefined : check.seed(seed),

@@ -4,7 +4,7 @@ use super::{
     Format, GPT2, LLAMA, Language, MOST_HEADS, MOST_LAYERS, MOST_ROWS, WIDEST, gpt2_block, llama_block,
     unknown_architecture,
 };
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::formats::json;
 use crate::models::config::Config;
 use crate::models::rotation;
@@ -13,6 +13,7 @@ impl Language {
     pub fn from_config(text: &str) -> Result<Self> {
         let config = Config(json::parse(text, "the config")?);
         config.expect_off("quantization_config")?;
+        ensure!(config.flag("is_causal", true)?, Unsupported, "a language model's is_causal must be true");
         match &config.text("model_type", "unnamed")?[..] {
             name @ ("llama" | "qwen2" | "qwen3") => llama(&config, name),
             "gpt2" => gpt2(&config),
