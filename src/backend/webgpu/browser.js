@@ -101,13 +101,18 @@ export function precompile(code) {
 
 const HURRY_MS = 4;
 const NUDGE_MS = 0.1;
+/** Reads that have overlapped for this long are a stream, such as tokens, which hides their delay. Nudges only slow it. */
+const STREAM_MS = 20;
 let reads = 0;
+let overlappingSince = 0;
 let hurryUntil = 0;
 
 /** Left alone, Chromium looks for finished work only every few milliseconds. An empty submit makes it look now. */
 export function readStarted() {
+  if (reads++ === 0) overlappingSince = performance.now();
+  if (performance.now() - overlappingSince > STREAM_MS) return;
   const running = hurryUntil > 0;
-  [reads, hurryUntil] = [reads + 1, performance.now() + HURRY_MS];
+  hurryUntil = performance.now() + HURRY_MS;
   if (running) return;
   const { port1, port2 } = new MessageChannel();
   let last = performance.now();
