@@ -39,6 +39,7 @@ pub(crate) struct AttentionPass {
 pub(crate) struct AttentionStage {
     pub stage: Stage,
     /// The bits of an f32.
+    #[cfg_attr(not(any(gpu, gl)), allow(dead_code))]
     pub scale: u32,
     /// Of each operand but the position, as four axes. Their rows are contiguous, and made of aligned vectors of four.
     pub tensors: Vec<Axes>,
