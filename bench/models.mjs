@@ -6,17 +6,19 @@ import { CACHE, attempt, fail } from "../scripts/shell.mjs";
 export const PYTHON = process.env.PYTHON ?? "python3";
 export const RANDOM_MODELS = join(CACHE, "bench-models");
 
-/** The name that host/models.py knows it by. */
-function modelOf({ workload, peer, variant }) {
+/** By the names that host/models.py knows. */
+function modelsOfCase({ workload, peer, variant }) {
   const [kind, name, size] = workload.split(":");
   if (kind === "real" && name === "gpt") return `gpt-${size.split("x")[1]}`;
   if (kind === "chain") return `chain-${name}`;
   if (kind === "growth" && name === "onnx") return `deep-${size}`;
+  if (kind === "adapter") return [`${name}-folder`, `${name}-adapter`];
+  if (variant === "adapter") return [name, `${name}-adapter`];
   if (kind === "decode" || kind === "prefill") return peer === "ort" ? `${name}-onnx${variant && `-${variant}`}` : name;
   if (kind === "infer" || kind === "real") return name;
 }
 
-export const modelsOf = (cases) => [...new Set(cases.map(modelOf).filter(Boolean))];
+export const modelsOf = (cases) => [...new Set(cases.flatMap(modelsOfCase).filter(Boolean))];
 
 /** Real MiniLM from the hub, so that its ONNX graph is an exporter's own; the other models with random weights. */
 export async function modelMounts(cases, { randomWeights }) {

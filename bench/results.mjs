@@ -76,9 +76,11 @@ function agree(ours, theirs) {
 export function faultOf(row, ours, rivals) {
   if (ours.error) return "failed";
   if (ours.likely && !agree(ours, ours)) return "its tokens differ from its logits";
-  if (row.judge) return undefined;
+  if (row.ownAnswer) return undefined;
   if (row.minCosine) return ours.cosine >= row.minCosine ? undefined : `cosine to f32 is under ${row.minCosine}`;
-  const differing = rivals.filter((rival) => rival && !rival.error && !agree(ours, rival));
+  // Rlx's other cases in a judged row are other work.
+  const comparable = rivals.filter((rival) => rival && !rival.error && !(row.judge && rival.peer === "rlx"));
+  const differing = comparable.filter((rival) => !agree(ours, rival));
   if (differing.length)
     return `answer differs from ${[...new Set(differing.map(({ peer }) => PEERS[peer]))].join(", ")}`;
 }

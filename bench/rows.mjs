@@ -27,7 +27,7 @@ export function queryOf(item) {
 /**
  * `target` is the least allowed ratio of the fastest rival's time to ours. Rivals inherit what they do not name.
  * It may also be a ratio for each peer, by name. `work` may hold `flops` or `tokens`; `memoryTarget`, the most of the rival's memory that we may take; and `minCosine`, which
- * checks our answer against our own in f32 instead of the rivals'.
+ * checks our answer against our own in f32 instead of the rivals'. With `ownAnswer`, the rivals' answers may differ.
  */
 function race(id, ours, rivals, target, work = {}) {
   const cases = rivals.map((rival) => ({ ...ours, variant: "", ...rival }));
@@ -286,6 +286,35 @@ const LANGUAGE_ROWS = [
   ...["cpu", "webgpu"].flatMap((backend) => [largeModel(backend, "decode"), largeModel(backend, "prefill")]),
 ];
 
+/** PEFT trains the same adapter on an f32 base. In a row with a `judge` it only vouches for the losses. */
+function adapterStep(backend, precision, size, judge) {
+  const shared = { workload: `adapter:smollm2:${size}`, burst: backend === "webgpu" ? 5 : 1 };
+  const cases = [
+    { peer: "rlx", backend: BACKENDS[backend], precision, ...shared },
+    { peer: "torch", backend: backend === "cpu" ? "cpu" : "cuda", ...shared },
+  ];
+  const goal = judge ? { judge } : { target: 1 };
+  return { id: `${backend}/adapter/train/${precision}/${size}`, cases, ...goal, tokens: product(size.split("x")) };
+}
+
+const adapterDecoding = (backend) => ({
+  ...decodingWith(backend, "adapter", { variant: "adapter" }, 0.7),
+  id: `${backend}/adapter/decode`,
+  ownAnswer: true,
+});
+
+const ADAPTER_ROWS = [
+  adapterStep("cpu", "q8", "1x512", ({ memory: { heap } }) => [
+    `${Math.round(heap / 1e6)} MB of wasm memory`,
+    "≤ 700 MB",
+    heap <= 700e6,
+  ]),
+  adapterStep("webgpu", "q8", "8x256"),
+  adapterStep("webgpu", "f32", "8x256"),
+  adapterStep("webgl", "q8", "8x256", ({ memory }) => [`${Math.round(memory.device / 1e6)} MB`, "", true]),
+  ...Object.keys(BACKENDS).map(adapterDecoding),
+];
+
 const ceiling = (backend) =>
   limit(`${backend}/ceiling`, [{ peer: "ceiling", backend: BACKENDS[backend], workload: "ceiling" }]);
 
@@ -357,6 +386,7 @@ export const ROWS = [
   ...Object.keys(MODELS).map((slug) => train("webgl", slug, 64, slug === "mnist-mlp" ? 1.5 : 5)),
 
   ...LANGUAGE_ROWS,
+  ...ADAPTER_ROWS,
 
   againstReleased("cpu", "mnist-cnn", 64, 1.7),
   againstReleased("webgl", "resnet", 64, 1.5),

@@ -90,6 +90,23 @@ function large(entries) {
   return table(["1.5 B weights", "tokens/s", "load, s", "file, MB", "cache", "`memory()`", "peak wasm memory"], lines);
 }
 
+function adapters(entries) {
+  const lines = entries.map(({ row, backend, label, ours, rivals: [torch] }) => {
+    const memory = inMegabytes(ours.memory[backend === "cpu" ? "heap" : "device"]);
+    const theirs = [tokenRate(row, torch), ratioText(ours, torch)];
+    return [label, timeText(ours), tokenRate(row, ours), ...theirs, memory, torch.memory ? megabytes(torch) : ""];
+  });
+  const libraries = new Set(entries.map(({ rivals: [torch] }) => torch.libraries).filter(Boolean));
+  return `## Training an adapter
+
+A step with AdamW on SmolLM2-135M's shapes, with rank 8 on every linear layer and every token learnt. PEFT has an f32 base,
+and runs eagerly without TF32: with CUDA on the same card, or natively on one thread beside the CPU row.
+The versions are ${[...libraries].join(", or ")}.
+Rlx's memory is the peak of wasm memory on the CPU, and \`memory()\` on a GPU. The command is \`npm run bench -- adapter\`.
+
+${table(["work", "step, ms", "tokens/s", "PEFT, tokens/s", "ratio", "Rlx, MB", "PEFT, MB"], lines)}`;
+}
+
 function pytorch(entries) {
   const lines = entries.map(({ title, ours, rivals: [torch] }) => {
     const memory = torch.error ? ["", ""] : [megabytes(torch), memoryRatio(ours, torch)];
@@ -192,7 +209,7 @@ export const untitledRows = () =>
 
 /** Each block's text, by the name in its marker. A table with no results is empty. */
 export function blocks(results) {
-  const languageTables = { language, decoding, large };
+  const languageTables = { language, decoding, large, adapters };
   const tables = Object.entries({
     peers,
     ...languageTables,

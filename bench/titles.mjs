@@ -55,8 +55,14 @@ export const TITLES = {
     "language/threads": "four threads",
     "language/position": "from position 2,048",
     "language/sampled": "with every sampling option",
+    "adapter/decode": "with an adapter of rank 8 on every linear layer",
   },
   large: { "language/large/decode": "decoding", "language/large/prefill": "prefill of 128 tokens" },
+  adapters: {
+    "adapter/train/q8/1x512": "q8 base, 1×512 tokens",
+    "adapter/train/q8/8x256": "q8 base, 8×256 tokens",
+    "adapter/train/f32/8x256": "f32 base, 8×256 tokens",
+  },
   pytorch: {
     "train/gpt/16x256": "GPT, 16×256 tokens",
     "train/gpt/2x2048": "GPT, 2×2,048 tokens",

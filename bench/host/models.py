@@ -12,6 +12,7 @@ from builder import Builder
 from encoders import distilbert, minilm, vit
 from formats import FLOAT, safetensors, write
 from language import QWEN, SMOLLM2, as_gguf, as_onnx
+from language_folder import as_adapter, as_folder
 
 
 def resnet18(folder: Path) -> bytes:
@@ -118,6 +119,11 @@ MODELS = {
     "smollm2": (lambda _folder: as_gguf(SMOLLM2), "smollm2.gguf"),
     "smollm2-onnx": (lambda _folder: as_onnx(SMOLLM2, packed_head=False), "smollm2.onnx"),
     "smollm2-onnx-packed": (lambda _folder: as_onnx(SMOLLM2, packed_head=True), "smollm2-packed.onnx"),
+    "smollm2-folder": (lambda folder: as_folder(SMOLLM2, folder / "smollm2"), "smollm2/model.safetensors"),
+    "smollm2-adapter": (
+        lambda folder: as_adapter(SMOLLM2, folder / "smollm2-adapter"),
+        "smollm2-adapter/adapter_model.safetensors",
+    ),
     "qwen-1.5b": (lambda _folder: as_gguf(QWEN), "qwen-1.5b.gguf"),
 }
 

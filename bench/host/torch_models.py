@@ -1,6 +1,7 @@
-"""page/real.js's models and batches in PyTorch, with the same weights and the same seeded data."""
+"""The models and batches of page/real.js and page/rlx-language.js in PyTorch, with the same weights and data."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -110,3 +111,20 @@ def model_and_batch(name: str, size: str, folder: Path) -> tuple[nn.Module, Tens
         model = loaded(ResNet18(), folder / "resnet18/model.safetensors")
         return model, uniform((*shape, 3, 224, 224), 1), integers(shape, 2, 1000)
     raise ValueError(f"there is no model named {name}")
+
+
+def real_loss(name: str, size: str, folder: Path, device: str) -> tuple[nn.Module, Callable[[], Tensor]]:
+    """The model, and a function that uploads the batch and gives its loss."""
+    model, x, labels = model_and_batch(name, size, folder)
+    return model, lambda: F.cross_entropy(model(x.to(device)).flatten(0, -2), labels.to(device).flatten())
+
+
+def adapted_loss(name: str, size: str, folder: Path, device: str) -> tuple[nn.Module, Callable[[], Tensor]]:
+    """The same for a language model with its adapter, in the defaults of transformers and PEFT."""
+    from peft import PeftModel
+    from transformers import AutoModelForCausalLM
+
+    base = AutoModelForCausalLM.from_pretrained(folder / name, dtype=torch.float32)
+    model = PeftModel.from_pretrained(base, folder / f"{name}-adapter", is_trainable=True).train()
+    ids = integers(tuple(int(part) for part in size.split("x")), 1, base.config.vocab_size)
+    return model, lambda: model(input_ids=ids.to(device), labels=ids.to(device)).loss

@@ -1,13 +1,15 @@
 """Times one case in eager PyTorch, in true f32, and prints its result as a page would: torch_peer.py QUERY [MODELS]
 
 QUERY is a page's, such as "peer=torch&backend=cuda&workload=real:gpt:16x256&burst=10".
-Where PyTorch or its device is missing, it prints no result.
+Where PyTorch, its device or an adapter's PEFT is missing, it prints no result.
 """
 
 import json
 import sys
 import time
 from collections.abc import Callable
+from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import parse_qsl
 
@@ -16,7 +18,7 @@ try:
 except ImportError:
     print("PyTorch is not installed, so it is left out", file=sys.stderr)
     sys.exit()
-from torch_models import model_and_batch
+from torch_models import adapted_loss, real_loss
 
 MIN_SAMPLES = 5
 
@@ -48,19 +50,22 @@ def run(workload: str, device: str, burst: int, budget_ms: float, models: Path) 
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
     torch.set_num_threads(1)
-    _, name, size = workload.split(":")
-    model, x, labels = model_and_batch(name, size, models)
-    optimizer = torch.optim.AdamW(model.to(device).parameters(), lr=1e-4, weight_decay=0.01)
+    kind, name, size = workload.split(":")
+    model, loss_now = (adapted_loss if kind == "adapter" else real_loss)(name, size, models, device)
+    learnt = [weight for weight in model.to(device).parameters() if weight.requires_grad]
+    optimizer = torch.optim.AdamW(learnt, lr=1e-4, weight_decay=0.01)
 
     def train(steps: int) -> float:
         for _ in range(steps):
             optimizer.zero_grad()
-            loss = torch.nn.functional.cross_entropy(model(x.to(device)).flatten(0, -2), labels.to(device).flatten())
+            loss = loss_now()
             loss.backward()  # type: ignore[no-untyped-call]
             optimizer.step()
         return loss.item()
 
     facts: dict[str, object] = {"version": torch.__version__, "checks": [train(1) for _ in range(3)]}
+    if kind == "adapter":
+        facts["libraries"] = f"transformers {version('transformers')} and PEFT {version('peft')}"
     facts.update(measure(train, burst, budget_ms))
     if device == "cuda":
         facts.update(memory={"device": torch.cuda.max_memory_allocated()}, gpu=torch.cuda.get_device_name())
@@ -76,10 +81,13 @@ def main() -> None:
     if device == "cuda" and not torch.cuda.is_available():
         print("PyTorch has no CUDA device, so it is left out", file=sys.stderr)
         return
+    if workload.startswith("adapter:") and not find_spec("peft"):
+        print("PEFT is not installed, so it is left out", file=sys.stderr)
+        return
     result: dict[str, object] = {"peer": "torch", "backend": device, "workload": workload, "burst": burst}
     try:
         result.update(run(workload, device, burst, float(query.get("budget", 2000)), models))
-    except (OSError, RuntimeError, ValueError) as error:
+    except (ImportError, OSError, RuntimeError, ValueError) as error:
         result["error"] = str(error)[:400]
     print(json.dumps(result, separators=(",", ":")))
 

@@ -3,7 +3,7 @@ import { integers } from "./workloads.js";
 
 export const CONTEXT = 4096;
 export const LANGUAGE_MODELS = {
-  smollm2: { layers: 30, kvHeads: 3, head: 64 },
+  smollm2: { layers: 30, kvHeads: 3, head: 64, words: 49152 },
   "qwen-1.5b": { layers: 28, kvHeads: 2, head: 128 },
 };
 

@@ -3,7 +3,7 @@ import { integers, uniform } from "./workloads.js";
 
 const GPT = { layers: 6, width: 384, heads: 6, words: 8192 };
 
-export const ADAMW = { loss: "crossEntropy", optimizer: "adamw", lr: 1e-4, weightDecay: 0.01 };
+export const ADAMW = { optimizer: "adamw", lr: 1e-4, weightDecay: 0.01 };
 
 function gpt(tokens, nn) {
   const { layers, width, heads, words } = GPT;

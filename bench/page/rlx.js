@@ -1,10 +1,11 @@
 // Rlx, through its public interface alone. Backends: wasm (its "cpu"), webgl, webgpu.
 // variant=simd128 forces the build that Safari gets; variant=onnx imports the model instead of using the built-in one.
-// variant=sampled decodes with every sampling option. peer=released loads another build of Rlx.
+// variant=sampled decodes with every sampling option, and variant=adapter with an adapter.
+// peer=released loads another build of Rlx.
 import { GROWTH, cosineHead } from "./growth.js";
 import { log, run } from "./measure.js";
 import { ADAMW, REAL } from "./real.js";
-import { decodeStep, languageChecks, openLanguageModel, prefillStep } from "./rlx-language.js";
+import { decodeStep, languageChecks, openAdapter, openLanguageModel, prefillStep, useAdapter } from "./rlx-language.js";
 import {
   CONVOLUTIONS,
   LEARNING_RATE,
@@ -51,6 +52,12 @@ function stepsOf(model, x, labels, settings = SGD) {
     for (let i = 0; i < steps; i++) await trainer.step(x, labels);
     return [await trainer.loss()];
   };
+}
+
+/** Adam magnifies rounding over whole bursts, so the answer is the losses of the first three steps. */
+async function checkedBursts(train, burst) {
+  facts.checks = [...(await train(1)), ...(await train(1)), ...(await train(1))];
+  return () => train(burst);
 }
 
 /** The least time of each kernel over a few runs. */
@@ -126,10 +133,13 @@ run({
 
   async real(name, size, { burst }) {
     const { model, x, labels } = await REAL[name](rlx, options, size);
-    const train = stepsOf(model, x, labels, ADAMW);
-    // Adam magnifies rounding over whole bursts, so the answer is the losses of the first three steps.
-    facts.checks = [...(await train(1)), ...(await train(1)), ...(await train(1))];
-    return () => train(burst);
+    return checkedBursts(stepsOf(model, x, labels, { ...ADAMW, loss: "crossEntropy" }), burst);
+  },
+
+  async adapter(name, size, { burst, precision }) {
+    const { model, adapter, ids } = await openAdapter(rlx, { ...options, precision }, name, size);
+    alive.push(model);
+    return checkedBursts(stepsOf(adapter, ids, ids, ADAMW), burst);
   },
 
   lstm(length, _, { burst }) {
@@ -184,7 +194,11 @@ run({
 
   prefill: async (name, length) => prefillStep(await loadLanguageModel(name), length),
 
-  decode: async (name, length, config) => decodeStep(await loadLanguageModel(name), length, config),
+  async decode(name, length, config) {
+    const model = await loadLanguageModel(name);
+    if (config.variant === "adapter") await useAdapter(model, name);
+    return decodeStep(model, length, config);
+  },
 
   chain(pairs, _, { precision }) {
     const inputs = { input: uniform([1, 1024], 0) };
