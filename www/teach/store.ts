@@ -2,6 +2,7 @@
 // Pictures and texts each have a store, in a database of its own.
 import { promisifyRequest } from "idb-keyval";
 import type { Database, Entry } from "../shared/database.js";
+import { newId } from "../shared/ids.js";
 
 export interface Class {
   id: string;
@@ -20,13 +21,6 @@ export interface Classifier {
   file: Blob;
   losses: Curve;
   heldOutLosses?: Curve;
-}
-
-let lastTime = 0;
-/** Ids sort by age, which keeps things in the order they were added. */
-export function newId(): string {
-  lastTime = Math.max(lastTime + 1, Date.now());
-  return `${lastTime}-${Math.random().toString(36).slice(2, 8)}`;
 }
 
 const classEntry = ({ id, name }: Class): Entry => [`class/${id}`, { id, name }];

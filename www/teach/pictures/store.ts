@@ -1,6 +1,7 @@
 // What is stored about pictures.
 import { Database } from "../../shared/database.js";
-import { type Class, type Classifier, type Example, Store, newId } from "../store.js";
+import { newId } from "../../shared/ids.js";
+import { type Class, type Classifier, type Example, Store } from "../store.js";
 import type { Scope } from "./training.js";
 
 export interface Picture extends Example {

@@ -1,7 +1,8 @@
 // Adds texts to classes, all or none, leaving out those that the page already has.
+import { newId } from "../../shared/ids.js";
 import { count, shorten } from "../../shared/numbers.js";
 import { Refusal } from "../../shared/remote.js";
-import { type Class, newId } from "../store.js";
+import type { Class } from "../store.js";
 import { labelKey, textKey } from "./keys.js";
 import { MOST_CLASSES, MOST_TEXTS } from "./limits.js";
 import { type Text, store } from "./store.js";

@@ -9,8 +9,8 @@ import { type Lesson, trainedModel } from "./training.js";
 
 async function restore(file: Blob, { backend }: Placement, progress: Progress): Promise<TextModel> {
   await progress("Loading the classifier…", 0);
-  const { unzip } = await import("./zip.js");
-  return (await engine()).loadTextModel(await unzip(file), { backend });
+  const { unzip } = await import("../../shared/zip.js");
+  return (await engine()).loadTextModel(await unzip(file, "config.json", "a model"), { backend });
 }
 
 const loaded = new Loaded(({ file }, placement, progress) => restore(file, placement, progress));
@@ -28,7 +28,7 @@ async function chancesOf(model: TextModel, texts: string[], progress: Progress):
 export async function train(lesson: Lesson, run: Run): Promise<{ file: Blob; exam: Exam }> {
   const { classes, training, heldOut } = lesson;
   // Before the training, so that a failure to fetch it costs nothing.
-  const { zip } = await import("./zip.js");
+  const { zip } = await import("../../shared/zip.js");
   loaded.unload();
   using model = await trainedModel(lesson, run);
   const texts = heldOut.map(({ text }) => text);
