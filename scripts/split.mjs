@@ -8,7 +8,7 @@ import { fail, output, runAsync, which } from "./shell.mjs";
 import { needWasmOpt } from "./toolchain.mjs";
 
 /** The exports that only a loader calls. */
-const LATER_EXPORTS = /^(__wbg_)?(pretrained|language|gguf)handle_/;
+const LATER_EXPORTS = /^(__wbg_)?(pretrained|language|gguf|adapter)handle_/;
 /** The functions of the backends' modules named `cached`, which only a language model's kernels lead to. */
 const LATER_FUNCTIONS = /^rlx\[\w+\]::backend::\w+::cached::|^_RNv(Nt)+Cs\w+_3rlx7backend\d\w+6cached\d/;
 /** A smaller function may have been merged with an equal one that the rest of the module calls. */

@@ -1,4 +1,5 @@
 // The entry point. Importing it does nothing until `Rlx.init`, so it is safe during server rendering.
+import type { Adapter } from "./adapters/adapter.js";
 import * as check from "./check.js";
 import { BACKENDS, backendInfo, preferredBackend } from "./core/backends.js";
 import { fetched } from "./core/fetched.js";
@@ -49,6 +50,7 @@ import {
   wasmExports,
 } from "./vision.js";
 
+export type * from "./adapters/types.js";
 export type { ErrorCode } from "./errors.js";
 export type { Reduction } from "./graph/attributes.js";
 export { Graph } from "./graph/graph.js";
@@ -63,6 +65,7 @@ export { Trainer } from "./training/trainer.js";
 export type * from "./types.js";
 export type { StepResult } from "./vision.js";
 export type {
+  Adapter,
   Bert,
   ImageModel,
   LanguageModel,

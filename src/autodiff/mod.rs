@@ -1,5 +1,6 @@
 //! Reverse-mode differentiation from graph to graph. Gradients are ordinary nodes, so they have gradients too.
 
+mod again;
 mod attention;
 mod rules;
 mod sum;
@@ -7,6 +8,7 @@ mod sum;
 use crate::error::{Result, ensure};
 use crate::ir::{DType, Origin, Phase, Prim, Value};
 use crate::memory;
+use again::Again;
 use sum::Sum;
 
 /// The gradients of a scalar. One that the scalar does not depend on is zero.
@@ -31,12 +33,13 @@ pub(crate) fn grad<'g>(loss: Value<'g>, targets: &[Value<'g>]) -> Result<Vec<Val
 
     let mut gradients = vec![Sum::default(); varying.len()];
     gradients[loss.id - first].add(loss.filled(1.0));
+    let mut again = Again::default();
     for value in (first..=loss.id).rev().map(|id| graph.value(id)) {
         let pass_back = || {
             let Some(gradient) = gradients[value.id - first].total(value) else { return Ok(()) };
-            let node = value.node();
+            let (node, read) = (value.node(), again.copy_of(value));
             for (index, &input) in node.inputs.iter().enumerate().filter(|&(_, &input)| varies(&varying, input)) {
-                if let Some(part) = input_gradient(value, index, gradient)? {
+                if let Some(part) = input_gradient(read, index, gradient)? {
                     gradients[input - first].add(part);
                 }
             }

@@ -16,7 +16,7 @@ pub(super) fn input_gradient<'g>(y: Value<'g>, index: usize, g: Value<'g>) -> Op
         (Prim::Select, 1) => first.select(g, 0.0),
         (Prim::Select, 2) => first.select(g.filled(0.0), g),
 
-        (Prim::Reshape, _) => g.reshape(&shape),
+        (Prim::Reshape | Prim::Strided(_), _) => g.reshape(&shape),
         (Prim::Expand, _) => g.reduce_to(Reducer::Sum, &shape),
         (Prim::Permute(axes), _) => g.permute(&invert(&axes)),
         (Prim::Slice { axis, start, step }, _) => {

@@ -2,7 +2,7 @@
 //!
 //! The three gradients of one attention each ask for all the nodes, and the graph shares the equal ones.
 
-use crate::ir::{Attention, Graph, Pass, Prim, QueryBlock, Stage, Value, View, count};
+use crate::ir::{Attention, Graph, Pass, Prim, QueryBlock, Stage, Value, count};
 use crate::program::Target;
 use crate::program::attention::WIDEST;
 
@@ -129,10 +129,8 @@ fn gradients_in_blocks<'g>(settings: Attention, inputs: &[Value<'g>]) -> [Value<
     let (mut of_queries, mut sums, keys) = (Vec::new(), [None; 2], inputs[1].size(2));
     for (first, mut block) in blocks(settings, inputs) {
         if inputs[0].size(2) > BLOCK {
-            // The same values as new nodes. Otherwise the forward pass's probabilities and masks would be shared with
-            // this one, and all be kept.
-            let anew = |x: Value<'g>| x.apply(Prim::Strided(View::dense(x.count())), &[], &x.shape());
-            [block.query, block.key, block.positions] = [block.query, block.key, block.positions].map(anew);
+            // Otherwise the forward pass's probabilities and masks would be shared with this one, and all be kept.
+            [block.query, block.key, block.positions] = [block.query, block.key, block.positions].map(Value::anew);
         }
         let (probabilities, g) =
             (block.probabilities(), inputs[Attention::GRADIENT].narrow(2, first, block.query.size(2)));

@@ -150,7 +150,7 @@ impl Fuser<'_> {
         let group = &self.groups[at];
         let fresh = value.inputs().into_iter().filter(|input| !is_free(input.base())).count();
         group.uses.len() + fresh <= MAX_STEPS
-            && group.buffers(self.graph) + fresh + usize::from(stored) <= self.target.max_buffers + 1
+            && group.buffers(self.graph, value.id) + fresh + usize::from(stored) <= self.target.max_buffers + 1
     }
 
     /// Computes `value` anew in each kernel that uses it. The uses that cannot take it are left.
@@ -310,9 +310,14 @@ impl Group {
         if let Kind::Rows { len } | Kind::Columns { len } = self.kind { Some(len) } else { None }
     }
 
-    /// How many buffers it would bind if it took in nothing more.
-    fn buffers(&self, graph: &Graph) -> usize {
-        let loads = self.uses.iter().filter(|used| used.inputs.is_none() && !is_free(graph.value(used.node)));
+    /// How many buffers it would bind if it took in nothing more. Loads of one node share a buffer, but those of
+    /// `leaving` count apart, since only one of them is about to go.
+    fn buffers(&self, graph: &Graph, leaving: Id) -> usize {
+        let is_load = |used: &Use| used.inputs.is_none() && !is_free(graph.value(used.node));
+        let is_repeat = |at: usize, node: Id| {
+            node != leaving && self.uses[..at].iter().any(|earlier| earlier.node == node && earlier.inputs.is_none())
+        };
+        let loads = self.uses.iter().enumerate().filter(|&(at, used)| is_load(used) && !is_repeat(at, used.node));
         loads.count() + self.operands.len() + self.stores.len()
     }
 

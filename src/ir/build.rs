@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::{Binary, Combine, DType, Graph, Prim, Reducer, Span, Unary, Value, broadcast_shapes, permuted};
+use super::{Binary, Combine, DType, Graph, Prim, Reducer, Span, Unary, Value, View, broadcast_shapes, permuted};
 
 /// A node, or a number that takes the type of the other operand.
 pub(crate) trait Operand<'g> {
@@ -158,6 +158,11 @@ impl<'g> Value<'g> {
 
     pub fn detach(self) -> Self {
         self.apply(Prim::Detach, &[], &self.shape())
+    }
+
+    /// The same values as a new node. The compiler shares equal work, but not between this and the old one.
+    pub fn anew(self) -> Self {
+        self.apply(Prim::Strided(View::dense(self.count())), &[], &self.shape())
     }
 
     pub fn reshape(self, shape: &[usize]) -> Self {

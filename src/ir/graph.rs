@@ -1,6 +1,7 @@
 //! The node store. Inputs always precede their users, so every pass is a loop and none recurses.
 
 use std::cell::{Cell, RefCell};
+use std::ops::Range;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -59,6 +60,8 @@ pub(crate) struct Graph {
     /// Memory is known to suffice for this many nodes.
     room: Cell<usize>,
     pub index_checks: RefCell<Vec<IndexCheck>>,
+    /// Runs of nodes that a backward pass computes again.
+    pub recomputed: RefCell<Vec<Range<Id>>>,
 }
 
 /// A node with its graph, so that maths can be written as expressions.

@@ -66,7 +66,7 @@ pub(crate) enum Prim {
         start: usize,
         step: isize,
     },
-    /// Any view of the input. Made by the compiler only, so it has no gradient.
+    /// Any view of the input. Outside the compiler it is always dense: see `Value::anew`.
     Strided(View),
     /// Lays the inputs along one axis, with `fill` in the gaps: padding and concatenation.
     Place {

@@ -210,11 +210,15 @@ impl Architecture for ResNet {
             }
             shrunk *= shape.stride;
             for block in 0..depth {
-                let y = drop_path(nn, self.branch(nn, [stage, block], x, shape, dilation)?, dropout)?;
-                if shape.stride > 1 || x.size(1) != channels {
-                    x = normed_conv(nn, self.names(stage, block, None), x, Conv { dilation: 1, ..shape })?;
-                }
-                x = (self.activation)(y + x);
+                x = nn.block(x, || {
+                    let y = drop_path(nn, self.branch(nn, [stage, block], x, shape, dilation)?, dropout)?;
+                    let shortcut = if shape.stride > 1 || x.size(1) != channels {
+                        normed_conv(nn, self.names(stage, block, None), x, Conv { dilation: 1, ..shape })?
+                    } else {
+                        x
+                    };
+                    Ok((self.activation)(y + shortcut))
+                })?;
                 shape = Conv { stride: 1, dilation, ..shape };
                 dropout += dropout_step;
             }

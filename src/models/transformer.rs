@@ -99,11 +99,11 @@ pub(crate) type Cache<'a, 'g> = &'a dyn Fn(usize, Value<'g>) -> Result<Value<'g>
 #[derive(Clone, Copy)]
 enum Context<'a, 'g> {
     /// One another, with this added to the scores. Only the first `queries` tokens ask.
-    Whole {
-        bias: Option<Value<'g>>,
-        queries: usize,
-    },
-    Causal(&'a Past<'a, 'g>),
+    Whole { bias: Option<Value<'g>>, queries: usize },
+    /// Themselves and those before them, in sequences that start here.
+    Causal(Option<Rotation<'g>>),
+    /// The same, in one sequence that has a cache.
+    Cached(&'a Past<'a, 'g>),
 }
 
 impl Transformer {
@@ -203,14 +203,28 @@ impl Transformer {
     ) -> Result<Value<'g>> {
         for layer in 0..self.layers {
             let queries = if first_only && layer + 1 == self.layers { 1 } else { x.size(1) };
-            x = Block { options: self, nn, layer }.forward(x, Context::Whole { bias, queries })?;
+            x = self.block(nn, layer, x, Context::Whole { bias, queries })?;
         }
         Ok(x)
     }
 
     /// For the next tokens of one sequence, [1, length, width].
     pub fn forward_after<'g>(&self, nn: Layers<'g>, x: Value<'g>, past: &Past<'_, 'g>) -> Result<Value<'g>> {
-        (0..self.layers).try_fold(x, |x, layer| Block { options: self, nn, layer }.forward(x, Context::Causal(past)))
+        (0..self.layers).try_fold(x, |x, layer| self.block(nn, layer, x, Context::Cached(past)))
+    }
+
+    /// For whole sequences, [batch, length, width]. The rotation is of all their tokens, one sequence after another.
+    pub fn forward_causal<'g>(
+        &self,
+        nn: Layers<'g>,
+        x: Value<'g>,
+        rotation: Option<Rotation<'g>>,
+    ) -> Result<Value<'g>> {
+        (0..self.layers).try_fold(x, |x, layer| self.block(nn, layer, x, Context::Causal(rotation)))
+    }
+
+    fn block<'g>(&self, nn: Layers<'g>, layer: usize, x: Value<'g>, context: Context<'_, 'g>) -> Result<Value<'g>> {
+        nn.block(x, || Block { options: self, nn, layer }.forward(x, context))
     }
 }
 
@@ -238,7 +252,8 @@ impl<'g> Block<'_, 'g> {
         let normed = norm_if(norm_first, names.attention_norm, x)?;
         let by_head = match context {
             Context::Whole { bias, queries } => self.attend(normed, bias, queries)?,
-            Context::Causal(past) => self.attend_to_past(normed, past)?,
+            Context::Causal(rotation) => self.attend_causally(normed, rotation)?,
+            Context::Cached(past) => self.attend_to_past(normed, past)?,
         };
         let merged = by_head.transpose(1, 2).reshape(&[x.size(0), by_head.size(2), by_head.size(1) * by_head.size(3)]);
         let attended = self.linears(&[(names.attention_output, width)], merged, attention_output_bias)?;
@@ -264,21 +279,39 @@ impl<'g> Block<'_, 'g> {
         attention(operands, Attend { mask, dropout, scale, causal: false })
     }
 
-    /// The same with a cache. The keys and the values stay side by side, so that one kernel writes both to it.
-    fn attend_to_past(&self, x: Value<'g>, past: &Past<'_, 'g>) -> Result<Value<'g>> {
-        let Transformer { names, heads, key_heads, head_width, scale, head_norm, .. } = *self.options;
-        let (length, asking, shared) = (x.size(1), heads * head_width, key_heads * head_width);
+    /// The queries, the keys and the values, as [tokens, 1, all their heads, head width].
+    fn projected(&self, x: Value<'g>) -> Result<Value<'g>> {
+        let Transformer { names, heads, key_heads, head_width, .. } = *self.options;
+        let (asking, shared) = (heads * head_width, key_heads * head_width);
         let apart = [(names.query, asking), (names.key, shared), (names.value, shared)];
         let parts = if names.key.is_empty() { &[(names.query, asking + 2 * shared)] } else { &apart[..] };
         let all = self.linears(parts, x, self.options.query_key_value_bias)?;
+        Ok(all.reshape(&[x.size(0) * x.size(1), 1, heads + 2 * key_heads, head_width]))
+    }
 
-        let positioned = |norm: &str, x: Value<'g>| {
-            let x = if head_norm { self.options.norm(self.nn, &self.name(norm), x)? } else { x };
-            Result::Ok(past.rotation.map_or(x, |rotation| rotation.apply(x)))
-        };
-        let query = positioned(HEAD_NORMS[0], all.narrow(2, 0, asking).reshape(&[length, 1, heads, head_width]))?;
-        let pairs = all.narrow(2, asking, 2 * shared).reshape(&[length, 2, key_heads, head_width]);
-        let pairs = pairs.positions(1).select(pairs, positioned(HEAD_NORMS[1], pairs)?);
+    /// Queries or keys, [tokens, any, heads, head width], after their `norm` and their rotation.
+    fn positioned(&self, norm: &str, x: Value<'g>, rotation: Option<Rotation<'g>>) -> Result<Value<'g>> {
+        let x = if self.options.head_norm { self.options.norm(self.nn, &self.name(norm), x)? } else { x };
+        Ok(rotation.map_or(x, |rotation| rotation.apply(x)))
+    }
+
+    /// [batch, heads, length, head width].
+    fn attend_causally(&self, x: Value<'g>, rotation: Option<Rotation<'g>>) -> Result<Value<'g>> {
+        let (Transformer { heads, key_heads, head_width, scale, .. }, all) = (self.options, self.projected(x)?);
+        let query = self.positioned(HEAD_NORMS[0], all.narrow(2, 0, *heads), rotation)?;
+        let key = self.positioned(HEAD_NORMS[1], all.narrow(2, *heads, *key_heads), rotation)?;
+        let operands = [query, key, all.narrow(2, heads + key_heads, *key_heads)];
+        let by_head = |of: Value<'g>| of.reshape(&[x.size(0), x.size(1), of.size(2), *head_width]).transpose(1, 2);
+        attention(operands.map(by_head), Attend { causal: true, scale: *scale, ..Attend::default() })
+    }
+
+    /// The same with a cache. The keys and the values stay side by side, so that one kernel writes both to it.
+    fn attend_to_past(&self, x: Value<'g>, past: &Past<'_, 'g>) -> Result<Value<'g>> {
+        let Transformer { heads, key_heads, head_width, scale, .. } = *self.options;
+        let (length, all) = (x.size(1), self.projected(x)?);
+        let query = self.positioned(HEAD_NORMS[0], all.narrow(2, 0, heads), past.rotation)?;
+        let pairs = all.narrow(2, heads, 2 * key_heads).reshape(&[length, 2, key_heads, head_width]);
+        let pairs = pairs.positions(1).select(pairs, self.positioned(HEAD_NORMS[1], pairs, past.rotation)?);
 
         // Kernels read a head in vectors of four.
         let widened = |x: Value<'g>| x.pad(3, 0, self.options.cached_width() - head_width, 0.0);

@@ -1,7 +1,7 @@
 //! Layers whose weights may be stored in other pieces than they are named in. Neighbouring layers with one input may
 //! share a band of rows, and so a product; and a matrix that is too large for one buffer is several bands.
 
-use super::{Init, Layers, ParamKind, ParamSpec, Usage};
+use super::{Init, Layers, ParamKind, ParamSpec, Site, Usage};
 use crate::error::Result;
 use crate::ir::Value;
 use crate::ops::linalg;
@@ -28,7 +28,7 @@ impl<'g> Layers<'g> {
             results.push(biases.map_or(product, |biases| product + biases.narrow(0, first, band.size(0))));
             first += band.size(0);
         }
-        Ok(Value::concat(&results, last))
+        self.weights.adapted(&Site { layers, x, convolution: None }, Value::concat(&results, last))
     }
 
     /// The rows `ids`, which are i32 [n] and in range, of a table of this shape.

@@ -2,7 +2,7 @@
 
 use super::{Init, Usage};
 use crate::error::{Result, bail, ensure};
-use crate::ir::{DType, Value, check_shape, count, invert};
+use crate::ir::{DType, Id, Value, check_shape, count, invert};
 use crate::ops::conv::{ConvOptions, convolve};
 use crate::ops::{axis_of, linalg, movement, norm, random};
 
@@ -50,6 +50,20 @@ pub(crate) trait Weights {
     fn random_key(&self) -> Result<Value<'_>> {
         bail!(Unsupported, "these weights are not for training")
     }
+    /// What an adapter makes of the site's result, `y`.
+    fn adapted<'g>(&'g self, _site: &Site<'_, 'g>, y: Value<'g>) -> Result<Value<'g>> {
+        Ok(y)
+    }
+    /// The nodes from `first` to `result` are one of a model's blocks, which a backward pass could compute again.
+    fn end_block(&self, _first: Id, _result: Value) {}
+}
+
+/// Where an adapter can act: one convolution, or linear layers whose results lie side by side.
+pub(crate) struct Site<'a, 'g> {
+    /// Each one's name and its number of outputs.
+    pub layers: &'a [(String, usize)],
+    pub x: Value<'g>,
+    pub convolution: Option<ConvOptions>,
 }
 
 /// The settings of a convolution layer.
@@ -91,6 +105,12 @@ impl<'g> Layers<'g> {
         self.param(format!("{name}.weight"), &[size], Usage::Plain, Init::Constant(1.0))
     }
 
+    /// One of a deep model's repeated parts, as `build` makes it from `x`.
+    pub fn block(&self, x: Value<'g>, build: impl FnOnce() -> Result<Value<'g>>) -> Result<Value<'g>> {
+        let first = x.graph.len();
+        build().inspect(|&result| self.weights.end_block(first, result))
+    }
+
     pub fn linear(&self, name: &str, x: Value<'g>, features: usize, bias: bool) -> Result<Value<'g>> {
         let init = Init::torch(x.size(axis_of(x.rank(), -1)?));
         self.linear_from(name, x, features, init, bias.then_some(init))
@@ -107,7 +127,8 @@ impl<'g> Layers<'g> {
     ) -> Result<Value<'g>> {
         let shape = [features, x.size(axis_of(x.rank(), -1)?)];
         let y = linalg::matmul(x.float(), self.param(format!("{name}.weight"), &shape, Usage::Linear, weight)?.t())?;
-        bias.map_or(Ok(y), |init| Ok(y + self.bias(name, features, init)?))
+        let y = bias.map_or(Ok(y), |init| Result::Ok(y + self.bias(name, features, init)?))?;
+        self.weights.adapted(&Site { layers: &[(name.into(), features)], x, convolution: None }, y)
     }
 
     pub fn conv(&self, name: &str, x: Value<'g>, layer: Convolution) -> Result<Value<'g>> {
@@ -126,7 +147,8 @@ impl<'g> Layers<'g> {
         let (usage, init) = (Usage::Conv { grouped: groups > 1 || transposed }, Init::torch(count(&shape[1..])));
         let weight = self.param(format!("{name}.weight"), &shape, usage, init)?;
         let bias = bias.then(|| self.bias(name, outputs, init)).transpose()?;
-        convolve([x, weight], bias, kernel.len(), options, transposed)
+        let y = convolve([x, weight], bias, kernel.len(), options, transposed)?;
+        self.weights.adapted(&Site { layers: &[(name.into(), outputs)], x, convolution: Some(options) }, y)
     }
 
     /// Over axis 1. A frozen layer, or a batch with one value for each channel, uses the running statistics.

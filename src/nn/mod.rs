@@ -5,6 +5,7 @@ mod banded;
 mod init;
 mod layers;
 mod layout;
+pub(crate) mod lora;
 mod optimizer;
 mod recurrent;
 pub(crate) mod sampling;
@@ -12,7 +13,7 @@ mod tally;
 
 pub(crate) use attention::Attending;
 pub(crate) use init::{Init, Rng};
-pub(crate) use layers::{Convolution, Layers, ParamKind, ParamSpec, Weights};
+pub(crate) use layers::{Convolution, Layers, ParamKind, ParamSpec, Site, Weights};
 pub(crate) use layout::{Layout, Usage};
 pub(crate) use optimizer::{Method, Optimizer};
 pub(crate) use recurrent::{Cell, Recurrent};

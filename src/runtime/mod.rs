@@ -1,5 +1,6 @@
 //! Ties graphs to devices. A `Store` holds named weights, a `Trace` records a function of them, and a `Plan` runs it.
 
+pub(crate) mod adapter;
 pub(crate) mod devices;
 mod hoisted;
 mod labels;

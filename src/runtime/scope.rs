@@ -29,6 +29,7 @@ impl Declarations {
     }
 }
 
+#[derive(Clone)]
 enum Source {
     /// Each weight is noted, and a stand-in takes its place.
     Declared(Declarations),
@@ -36,8 +37,11 @@ enum Source {
     Own(Rc<Store>, Vec<bool>),
     /// Another model's weights, which the trace only reads.
     Called(Rc<Store>),
+    /// Weights that are not a store's: a language model's, or a model's with an adapter.
+    Other(Rc<dyn Weights>),
 }
 
+#[derive(Clone)]
 pub(crate) struct Scope {
     pub trace: Rc<Trace>,
     source: Source,
@@ -66,8 +70,14 @@ impl Scope {
         Ok(Self { trace: self.trace.clone(), source: Source::Called(store.clone()), training })
     }
 
+    /// The same trace and mode, with other weights.
+    pub fn through(&self, weights: Rc<dyn Weights>) -> Self {
+        Self { trace: self.trace.clone(), source: Source::Other(weights), training: self.training }
+    }
+
     pub fn layers(&self) -> Layers<'_> {
-        Layers { weights: self, training: self.training }
+        let weights: &dyn Weights = if let Source::Other(weights) = &self.source { &**weights } else { self };
+        Layers { weights, training: self.training }
     }
 
     fn declare(&self, declarations: &Declarations, spec: ParamSpec) -> Result<Value<'_>> {
@@ -99,6 +109,7 @@ impl Weights for Scope {
     fn get(&self, spec: ParamSpec) -> Result<Value<'_>> {
         let store = match &self.source {
             Source::Declared(declarations) => return self.declare(declarations, spec),
+            Source::Other(weights) => return weights.get(spec),
             Source::Own(store, _) | Source::Called(store) => store,
         };
         let is_new = || error!(Argument, "the weight \"{}\" was not there when the model was made", spec.name);

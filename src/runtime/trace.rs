@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::labels::Labels;
 use super::{Plan, Port, Session, Variable};
-use crate::backend::Backend;
+use crate::backend::{Backend, Device};
 use crate::compile::CompileOptions;
 use crate::error::{Result, ensure, error};
 use crate::ir::{Binary, DType, Function, Graph, Id, Origin, Phase, Prim, Value, check_shape, count};
@@ -41,6 +41,10 @@ impl Trace {
 
     pub fn new(session: &Rc<Session>) -> Self {
         Self { session: Some(session.clone()), ..Self::without_device() }
+    }
+
+    pub fn device(&self) -> Option<Device> {
+        self.session.as_ref().map(|session| session.device)
     }
 
     /// Fails unless the trace can use variables on `backend`.

@@ -1,13 +1,16 @@
 //! Handles to networks that are written in Rust. To the SDK each is a forward function like any other.
 
+use js_sys::Array;
 use wasm_bindgen::prelude::*;
 
+use super::adapter::adaptable;
 use super::attributes::{Attribute, choices};
 use super::trace::TraceHandle;
 use crate::error::Result;
 use crate::models::pretrained::{Origin, Parts, Pretrained, Task};
 use crate::models::sentence::{Pooling, Sentence};
 use crate::models::{Architecture, vision::Vision};
+use crate::runtime::Declarations;
 
 choices! {
     Task { "hidden" => Self::Hidden, "features" => Self::Features, "whole" => Self::Whole, "tokens" => Self::Tokens }
@@ -72,6 +75,12 @@ impl PretrainedHandle {
         #[wasm_bindgen(unchecked_param_type = "Task")] task: &JsValue,
     ) -> Result<usize> {
         Ok(self.model.output(trace.0.layers(), &trace.values(inputs)?, Task::decode(task, "task")?)?.id)
+    }
+
+    /// The weights of the layers that can take an adapter.
+    #[wasm_bindgen(unchecked_return_type = "Described")]
+    pub fn adaptable(&self) -> Result<Array> {
+        Ok(adaptable(&mut Declarations::of(&self.model)?.iter()))
     }
 
     pub fn weight_name(&self, name: &str) -> String {

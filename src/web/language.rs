@@ -1,12 +1,17 @@
 //! Handles to a GGUF file's header, and to a language model as it loads and then generates.
 
+use std::rc::Rc;
+
 use js_sys::{Array, Promise, Uint8Array, Uint32Array};
 use wasm_bindgen::prelude::*;
 
+use super::adapter::{AdapterHandle, adaptable};
 use super::attributes::{Attribute, field};
 use super::convert::{bytes_of, promise};
 use super::files::describe;
 use super::session::{SessionHandle, nothing};
+use super::store::StoreHandle;
+use super::trace::TraceHandle;
 use crate::error::{Result, bail};
 use crate::formats::gguf::{self, Gguf, Metadata};
 use crate::formats::safetensors::Entry;
@@ -179,7 +184,43 @@ impl LanguageHandle {
 
     /// The kernels of one step.
     pub fn explain(&mut self) -> Result<String> {
-        let [body, chooser] = self.generator()?.step_plans();
-        Ok(format!("{}{}", *body.program, *chooser.program))
+        self.generator()?.explain()
+    }
+
+    /// The weights of the layers that can take an adapter, and the head's.
+    #[wasm_bindgen(unchecked_return_type = "Described")]
+    pub fn adaptable(&mut self) -> Result<Array> {
+        Ok(adaptable(&mut self.generator()?.specs()))
+    }
+
+    /// For the next prompt, with the weights as they are now. The first use compiles.
+    #[wasm_bindgen(unchecked_return_type = "Promise<void>")]
+    pub fn use_adapter(&mut self, adapter: &mut AdapterHandle, store: &StoreHandle) -> Result<Promise> {
+        let generator = self.generator()?;
+        if adapter.adaptation.is_none() {
+            adapter.adaptation = Some(Rc::new(generator.adapt(&adapter.lora, &store.0)?));
+        }
+        generator.set_adaptation(adapter.adaptation.as_ref())?;
+        Ok(nothing(generator.compiled()))
+    }
+
+    pub fn use_base(&mut self) -> Result<()> {
+        self.generator()?.set_adaptation(None)
+    }
+
+    /// The same trace, with this model's weights. The next two take such a trace.
+    pub fn called_from(&mut self, caller: &TraceHandle) -> Result<TraceHandle> {
+        self.generator()?.called_from(&caller.0).map(TraceHandle)
+    }
+
+    /// From ids [batch, length] to the last block's results.
+    pub fn body(&mut self, trace: &TraceHandle, ids: usize) -> Result<usize> {
+        Ok(self.generator()?.model().body_of_batch(trace.0.layers(), trace.value(ids)?)?.id)
+    }
+
+    /// The loss, and its tally.
+    pub fn loss(&mut self, trace: &TraceHandle, hidden: usize, labels: usize) -> Result<Vec<usize>> {
+        let results = self.generator()?.loss(&trace.0, trace.value(hidden)?, trace.value(labels)?)?;
+        Ok(results.map(|result| result.id).to_vec())
     }
 }

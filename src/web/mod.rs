@@ -3,6 +3,7 @@
 //! No method calls user code, and no future borrows anything, so JavaScript can never find an object in use. No view of
 //! wasm memory is handed out.
 
+mod adapter;
 #[cfg(sdk)]
 mod allocator;
 mod architecture;

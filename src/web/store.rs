@@ -24,7 +24,7 @@ records! {
 const DESCRIBED: &str = r#"export type Described = [string, number[], "weight" | "statistic" | "counter"][];"#;
 
 /// Each is [name, shape, kind].
-fn describe(specs: &mut dyn Iterator<Item = &ParamSpec>) -> Array {
+pub(super) fn describe(specs: &mut dyn Iterator<Item = &ParamSpec>) -> Array {
     let described = |spec: &ParamSpec| {
         let shape: Array = spec.shape.iter().map(|&size| JsValue::from(size)).collect();
         let kind = match spec.kind {
@@ -39,7 +39,7 @@ fn describe(specs: &mut dyn Iterator<Item = &ParamSpec>) -> Array {
 
 #[wasm_bindgen]
 #[derive(Default)]
-pub struct DeclarationsHandle(Declarations);
+pub struct DeclarationsHandle(pub(super) Declarations);
 
 #[wasm_bindgen]
 impl DeclarationsHandle {

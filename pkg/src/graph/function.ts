@@ -68,9 +68,12 @@ export class TracedFunction<Setting = void> {
         const at = nodes.push(trace.node(value, name === undefined ? "the result" : `the output "${name}"`)) - 1;
         return { at, shape: [...trace.handle.shape(nodes[at])], dtype: value.dtype };
       });
-      const awaited = [...trace.awaited];
-      if (compile) return { handle: compile(trace.handle, Uint32Array.from(nodes)), outputs: {}, awaited };
-      return { handle: trace.handle.compile(Uint32Array.from(nodes), hoist), outputs, awaited };
+      const uses = {
+        awaited: [...trace.awaited],
+        sessions: [this.store, ...trace.called].map(({ session }) => session),
+      };
+      if (compile) return { handle: compile(trace.handle, Uint32Array.from(nodes)), outputs: {}, ...uses };
+      return { handle: trace.handle.compile(Uint32Array.from(nodes), hoist), outputs, ...uses };
     });
   }
 }

@@ -1,6 +1,6 @@
 // Compiled programs, and the cache that keeps one for each set of input shapes.
 import { RlxError } from "../errors.js";
-import type { PlanHandle } from "../generated/relaxed.js";
+import type { PlanHandle, SessionHandle } from "../generated/relaxed.js";
 import type { DType, Some } from "../types.js";
 import type { Stored } from "./feed.js";
 
@@ -21,6 +21,8 @@ export interface Plan {
   outputs: Some<Output>;
   /** As in its Trace. */
   awaited: Stored[];
+  /** Of the stores whose weights it uses. The stores themselves would never be collected. */
+  sessions: SessionHandle[];
 }
 
 const caches = new Set<PlanCache>();
@@ -28,6 +30,11 @@ const caches = new Set<PlanCache>();
 /** Frees the plans that use a disposed variable or weight, which would otherwise hold on to its memory. */
 export function dropStalePlans(): void {
   for (const cache of caches) cache.drop((plan) => plan.handle.is_stale());
+}
+
+/** For a model whose graph has changed. */
+export function dropPlansOf(session: SessionHandle): void {
+  for (const cache of caches) cache.drop((plan) => plan.sessions.includes(session));
 }
 
 /** If `make` runs out of memory, drops every cached plan and calls it again. */

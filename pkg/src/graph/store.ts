@@ -32,14 +32,14 @@ export class Store {
   /** Whether the plans of another store may use its weights. */
   isCalled = false;
 
-  /** `owner` is what errors call it. */
+  /** `name` is what errors call it. It goes when its `owner` does. */
   constructor(
-    owner: "model" | "session",
-    { backend, seed }: { backend: Backend; seed?: number },
+    name: "model" | "session" | "adapter",
+    { backend, seed, owner }: { backend: Backend; seed?: number; owner?: Lifetime },
     declarations: DeclarationsHandle,
     storageOf = fresh,
   ) {
-    this.life = new Lifetime(owner);
+    this.life = new Lifetime(name, owner);
     this.backend = backend;
     this.seed = check.seed(seed);
     const storage = declarations.weights().map(([name]) => storageOf(name));

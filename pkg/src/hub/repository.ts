@@ -3,7 +3,7 @@ import { RlxError } from "../errors.js";
 import { warnOnce } from "../ignored.js";
 import type { LoadOptions, Source } from "../types.js";
 import { Body, MissingFile, type Store, messageOf } from "./body.js";
-import { storeOf } from "./source.js";
+import { isHubId, storeOf } from "./source.js";
 
 const SNIFF_BYTES = 200;
 const WEIGHT_FILES = ["model.safetensors", "model.safetensors.index.json"];
@@ -29,7 +29,12 @@ export class Repository {
   readonly #signal: AbortSignal;
   readonly #onProgress: LoadOptions["onProgress"];
 
-  constructor(store: Store, signal: AbortSignal, onProgress: LoadOptions["onProgress"]) {
+  constructor(
+    store: Store,
+    signal: AbortSignal,
+    onProgress: LoadOptions["onProgress"],
+    readonly hubId?: string,
+  ) {
     this.#store = store;
     this.#signal = signal;
     this.#onProgress = onProgress;
@@ -157,7 +162,7 @@ export async function withRepository<T>(
     const forward = () => controller.abort(signal?.reason);
     signal?.addEventListener("abort", forward);
     try {
-      return await load(new Repository(store, controller.signal, onProgress));
+      return await load(new Repository(store, controller.signal, onProgress, isHubId(source) ? source : undefined));
     } catch (error) {
       signal?.throwIfAborted();
       controller.abort();

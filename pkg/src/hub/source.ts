@@ -36,6 +36,11 @@ function fromUrl(url: URL, options: LoadOptions): Store {
   return new RemoteStore(url, options);
 }
 
+/** Whether the source is a repository of the hub. */
+export function isHubId(source: Source): source is string {
+  return typeof source === "string" && HUB_ID.test(source);
+}
+
 export function storeOf(source: Source, options: LoadOptions): Store {
   checkOptions(options);
   if (source instanceof URL) return fromUrl(source, options);

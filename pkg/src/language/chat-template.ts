@@ -12,7 +12,6 @@ const PREAMBLE = "{% set strftime_now = rlx_strftime_now %}\n";
 const GLOBALS = {
   tools: null,
   documents: null,
-  add_generation_prompt: true,
   rlx_strftime_now: (format: string) => strftime(new Date(), format),
 };
 
@@ -21,8 +20,8 @@ export class ChatTemplate {
 
   constructor(private readonly source: string) {}
 
-  /** The text ends where the assistant's answer starts. `roles` has the special tokens, such as `bos_token`. */
-  async render(messages: Message[], roles: Named<string>): Promise<string> {
+  /** `roles` has the special tokens, such as `bos_token`. A text that `asks` ends where the assistant's answer starts. */
+  async render(messages: Message[], roles: Named<string>, asks = true): Promise<string> {
     const { Template } = await fetched(import("./jinja.js"));
     try {
       // Python's Jinja reads any line ending as "\n", and a template that was saved on Windows has others.
@@ -31,7 +30,7 @@ export class ChatTemplate {
       throw new RlxError("unsupported", `the model's chat template cannot be read: ${messageOf(cause)}`, { cause });
     }
     try {
-      return this.#parsed.render({ ...roles, ...GLOBALS, messages });
+      return this.#parsed.render({ ...roles, ...GLOBALS, messages, add_generation_prompt: asks });
     } catch (cause) {
       throw new RlxError("argument", `the model's chat template refuses the messages: ${messageOf(cause)}`, { cause });
     }

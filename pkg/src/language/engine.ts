@@ -1,8 +1,10 @@
 // Drives the core's model, in token ids: keeps a GPU fed, and lets the event loop turn while the CPU works.
+import type { Attached } from "../adapters/base.js";
 import type { Lifetime } from "../core/lifetime.js";
 import { Pacer } from "../core/pace.js";
 import { RlxError } from "../errors.js";
 import type { LanguageHandle, SessionHandle } from "../generated/relaxed.js";
+import { withRoom } from "../graph/plan.js";
 import { checkShape, fromWords, sizeOf } from "../tensor.js";
 import type { Backend, Tensor } from "../types.js";
 import type { Sampling } from "./sampling.js";
@@ -34,7 +36,7 @@ export class Engine {
     readonly life: Lifetime,
     readonly backend: Backend,
     private readonly session: SessionHandle,
-    private readonly handle: LanguageHandle,
+    readonly handle: LanguageHandle,
   ) {
     this.contextLength = handle.context_length();
     this.vocabulary = handle.vocabulary();
@@ -55,6 +57,14 @@ export class Engine {
   #check(check?: Check): void {
     check?.();
     this.life.check();
+  }
+
+  /** Comes before a prompt, which is then computed with the adapter's weights as they are now, or with none. */
+  async use(adapter: Attached | undefined): Promise<void> {
+    this.#check();
+    if (!adapter) return this.handle.use_base();
+    adapter.store.life.check();
+    await this.#wait(withRoom(() => this.handle.use_adapter(adapter.handle, adapter.store.handle)));
   }
 
   /** Computes the part of a prompt that the cache does not hold. `onBlock` hears how many tokens are done. */

@@ -40,7 +40,9 @@ export async function loadLanguageModel(
       const { encoder, template, defaults } = await (files.length > 0
         ? readGguf(repository, files, loading)
         : readFolder(repository, precision, loading));
-      return new LanguageModel(await loading.finish(), { encoder, template, defaults }, seed);
+      // PEFT cannot load a GGUF file as an adapter's base.
+      const hubId = files.length > 0 ? undefined : repository.hubId;
+      return new LanguageModel(await loading.finish(), { encoder, template, defaults }, { seed, hubId });
     } catch (error) {
       loading.dispose();
       throw error;

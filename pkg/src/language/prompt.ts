@@ -36,10 +36,10 @@ function checkMessage(message: Message, at: number): Message {
   return { ...message, role: message.role, content: message.content };
 }
 
-export function checkPrompt(prompt: Prompt): CheckedPrompt {
+export function checkPrompt(prompt: Prompt, name = "the prompt"): CheckedPrompt {
   if (typeof prompt === "string") return { text: prompt };
   const isList = Array.isArray(prompt) || ArrayBuffer.isView(prompt);
-  check.expect(isList, "the prompt", "a string, an array of messages or an array of token ids", prompt);
+  check.expect(isList, name, "a string, an array of messages or an array of token ids", prompt);
   if (prompt.length === 0 || typeof prompt[0] === "number") return { ids: checkIds(prompt) };
   return { messages: Array.from(prompt as Message[], checkMessage) };
 }
@@ -58,21 +58,20 @@ export function checkFit(ids: number[], { contextLength, vocabulary }: Sizes, is
   return ids;
 }
 
-export async function idsOf(
-  prompt: CheckedPrompt,
-  { encoder, template }: Conventions,
-  sizes: Sizes,
-): Promise<number[]> {
+export function templateOf({ template }: Conventions): ChatTemplate {
+  if (template) return template;
+  throw new RlxError("unsupported", "the model has no chat template, so it takes no messages: give it a string");
+}
+
+export async function idsOf(prompt: CheckedPrompt, conventions: Conventions, sizes: Sizes): Promise<number[]> {
   if ("ids" in prompt) return checkFit(prompt.ids, sizes);
+  const { encoder } = conventions;
   if (!encoder) throw noVocabulary();
   // The encoder reads little more of a text than this takes, so a huge one is refused quickly.
   const tooMany = sizes.contextLength + 1;
   const encode = (text: string, specialTokens: boolean) =>
     checkFit(encoder.encode([text], tooMany, specialTokens).ids, sizes, false);
   if ("text" in prompt) return encode(prompt.text, true);
-  if (!template) {
-    throw new RlxError("unsupported", "the model has no chat template, so it takes no messages: give it a string");
-  }
   // A template writes the special tokens itself.
-  return encode(await template.render(prompt.messages, encoder.habits.roles), false);
+  return encode(await templateOf(conventions).render(prompt.messages, encoder.habits.roles), false);
 }

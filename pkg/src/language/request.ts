@@ -1,4 +1,5 @@
 // One call's arguments: checked, copied so that the caller may change its own, and completed from the model's defaults.
+import type { Attached } from "../adapters/base.js";
 import * as check from "../check.js";
 import { warnOnce } from "../ignored.js";
 import type { Defaults } from "./defaults.js";
@@ -13,6 +14,7 @@ export interface Request extends Pick<GenerateOptions, "seed" | "signal" | "onPr
   maxTokens: number;
   sampling: Sampling;
   stop: string[];
+  adapter?: Attached;
 }
 
 export function requestOf(prompt: Prompt, options: GenerateOptions, defaults: Defaults): Request {

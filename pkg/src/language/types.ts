@@ -38,6 +38,15 @@ export interface GenerateOptions {
   onProgress?: (progress: GenerateProgress) => void;
 }
 
+export interface BatchOptions {
+  /** Default 4. */
+  batchSize?: number;
+  /** Cuts each example to this many tokens. Without it, one that is longer than the context is refused. */
+  maxLength?: number;
+  /** Default true, and then examples of similar length go together. Otherwise they keep their order. */
+  shuffle?: boolean;
+}
+
 export interface GenerateProgress {
   promptTokens: number;
   /** How many of those are read. It starts at what the last call left in the cache. */

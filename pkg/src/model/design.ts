@@ -15,6 +15,8 @@ export interface Design {
   forward(trace: Trace, inputs: Named<Value>, training: boolean): Some<Value>;
   /** Whether it is known to treat each example apart from the others. Otherwise its graph is examined. */
   keepsExamplesApart?: boolean;
+  /** For a design with a loss of its own, which is no mean over the examples: that loss's tally. */
+  tally?(loss: Value): Value;
 }
 
 /** The design's outputs, checked, for inputs of either type. */

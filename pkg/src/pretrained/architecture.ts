@@ -1,8 +1,9 @@
 // What the core makes of a config.json.
+import type { Attached } from "../adapters/base.js";
 import * as check from "../check.js";
 import { core } from "../core/load.js";
 import { RlxError } from "../errors.js";
-import type { PretrainedHandle, Task } from "../generated/relaxed.js";
+import type { PretrainedHandle, Task, TraceHandle } from "../generated/relaxed.js";
 import type { Trace } from "../graph/trace.js";
 import type { Value } from "../graph/value.js";
 import type { Repository } from "../hub/repository.js";
@@ -64,6 +65,8 @@ export class Architecture {
   readonly task: Task;
   readonly hasHead: boolean;
   readonly hasNewHead: boolean;
+  /** The one in use, unless it has been disposed since. */
+  adapter?: Attached;
   readonly #names?: string[];
 
   constructor(
@@ -103,7 +106,27 @@ export class Architecture {
 
   /** By default, the model's own output. */
   output(trace: Trace, inputs: Named<Value>, task = this.task): Value {
-    return trace.value(this.handle.output(trace.handle, trace.nodes(Object.values(inputs), "the inputs"), task));
+    const { adapter } = this;
+    if (!adapter || adapter.store.life.disposed) return this.#output(trace, trace.handle, inputs, task);
+    return trace.calling(adapter.store, false, (own) => this.adapted({ base: trace, own, adapter }, inputs, task));
+  }
+
+  /** The same with a given adapter. `base` is the trace with the model's weights, and `own` that with the adapter's. */
+  adapted(
+    how: { base: Trace; own: Trace; adapter: Attached; recompute?: boolean },
+    inputs: Named<Value>,
+    task = this.task,
+  ): Value {
+    const layers = how.adapter.handle.over(how.base.handle, how.own.handle, how.recompute);
+    try {
+      return this.#output(how.base, layers, inputs, task);
+    } finally {
+      layers.free();
+    }
+  }
+
+  #output(trace: Trace, layers: TraceHandle, inputs: Named<Value>, task: Task): Value {
+    return trace.value(this.handle.output(layers, trace.nodes(Object.values(inputs), "the inputs"), task));
   }
 
   /** The error for a method that this head cannot serve. */

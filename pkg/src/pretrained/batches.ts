@@ -1,5 +1,6 @@
 // Groups token sequences into padded batches, and runs them.
 import type { Sequence } from "../tokenizer/encoder.js";
+import { permutation } from "../training/sources.js";
 import type { Backend, Named, Tensor } from "../types.js";
 import type { Job } from "./job.js";
 import type { Loaded } from "./load.js";
@@ -9,6 +10,9 @@ interface Batch {
   rows: number[];
   length: number;
 }
+
+/** The label that a cross-entropy leaves out. */
+export const IGNORED = -100;
 
 /** Tokens to a batch: enough to keep the device busy, and few enough that progress and abort stay prompt. */
 const BATCH_TOKENS: Record<Backend, number> = { cpu: 512, webgpu: 4096, webgl: 1024 };
@@ -26,6 +30,20 @@ function paddedLength(length: number, limit: number): number {
 export function trainingLength(length: number, limit: number): number {
   const step = length <= 8 ? 8 : Math.max(16, 2 ** (Math.ceil(Math.log2(length)) - 2));
   return Math.min(Math.max(Math.ceil(length / step), 1) * step, limit);
+}
+
+/** One epoch's batches, each sorted by `lengthOf`. Rows of similar length go together, so every epoch has the same shapes. */
+export function inBatches<Row>(
+  rows: Row[],
+  size: number,
+  lengthOf: (row: Row) => number,
+  shuffling?: { seed: number; epoch: number },
+): Row[][] {
+  const orderOf = (count: number, step: number) =>
+    shuffling ? [...permutation(count, shuffling.seed, 2 * shuffling.epoch + step)] : [...Array(count).keys()];
+  const sorted = orderOf(rows.length, 0).map((at) => rows[at]);
+  sorted.sort((a, b) => lengthOf(a) - lengthOf(b));
+  return orderOf(Math.ceil(rows.length / size), 1).map((number) => sorted.slice(number * size, (number + 1) * size));
 }
 
 /** Longest first, with at most `budget` tokens to a batch unless one sequence has more. */

@@ -4,15 +4,11 @@ import { RlxError } from "../errors.js";
 import type { Sequence } from "../tokenizer/encoder.js";
 import type { Word } from "../tokenizer/words.js";
 import type { Batch, Batches } from "../training/options.js";
-import { permutation } from "../training/sources.js";
 import type { Entity, Tensor, TextExample } from "../types.js";
-import { inputsOf, padded, trainingLength } from "./batches.js";
+import { IGNORED, inBatches, inputsOf, padded, trainingLength } from "./batches.js";
 import { windowsOf } from "./entities.js";
 import { problemOf } from "./scores.js";
 import type { Texts } from "./texts.js";
-
-/** The label that a cross-entropy leaves out. */
-const IGNORED = -100;
 
 interface Row {
   sequence: Sequence;
@@ -130,12 +126,8 @@ export function batchesOf(
   const lengthOf = ({ sequence }: Row) => trainingLength(sequence.ids.length, limit);
 
   return function* (epoch = 1): Generator<Batch> {
-    const orderOf = (count: number, step: number) =>
-      shuffle ? [...permutation(count, loaded.network.store.seed, step)] : [...Array(count).keys()];
-    const sorted = orderOf(rows.length, 2 * epoch).map((at) => rows[at]);
-    sorted.sort((a, b) => lengthOf(a) - lengthOf(b));
-    for (const number of orderOf(Math.ceil(rows.length / batchSize), 2 * epoch + 1)) {
-      const own = sorted.slice(number * batchSize, (number + 1) * batchSize);
+    const { seed } = loaded.network.store;
+    for (const own of inBatches(rows, batchSize, lengthOf, shuffle ? { seed, epoch } : undefined)) {
       const length = lengthOf(own.at(-1)!);
       yield {
         x: inputsOf(

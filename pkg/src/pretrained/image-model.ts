@@ -7,9 +7,9 @@ import { watchArguments } from "../ignored.js";
 import { type Recipe, batchOf } from "../images/batch.js";
 import { survey } from "../model/design.js";
 import { LOAD_OPTIONS } from "../model/loading.js";
-import { Model } from "../model/model.js";
 import { Signature } from "../model/signature.js";
 import type { Backend, Files, JobOptions, LoadOptions, Named, Scored, Source, Tensor } from "../types.js";
+import { AdaptableModel } from "./adapting.js";
 import { type Architecture, type Wanted, checkLabels, withArchitecture } from "./architecture.js";
 import { exportFiles } from "./export.js";
 import { Job } from "./job.js";
@@ -26,7 +26,7 @@ const BATCH_PICTURES: Record<Backend, number> = { cpu: 2, webgpu: 16, webgl: 4 }
  * A pretrained model of pictures. It predicts, trains and saves as any other `Model` does, and gives its head's logits.
  * Without a head it gives the last hidden state, or from timm's files the pooled features.
  */
-export class ImageModel extends Model {
+export class ImageModel extends AdaptableModel {
   /** In the order of the logits. Empty without a head. */
   readonly labels: string[];
   readonly #loaded: Loaded;
@@ -37,7 +37,7 @@ export class ImageModel extends Model {
   /** @internal */
   constructor(loaded: Loaded, recipe: () => Recipe) {
     const { network, architecture } = loaded;
-    super(network);
+    super(loaded);
     this.labels = [...loaded.labels];
     this.#loaded = loaded;
     this.#recipe = recipe;
@@ -96,13 +96,13 @@ export class ImageModel extends Model {
     return lastLayers(this.#loaded, count);
   }
 
-  /** The model as it now is, in f32, as a folder's files. `from_pretrained` reads them, and so does `loadImageModel`. */
+  /** Its own weights as they now are, in f32, as a folder's files. `from_pretrained` reads them, and so does `loadImageModel`. */
   exportFiles(): Promise<Files> {
     return exportFiles(this.#loaded);
   }
 }
 
-watchArguments<ImageModel, Model>(ImageModel.prototype, { classify: 2, embed: 2 });
+watchArguments<ImageModel, AdaptableModel>(ImageModel.prototype, { classify: 2, embed: 2 });
 
 function featureWidth({ architecture, network }: Loaded): number {
   const { outputs } = survey(

@@ -23,6 +23,7 @@ export interface Loaded {
   unused: Named<Tensor>;
   /** The folders of the sentence-transformers modules that have weights. */
   folders: string[];
+  hubId?: string;
 }
 
 export interface Plan {
@@ -83,5 +84,5 @@ export async function loadWeights(
     const advice = "config.json states a head that the weights lack; the option labels gives a fresh one to train";
     throw new RlxError("format", `${(cause as Error).message}: ${advice}`, { cause });
   }
-  return { architecture, network, labels, files, unused, folders };
+  return { architecture, network, labels, files, unused, folders, hubId: repository.hubId };
 }

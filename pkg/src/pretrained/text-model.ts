@@ -5,7 +5,6 @@ import type { Value } from "../graph/value.js";
 import { withRepository } from "../hub/repository.js";
 import { watchArguments } from "../ignored.js";
 import { LOAD_OPTIONS } from "../model/loading.js";
-import { Model } from "../model/model.js";
 import { Signature } from "../model/signature.js";
 import { loadEncoder } from "../tokenizer/files.js";
 import { Tokenizer, noVocabulary } from "../tokenizer/tokenizer.js";
@@ -23,6 +22,7 @@ import type {
   TextExample,
   TextModelOptions,
 } from "../types.js";
+import { AdaptableModel } from "./adapting.js";
 import { type Architecture, type Wanted, checkLabels, withArchitecture } from "./architecture.js";
 import { inputsOf, runInBatches, trainingLength } from "./batches.js";
 import { findEntities } from "./entities.js";
@@ -39,7 +39,7 @@ import { TEXT_PORTS, Texts, embedding, pool } from "./texts.js";
  * A pretrained text encoder, with its tokenizer and its head. Its inputs are `inputIds`, `attentionMask` and, where it
  * has them, `tokenTypeIds`. It gives the head's logits or, without a head, the last hidden state.
  */
-export class TextModel extends Model<Named<Value>> {
+export class TextModel extends AdaptableModel<Named<Value>> {
   /** In the order of the logits. Empty without a head. */
   readonly labels: string[];
   /** The most tokens that it reads of a text, the special ones included. */
@@ -51,7 +51,7 @@ export class TextModel extends Model<Named<Value>> {
 
   /** @internal */
   constructor(texts: Texts) {
-    super(texts.loaded.network);
+    super(texts.loaded);
     this.#texts = texts;
     this.labels = [...texts.loaded.labels];
     this.maxLength = texts.maxLength;
@@ -148,13 +148,13 @@ export class TextModel extends Model<Named<Value>> {
     return lastLayers(this.#texts.loaded, count);
   }
 
-  /** The model as it now is, in f32, as a folder's files. `from_pretrained` reads them, and so does `loadTextModel`. */
+  /** Its own weights as they now are, in f32, as a folder's files. `from_pretrained` reads them, and so does `loadTextModel`. */
   exportFiles(): Promise<Files> {
     return exportFiles(this.#texts.loaded);
   }
 }
 
-watchArguments<TextModel, Model>(TextModel.prototype, {
+watchArguments<TextModel, AdaptableModel>(TextModel.prototype, {
   embed: 2,
   classify: 2,
   rank: 3,

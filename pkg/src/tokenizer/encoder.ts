@@ -109,10 +109,10 @@ export class Encoder {
   }
 
   /** Without special tokens. Past `needed`, it gives at least that many, and reads little more of the text. */
-  #tokens(text: string, needed: number): number[] {
+  #tokens(text: string, needed: number, keepsEnd = this.habits.keepsEnd): number[] {
     const enough = needed + TOKENS_NEAR_A_CUT;
     for (let reach = enough * CHARACTERS_PER_TOKEN; ; reach *= 4) {
-      const part = this.habits.keepsEnd ? text.slice(-reach) : text.slice(0, reach);
+      const part = keepsEnd ? text.slice(-reach) : text.slice(0, reach);
       const pieces = this.sections(part).flatMap((section) => this.piecesOf(section));
       const ids = pieces.flatMap((piece) => this.idsOf(piece));
       if (reach >= text.length || ids.length >= enough) return ids;
@@ -165,6 +165,11 @@ export class Encoder {
     if (room < 0) throw new RlxError("argument", `a maxLength of ${limit} is less than the ${special} special tokens`);
     const tokens = texts.length === 1 ? [this.#cut(this.#tokens(texts[0], room), room)] : this.#pair(texts, room);
     return this.wrap(tokens, specialTokens);
+  }
+
+  /** The first `limit` of a text's ids, whichever end the tokenizer would keep. */
+  start(text: string, limit: number, specialTokens: boolean): number[] {
+    return this.wrap([this.#tokens(text, limit, false)], specialTokens).ids.slice(0, limit);
   }
 
   /** As the vocabulary spells it. A model's table may have spare rows, which have no token. */

@@ -84,7 +84,8 @@ export class Objective {
       if (sizeOf(loss.shape) !== 1) {
         throw new RlxError("shape", `the loss must be a scalar, not ${check.show(loss.shape)}`);
       }
-      return { loss, tally: () => trace.add("tallyMean", [loss], { terms: Object.values(inputs)[0].shape[0] }) };
+      const terms = Object.values(inputs)[0].shape[0];
+      return { loss, tally: () => this.design.tally?.(loss) ?? trace.add("tallyMean", [loss], { terms }) };
     }
 
     if (target === undefined) throw new RlxError("argument", `the loss "${kind}" needs targets, y`);

@@ -8,9 +8,10 @@ use super::config::Activation;
 use super::rotation::Rotation;
 pub(crate) use super::transformer::Cache;
 use super::transformer::{Names, Past, Transformer};
-use crate::error::{Error, Result, ensure, error};
-use crate::ir::{DType, Precision, Value};
+use crate::error::{Error, Result, bail, ensure, error};
+use crate::ir::{DType, Precision, Value, check_shape};
 use crate::nn::{Init, Layers, Usage};
+use crate::ops::as_indices;
 
 /// Bounds on a model's sizes, within which their products are safe.
 const MOST_LAYERS: usize = 256;
@@ -186,22 +187,48 @@ impl Language {
         position: Value<'g>,
         cache: Cache<'_, 'g>,
     ) -> Result<Value<'g>> {
-        let (blocks, length, width) = (&self.transformer, ids.count(), self.width());
-        let mut x = nn.lookup(&blocks.name(self.family.embedding), ids, [self.vocabulary, width], Usage::Table)?;
-        let (positions, mut rotation) = (ids.positions(0) + position, None);
-        if self.family.positions.is_empty() {
-            let pairs = [self.frequencies.len()];
-            let mut frequencies = ids.graph.constant(bytemuck::cast_slice(&self.frequencies), &pairs, DType::F32);
-            if self.has_divisors {
-                frequencies = frequencies / nn.param(DIVISORS.into(), &pairs, Usage::Plain, Init::Constant(1.0))?;
-            }
-            rotation = Some(Rotation::new(positions, frequencies));
-        } else {
-            // Its few huge values would spoil their blocks, so it is not a table to quantise.
-            x = x + nn.lookup(&blocks.name(self.family.positions), positions, [self.longest, width], Usage::Plain)?;
-        }
+        let (x, rotation) = self.embedded(nn, ids, ids.positions(0) + position)?;
         let past = Past { position, rotation, cache };
-        Ok(blocks.forward_after(nn, x.reshape(&[1, length, width]), &past)?.reshape(&[length, width]))
+        Ok(self.transformer.forward_after(nn, x.reshape(&[1, x.size(0), x.size(1)]), &past)?.reshape(&x.shape()))
+    }
+
+    /// The same for whole sequences, from a caller's ids [batch, length] to [batch, length, width].
+    pub fn body_of_batch<'g>(&self, nn: Layers<'g>, ids: Value<'g>) -> Result<Value<'g>> {
+        let &[batch, length] = &ids.shape()[..] else { bail!(Shape, "the token ids must be [batch, length]") };
+        let longest = self.longest;
+        ensure!(
+            (1..=longest).contains(&length),
+            Shape,
+            "the length must be from 1 to this model's limit of {longest}, not {length}"
+        );
+        let Transformer { heads, key_heads, head_width, width, mlp_width, .. } = self.transformer;
+        check_shape(&[batch, length, (2 * mlp_width).max((heads + 2 * key_heads) * head_width).max(width)])?;
+        let ids = as_indices(ids, 0, self.vocabulary as i32, "a token id")?;
+        let [ids, positions] = [ids, ids.positions(1).expand(&ids.shape())].map(|all| all.reshape(&[batch * length]));
+        let (x, rotation) = self.embedded(nn, ids, positions)?;
+        self.transformer.forward_causal(nn, x.reshape(&[batch, length, width]), rotation)
+    }
+
+    /// The first block's input [tokens, width], and the rotation if there is one.
+    fn embedded<'g>(
+        &self,
+        nn: Layers<'g>,
+        ids: Value<'g>,
+        positions: Value<'g>,
+    ) -> Result<(Value<'g>, Option<Rotation<'g>>)> {
+        let (blocks, width) = (&self.transformer, self.width());
+        let x = nn.lookup(&blocks.name(self.family.embedding), ids, [self.vocabulary, width], Usage::Table)?;
+        if !self.family.positions.is_empty() {
+            // Its few huge values would spoil their blocks, so it is not a table to quantise.
+            let table = blocks.name(self.family.positions);
+            return Ok((x + nn.lookup(&table, positions, [self.longest, width], Usage::Plain)?, None));
+        }
+        let pairs = [self.frequencies.len()];
+        let mut frequencies = ids.graph.constant(bytemuck::cast_slice(&self.frequencies), &pairs, DType::F32);
+        if self.has_divisors {
+            frequencies = frequencies / nn.param(DIVISORS.into(), &pairs, Usage::Plain, Init::Constant(1.0))?;
+        }
+        Ok((x, Some(Rotation::new(positions, frequencies))))
     }
 
     /// From the body's results to the logits [length, vocabulary].

@@ -3,20 +3,30 @@
 //! All that one step hands to the next is in variables: the cache, the position and the chosen token. So a step takes
 //! no input, allocates nothing, and can be queued before the token of the step before it has been read.
 
+mod adaptation;
 mod blocks;
 mod group;
 mod loader;
+mod loss;
 mod plans;
 mod source;
 mod weights;
 
+use std::rc::{Rc, Weak};
+
+pub(crate) use adaptation::Adaptation;
 pub(crate) use loader::Loader;
 use plans::{Block, Plans};
+use weights::Frozen;
 
-use super::Plan;
+use super::{Plan, Scope, Store};
 use crate::backend::{Host, Pending};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, bail, ensure, error};
+use crate::ir::Value;
 use crate::memory;
+use crate::models::language::Language;
+use crate::nn::ParamSpec;
+use crate::nn::lora::Lora;
 use crate::nn::sampling::{Sampler, Sampling};
 
 /// Bounds a block of logits, which is a row of the whole vocabulary for each token.
@@ -26,6 +36,8 @@ pub(crate) struct Generator {
     plans: Plans,
     /// Largest first. The last is of one token.
     blocks: Vec<Block>,
+    /// The adapter that the cache was computed with, whose bodies stand in for the blocks'.
+    adaptation: Option<Weak<Adaptation>>,
     /// The head and a sampler, for each sampler that has been used.
     choosers: Vec<(Sampler, Plan)>,
     /// The one in use, once the prompt is computed.
@@ -46,6 +58,7 @@ impl Generator {
         let mut generator = Self {
             plans,
             blocks,
+            adaptation: None,
             choosers: Vec::new(),
             chooser: None,
             sequence: Vec::new(),
@@ -69,7 +82,9 @@ impl Generator {
     /// Completes when every shader has compiled, or fails.
     pub fn compiled(&self) -> Pending<()> {
         let plans = self.blocks.iter().map(|block| &block.body).chain(self.choosers.iter().map(|(_, plan)| plan));
-        let waits: Vec<Pending<()>> = plans.filter_map(Plan::compiling).collect();
+        let adaptation = self.adaptation.as_ref().and_then(Weak::upgrade);
+        let adapted = adaptation.iter().flat_map(|adaptation| adaptation.bodies.iter().chain([&adaptation.joining]));
+        let waits: Vec<Pending<()>> = plans.chain(adapted).filter_map(Plan::compiling).collect();
         Box::pin(async {
             for wait in waits {
                 wait.await?;
@@ -78,9 +93,48 @@ impl Generator {
         })
     }
 
-    /// The programs of one step.
-    pub fn step_plans(&self) -> [&Plan; 2] {
-        [&self.blocks[self.blocks.len() - 1].body, &self.choosers[self.chooser.unwrap_or(0)].1]
+    pub fn model(&self) -> &Language {
+        &self.plans.loaded.model
+    }
+
+    pub fn specs(&self) -> impl Iterator<Item = &ParamSpec> {
+        self.plans.weights.specs()
+    }
+
+    /// The trace of `caller`, with this model's weights.
+    pub fn called_from(&self, caller: &Scope) -> Result<Scope> {
+        caller.trace.check_device(&self.plans.loaded.session.backend)?;
+        Ok(caller.through(Rc::new(Frozen { trace: caller.trace.clone(), bands: self.plans.weights.clone() })))
+    }
+
+    /// See `loss::next_token_loss`.
+    pub fn loss<'g>(&self, scope: &'g Scope, hidden: Value<'g>, labels: Value<'g>) -> Result<[Value<'g>; 2]> {
+        loss::next_token_loss(self.model(), scope.layers(), [hidden, labels], self.plans.loaded.session.device)
+    }
+
+    pub fn adapt(&self, lora: &Lora, store: &Rc<Store>) -> Result<Adaptation> {
+        Adaptation::new(&self.plans, &self.blocks, lora, store)
+    }
+
+    /// Comes before `begin`. The cache is kept only if the weights that made it are still the same.
+    pub fn set_adaptation(&mut self, adaptation: Option<&Rc<Adaptation>>) -> Result<()> {
+        let has_changed = adaptation.map_or(Ok(false), |adaptation| adaptation.refresh())?;
+        if has_changed || self.adaptation.as_ref().map(Weak::as_ptr) != adaptation.map(Rc::as_ptr) {
+            (self.sequence, self.computed, self.chooser) = (Vec::new(), 0, None);
+        }
+        self.adaptation = adaptation.map(Rc::downgrade);
+        Ok(())
+    }
+
+    fn with_body<T>(&self, block: usize, act: impl FnOnce(&Plan) -> Result<T>) -> Result<T> {
+        let Some(adaptation) = &self.adaptation else { return act(&self.blocks[block].body) };
+        act(&adaptation.upgrade().ok_or_else(|| error!(Disposed, "the adapter has been disposed"))?.bodies[block])
+    }
+
+    /// The kernels of one step.
+    pub fn explain(&self) -> Result<String> {
+        let chooser = &self.choosers[self.chooser.unwrap_or(0)].1;
+        self.with_body(self.blocks.len() - 1, |body| Ok(format!("{}{}", *body.program, *chooser.program)))
     }
 
     /// Starts on a prompt. With `reuse`, what it shares with the last sequence is kept, but for its own last token.
@@ -140,7 +194,7 @@ impl Generator {
         self.blocks[at].ids.write(0, &ids)?;
         self.plans.position.write(0, &[self.computed as u32])?;
         self.plans.last_row.write(0, &[len as u32 - 1])?;
-        self.blocks[at].body.run()?;
+        self.with_body(at, Plan::run)?;
         self.computed += len;
         Ok((at, len))
     }
@@ -179,7 +233,7 @@ impl Generator {
         let Some(chooser) = self.chooser else { bail!(Argument, "sampling has not started") };
         if self.has_chosen {
             ensure!(self.computed < self.context(), Limit, "the context is full");
-            self.step_plans()[0].run()?;
+            self.with_body(self.blocks.len() - 1, Plan::run)?;
             self.computed += 1;
         }
         let plan = &self.choosers[chooser].1;

@@ -3,16 +3,17 @@
 use std::rc::Rc;
 
 use super::Loader;
-use super::weights::Frozen;
+use super::weights::{Bands, Frozen};
 use crate::backend::Device;
 use crate::error::Result;
 use crate::ir::{Binary, DType, Id, Prim};
-use crate::nn::Layers;
 use crate::nn::sampling::{Given, Sampler, Sampling};
+use crate::nn::{Layers, Weights};
 use crate::runtime::{Plan, Trace, Variable};
 
 pub(super) struct Plans {
     pub loaded: Loader,
+    pub weights: Rc<Bands>,
     /// Of the first token that a block computes.
     pub position: Rc<Variable>,
     /// The last of a block's rows that is not padding.
@@ -30,7 +31,7 @@ pub(super) struct Plans {
 /// The model's body, for a number of tokens.
 pub(super) struct Block {
     pub ids: Rc<Variable>,
-    hidden: Rc<Variable>,
+    pub hidden: Rc<Variable>,
     pub body: Plan,
     /// The head on all its rows, once that has been needed.
     pub logits: Option<Plan>,
@@ -46,7 +47,7 @@ impl Block {
 type Build<'a> = &'a dyn for<'g> Fn(&'g Trace, Layers<'g>) -> Result<Vec<Id>>;
 
 impl Plans {
-    pub fn new(loaded: Loader) -> Result<Self> {
+    pub fn new(mut loaded: Loader) -> Result<Self> {
         let variable = |shape: &[usize], dtype| Variable::new(&loaded.session.backend, shape, dtype);
         Ok(Self {
             position: variable(&[], DType::I32)?,
@@ -56,19 +57,24 @@ impl Plans {
             numbers: variable(&[Sampling::NUMBERS], DType::F32)?,
             seen: variable(&[loaded.vocabulary()], DType::I32)?,
             seed: variable(&[], DType::I32)?,
+            weights: Rc::new(std::mem::take(&mut loaded.weights)),
             loaded,
         })
     }
 
+    /// The weights, in a new trace.
+    pub fn frozen(&self) -> Frozen {
+        Frozen { trace: Rc::new(Trace::new(&self.loaded.session)), bands: self.weights.clone() }
+    }
+
     /// With no hoisting, since the variables that a plan only reads are mostly another plan's results.
     fn compile(&self, build: Build) -> Result<Plan> {
-        let trace = Trace::new(&self.loaded.session);
-        let weights = Frozen { trace: &trace, bands: &self.loaded.weights };
-        trace.compile(&build(&trace, Layers { weights: &weights, training: false })?, false)
+        let weights = self.frozen();
+        weights.trace.compile(&build(&weights.trace, Layers { weights: &weights, training: false })?, false)
     }
 
     pub fn block(&self, size: usize) -> Result<Block> {
-        let Loader { session, model, caches, .. } = &self.loaded;
+        let Loader { session, model, .. } = &self.loaded;
         let (ids, hidden) = match size {
             1 => (self.token.clone(), self.hidden.clone()),
             _ => (
@@ -76,20 +82,29 @@ impl Plans {
                 Variable::new(&session.backend, &[size, model.width()], DType::F32)?,
             ),
         };
-        let body = self.compile(&|trace, nn| {
-            let position = trace.variable(&self.position);
-            let append = |layer: usize, rows| {
-                let cache = trace.variable(&caches[layer]).apply(Prim::Append, &[rows, position], &caches[layer].shape);
-                trace.assign(&caches[layer], cache).map(|()| cache)
-            };
-            let results = model.body(nn, trace.variable(&ids), position, &append)?;
-            trace.assign(&hidden, results)?;
-            if size > 1 {
-                trace.assign(&self.hidden, results.gather(0, trace.variable(&self.last_row)))?;
-            }
-            Ok(Vec::new())
-        })?;
-        Ok(Block { ids, hidden, body, logits: None })
+        let weights = self.frozen();
+        Ok(Block { body: self.body(&weights.trace, &weights, &ids, &hidden)?, ids, hidden, logits: None })
+    }
+
+    /// From a block's `ids` to its `hidden`, with weights of this trace.
+    pub fn body(
+        &self,
+        trace: &Trace,
+        weights: &dyn Weights,
+        ids: &Rc<Variable>,
+        hidden: &Rc<Variable>,
+    ) -> Result<Plan> {
+        let (Loader { model, caches, .. }, position) = (&self.loaded, trace.variable(&self.position));
+        let append = |layer: usize, rows| {
+            let cache = trace.variable(&caches[layer]).apply(Prim::Append, &[rows, position], &caches[layer].shape);
+            trace.assign(&caches[layer], cache).map(|()| cache)
+        };
+        let results = model.body(Layers { weights, training: false }, trace.variable(ids), position, &append)?;
+        trace.assign(hidden, results)?;
+        if ids.shape[0] > 1 {
+            trace.assign(&self.hidden, results.gather(0, trace.variable(&self.last_row)))?;
+        }
+        trace.compile(&[], false)
     }
 
     pub fn logits(&self, block: &Block) -> Result<Plan> {

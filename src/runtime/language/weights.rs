@@ -3,6 +3,7 @@
 
 use std::cell::RefCell;
 use std::hash::Hasher;
+use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHasher};
 
@@ -69,9 +70,12 @@ impl Bands {
         self.groups[..self.stored()].iter().flat_map(|group| &group.parts)
     }
 
+    pub fn specs(&self) -> impl Iterator<Item = &ParamSpec> {
+        self.stored_parts().map(|part| &part.spec)
+    }
+
     /// The words of the weights that the model cannot do without.
     pub fn words_at(&self, model: &Language, precision: Precision) -> u64 {
-        let specs = self.stored_parts().map(|part| &part.spec);
         let words = |spec: &ParamSpec| {
             words_of(
                 encoding_at(model.precision_of(&spec.name, precision), spec),
@@ -79,7 +83,7 @@ impl Bands {
                 rows_and_depth(spec).1,
             )
         };
-        specs.filter(|spec| !model.is_optional(&spec.name)).map(words).sum()
+        self.specs().filter(|spec| !model.is_optional(&spec.name)).map(words).sum()
     }
 
     /// Takes note of a file's tensors, and gives the words that `allocate` will then need.
@@ -195,9 +199,9 @@ impl Bands {
 }
 
 /// A trace's view of the weights.
-pub(super) struct Frozen<'a> {
-    pub trace: &'a Trace,
-    pub bands: &'a Bands,
+pub(super) struct Frozen {
+    pub trace: Rc<Trace>,
+    pub bands: Rc<Bands>,
 }
 
 /// Notes each group that a model asks for, and gives a stand-in.
@@ -207,7 +211,7 @@ struct Survey {
     found: RefCell<Bands>,
 }
 
-impl Weights for Frozen<'_> {
+impl Weights for Frozen {
     fn bands(&self, specs: Vec<ParamSpec>) -> Result<Vec<Value<'_>>> {
         let Some(&[group, _]) = self.bands.places.get(&specs[0].name) else {
             bail!(Argument, "the weight \"{}\" is not known", specs[0].name)
