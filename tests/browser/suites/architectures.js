@@ -2,29 +2,10 @@
 import { assert, assertDiffers, assertEqual, assertFails, assertNear } from "../support/assert.js";
 import { assertMatches } from "../support/expected.js";
 import { i32, using } from "../support/graphs.js";
-import { floats, integers } from "../support/seeded.js";
 import { fewerOnSoftware } from "../support/selection.js";
-import { architectures, filesOf, parsed } from "../support/tiny-hub.js";
+import { architectures, batchOf, filesOf, inputsOf, parsed } from "../support/tiny-hub.js";
 
 const SGD = { loss: "crossEntropy", optimizer: "sgd", lr: 0.02, momentum: 0.9 };
-
-/** As in tests/fixtures/make/architectures.py. */
-function inputsOf(config, step, length = 12) {
-  if (config.architecture) return floats("pixels/0", [1, 3, 48, 48]);
-  if (!config.vocab_size) return floats(`pixels/${step}`, [3, 3, 16, config.image_size === 16 ? 16 : 20]);
-  const shape = [3, length];
-  const mask = [length, 7, 2].flatMap((kept) => Array.from({ length }, (_, at) => Number(at < kept)));
-  const ids = integers(`ids/${step}`, shape, 2, 300).data.map((id, at) => (mask[at] ? id : 1));
-  const tokenTypeIds = config.model_type === "bert" ? integers("types", shape, 0, 2) : undefined;
-  return { inputIds: i32(ids, shape), attentionMask: i32(mask, shape), tokenTypeIds };
-}
-
-function batchOf(config, step) {
-  const x = inputsOf(config, step);
-  if (!config.architectures[0].includes("Token")) return [x, integers(`labels/${step}`, [3], 0, 3)];
-  const { data, shape } = integers(`labels/${step}`, [3, 12], 0, 3);
-  return [x, { data: data.map((label, at) => (x.attentionMask.data[at] ? label : -100)), shape }];
-}
 
 export default function (everyTest, context) {
   const { rlx, backend } = context;
