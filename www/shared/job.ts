@@ -8,9 +8,10 @@ import { stop, stoppable } from "./stop.js";
 
 type Work = () => Promise<unknown>;
 
+/** A long page repeats its status line and its bar, in elements of class "status" and "progress". */
 export function showStatus(text: string, share = 0): void {
-  byId("status").textContent = text;
-  byId<HTMLProgressElement>("progress").value = share;
+  for (const line of document.querySelectorAll("#status, .status")) line.textContent = text;
+  for (const bar of document.querySelectorAll<HTMLProgressElement>("#progress, .progress")) bar.value = share;
 }
 
 let busy = false;
