@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "../../scripts/shell.mjs";
 import { scriptedModel } from "../browser/support/scripted-model.js";
+import { begin, lastNote, say, serving, slowDown, texts, useModel } from "./chat.mjs";
 import { alerts, choose, drop, file, idle, loseDevice, press, stall, stop, useSite, workerOf } from "./site.mjs";
 import { reload, store, stored, storedBy } from "./teach.mjs";
 
@@ -16,42 +17,7 @@ const MODELS = {
   "tests/plain": scriptedModel([" and", " so on"], { settings: { chat_template: undefined } }),
 };
 
-const withModels = {
-  beforeLoad: (page) =>
-    page.context().route("**/hub/**", (route) => {
-      const [, id, name] = /\/hub\/(.*)\/resolve\/main\/(.*)/.exec(route.request().url());
-      const bytes = MODELS[id]?.[name];
-      return route.fulfill(bytes ? { body: Buffer.from(bytes) } : { status: 404 });
-    }),
-};
-
-const texts = (page, part) => page.locator(`.exchange .${part}`).allTextContents();
-const lastNote = async (page) => (await texts(page, "note")).at(-1);
-
-async function useModel(page, id) {
-  await page.selectOption("#source", "hub");
-  await page.fill("#hub-id", id);
-}
-
-async function begin(page, text) {
-  await page.fill("#message", text);
-  await page.press("#message", "Enter");
-}
-
-async function say(page, text) {
-  await begin(page, text);
-  await idle(page);
-}
-
-/** Makes each token of the loaded model take some milliseconds, so that there is time to interrupt. */
-const slowDown = (page) =>
-  workerOf(page).evaluate(() => {
-    const { postMessage } = MessagePort.prototype;
-    MessagePort.prototype.postMessage = function (...message) {
-      for (const until = performance.now() + 5; performance.now() < until;);
-      postMessage.apply(this, message);
-    };
-  });
+const withModels = serving(MODELS);
 
 test("answers as text, and keeps the conversation through a reload and in a second tab", async (t) => {
   const page = await open(t, "chat", withModels);

@@ -7,6 +7,7 @@ export interface Exchange {
   answer: string;
   /** "full" is an answer that used up the context. A model with no chat template has "continued" the question. */
   ending: (typeof ENDINGS)[number];
+  /** Who answered: the model's name, and whether it had an adapter. */
   model: string;
   tokens: number;
   /** 0 until there are two tokens to time. */

@@ -1,4 +1,5 @@
 // A model's id says which model an adapter belongs to.
+import { hashOf } from "./hash.js";
 
 const SAMPLES = 64;
 const SAMPLE_BYTES = 1024;
@@ -7,13 +8,11 @@ const SAMPLE_BYTES = 1024;
 export const idOnHub = (repository: string, file?: string) =>
   `hub:${repository.toLowerCase()}${file ? `:${file}` : ""}`;
 
-/** FNV-1a, over samples from the whole length of the file. */
+/** Of samples from the whole length of the file. */
 async function fingerprint(file: Blob): Promise<string> {
   const starts = Array.from({ length: SAMPLES }, (_, i) => Math.floor((i * file.size) / SAMPLES));
   const samples = new Blob(starts.map((start) => file.slice(start, start + SAMPLE_BYTES)));
-  let hash = 0x811c9dc5;
-  for (const byte of new Uint8Array(await samples.arrayBuffer())) hash = Math.imul(hash ^ byte, 0x01000193);
-  return `${file.size}-${(hash >>> 0).toString(16)}`;
+  return `${file.size}-${hashOf(new Uint8Array(await samples.arrayBuffer()))}`;
 }
 
 /** By their contents, since a file may be renamed, and two models may both be "model.gguf". */

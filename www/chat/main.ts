@@ -1,56 +1,30 @@
-import { NAMES, showBackendMenu } from "../shared/backends.js";
-import { connect } from "../shared/connection.js";
+import { showBackendMenu } from "../shared/backends.js";
 import type { Entry } from "../shared/database.js";
 import { byId, onEnter, onSubmit } from "../shared/dom.js";
 import { job, showStatus, start } from "../shared/job.js";
-import { offerRecovery, withdraw } from "../shared/notices.js";
-import { count } from "../shared/numbers.js";
 import { isAbort } from "../shared/remote.js";
 import type { Question } from "./answering.js";
-import { chosenModel, chosenTemperature, restoreChoice, watchChoice } from "./choice.js";
+import { chosenTemperature, restoreChoice, watchChoice } from "./choice.js";
+import { worker } from "./connection.js";
+import { watchFiles } from "./examples/importing.js";
+import { watchList } from "./examples/list.js";
+import { watchWriting } from "./examples/writing.js";
 import type { Exchange, Report } from "./exchange.js";
+import { announce, load, loadAndSay, onLost } from "./loading.js";
 import { clear, database, nextKey, save, stored } from "./store.js";
-import { endLive, noteOf, scrollToEnd, showConversation, showLive } from "./transcript.js";
-import type { Api } from "./worker.js";
+import { watchComparisons } from "./teaching/comparison.js";
+import type { Handle } from "./teaching/in-use.js";
+import { watchAdapter } from "./teaching/panel.js";
+import { watchTeaching } from "./teaching/run.js";
+import { adapterOf, isAdapterOn, database as teachingDatabase } from "./teaching/store.js";
+import { endLive, noteOf, scrollToEnd, showConversation, showCorrections, showLive } from "./transcript.js";
 
 /** How much of an answer a reload may lose. */
 const SAVE_EVERY_MS = 500;
-const NO_MODEL = "No model is loaded.";
 const NOTHING_YET: Report = { answer: "", ending: "unfinished", tokens: 0, tokensPerSecond: 0, leftOut: 0 };
 
-const worker = connect<Api>("chat", undefined, "halt");
 const field = byId<HTMLTextAreaElement>("message");
 let deleted: Entry[] = [];
-
-/** For screen readers, which should hear a whole answer and not each token. */
-function announce(text: string): void {
-  byId("spoken").textContent = text;
-}
-
-/** Gives the model's name. */
-async function load(): Promise<string> {
-  const choice = chosenModel();
-  withdraw("offer");
-  // On a phone, the status line is far from the model's form.
-  const showProgress = (text: string, share: number) => {
-    byId("loaded").textContent = text;
-    showStatus(text, share);
-  };
-  try {
-    const { backend, contextLength } = await worker.load(choice, showProgress);
-    const context = `with a context of ${count(contextLength, "token")}`;
-    byId("loaded").textContent = `${choice.name} is loaded on ${NAMES[backend]}, ${context}.`;
-  } catch (error) {
-    byId("loaded").textContent = NO_MODEL;
-    throw error;
-  }
-  showStatus("Ready.");
-  return choice.name;
-}
-
-async function loadAndSay(): Promise<void> {
-  announce(`${await load()} is loaded.`);
-}
 
 function questionOf(text: string, model: string, temperature: number | undefined): Question {
   const earlier = stored().flatMap(([, exchange]) => (exchange?.answer ? [exchange] : []));
@@ -58,7 +32,7 @@ function questionOf(text: string, model: string, temperature: number | undefined
   return { text, earlier, temperature, leftOut: last?.model === model ? last.leftOut : 0 };
 }
 
-async function answer(question: Question, model: string): Promise<void> {
+async function answer(question: Question, model: string, adapter: Handle | undefined): Promise<void> {
   const key = nextKey();
   let exchange: Exchange = { question: question.text, model, ...NOTHING_YET };
   let savedAt = -Infinity;
@@ -79,7 +53,7 @@ async function answer(question: Question, model: string): Promise<void> {
   show(NOTHING_YET);
   scrollToEnd();
   try {
-    const report = await worker.answer(question, showReading, show);
+    const report = await worker.answer(question, adapter, showReading, show);
     exchange = { ...exchange, ...report };
     showStatus("Ready.");
   } catch (error) {
@@ -99,15 +73,12 @@ async function answer(question: Question, model: string): Promise<void> {
 async function send(): Promise<void> {
   const temperature = chosenTemperature();
   const typed = field.value;
-  const model = await load();
+  const { id, name } = await load();
+  const taught = isAdapterOn() ? adapterOf(id) : undefined;
+  const model = taught ? `${name} with your adapter` : name;
   // The user may have typed on during a long download.
   if (field.value.startsWith(typed)) field.value = field.value.slice(typed.length);
-  await answer(questionOf(typed.trim(), model, temperature), model);
-}
-
-function onLost(): void {
-  byId("loaded").textContent = NO_MODEL;
-  offerRecovery("The conversation is kept.", "Load the model again", () => job(loadAndSay, onLost));
+  await answer(questionOf(typed.trim(), model, temperature), model, taught && { id: taught.id, file: taught.file });
 }
 
 function submit(): void {
@@ -135,8 +106,16 @@ byId("undo").onclick = () => {
   setDeleted([]);
 };
 
+watchWriting();
+watchFiles();
+watchList();
+watchTeaching();
+watchAdapter();
+watchComparisons();
+
 database.onChange(showConversation);
-await database.open();
+teachingDatabase.onChange(showCorrections);
+await Promise.all([database.open(), teachingDatabase.open()]);
 restoreChoice();
 await start(async () => {
   showBackendMenu(await worker.listBackends());

@@ -1,8 +1,12 @@
 // Shows the conversation. What the model writes is only ever the content of a text node.
-import { byId, element } from "../shared/dom.js";
+import { byId, element, smallButton } from "../shared/dom.js";
 import { count, figure } from "../shared/numbers.js";
+import { shortName } from "./choice.js";
+import { answerOf } from "./examples/example.js";
+import { correct } from "./examples/writing.js";
 import type { Exchange } from "./exchange.js";
 import { stored } from "./store.js";
+import { allExamples } from "./teaching/store.js";
 
 const ENDINGS: Record<Exchange["ending"], string> = {
   unfinished: "This answer is not finished.",
@@ -18,19 +22,21 @@ const NEAR_END_PX = 40;
 const items = new Map<string, HTMLElement>();
 /** The exchange that this tab is writing, which is ahead of what is stored. */
 let live: [key: string, exchange: Exchange] | undefined;
+/** The answers that the user would rather have had, by their exchanges' keys. */
+let corrections = new Map<string | undefined, string>();
 
 export function noteOf({ model, tokens, tokensPerSecond, ending, leftOut }: Exchange, isLive = false): string {
   const speed = tokensPerSecond > 0 ? `, ${figure(tokensPerSecond)} tokens/s` : "";
   const first = leftOut === 1 ? "message and its answer" : `${leftOut} messages and their answers`;
   const notes = [
-    tokens > 0 && `${count(tokens, "token")}${speed}, from ${model.split("/").at(-1)}.`,
+    tokens > 0 && `${count(tokens, "token")}${speed}, from ${shortName(model)}.`,
     leftOut > 0 && `The model did not see your first ${first}, as its context has no room for them.`,
     !(isLive && ending === "unfinished") && ENDINGS[ending],
   ];
   return notes.filter(Boolean).join(" ");
 }
 
-function newItem(): HTMLElement {
+function newItem(key: string): HTMLElement {
   return element(
     "li",
     { className: "exchange" },
@@ -38,7 +44,13 @@ function newItem(): HTMLElement {
     element("p", { className: "question", dir: "auto" }),
     element("h3", { className: "spoken" }, "The model"),
     element("p", { className: "answer", dir: "auto" }),
-    element("p", { className: "muted note" }),
+    element("p", { className: "hint correction", dir: "auto" }),
+    element(
+      "div",
+      { className: "row" },
+      element("p", { className: "muted note" }),
+      smallButton("Correct it", () => correct(key)),
+    ),
   );
 }
 
@@ -53,6 +65,7 @@ function setText(item: HTMLElement, part: string, text: string): void {
 function fill(item: HTMLElement, exchange: Exchange | undefined, isLive: boolean): void {
   item.ariaBusy = String(isLive);
   for (const part of [...item.children].slice(0, -1)) (part as HTMLElement).hidden = !exchange;
+  item.querySelector("button")!.hidden = !exchange || isLive;
   setText(item, ".question", exchange?.question ?? "");
   setText(item, ".answer", exchange?.answer ?? "");
   setText(item, ".note", exchange ? noteOf(exchange, isLive) : DAMAGED);
@@ -79,13 +92,19 @@ export function showConversation(): void {
       items.delete(key);
     }
     for (const [at, [key, exchange]] of [...exchanges].entries()) {
-      const item = items.get(key) ?? newItem();
+      const item = items.get(key) ?? newItem(key);
       items.set(key, item);
       fill(item, exchange, key === live?.[0]);
+      setText(item, ".correction", corrections.has(key) ? `Your correction: ${corrections.get(key)}` : "");
       if (list.children[at] !== item) list.insertBefore(item, list.children[at] ?? null);
     }
     byId("empty").hidden = exchanges.size > 0;
   });
+}
+
+export function showCorrections(): void {
+  corrections = new Map(allExamples().map(({ corrects, messages }) => [corrects, answerOf(messages)]));
+  showConversation();
 }
 
 export function showLive(key: string, exchange: Exchange): void {

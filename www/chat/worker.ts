@@ -1,11 +1,18 @@
 // Holds the model and runs it, away from the page's thread.
-import type { Backend, LanguageModel } from "rlx";
+import type { Backend, LanguageModel, Message } from "rlx";
 import { type Placement, common, counting, downloadOptions, engine } from "../shared/engine.js";
-import { type Progress, expose, isDeviceLost } from "../shared/remote.js";
+import { type Progress, expose, isDeviceLost, messageOf } from "../shared/remote.js";
+import { zip } from "../shared/zip.js";
 import { type Question, answer } from "./answering.js";
 import type { Report } from "./exchange.js";
+import { baseOf, filesOf, readPicked } from "./teaching/adapter-file.js";
+import { type OnText, compare } from "./teaching/comparing.js";
+import { type Handle, releaseAdapter, useAdapter } from "./teaching/in-use.js";
+import { type Lesson, type Snapshot, findMisfits, teach } from "./teaching/training.js";
 
 export interface Choice extends Placement {
+  /** The same for the same weights, on any backend. */
+  id: string;
   name: string;
   /** A hub id, or the parts of a GGUF file. */
   source: string | File[];
@@ -23,6 +30,7 @@ function keyOf({ source, file, backend }: Choice): string {
 }
 
 function unload(): void {
+  releaseAdapter();
   loaded?.model.dispose();
   loaded = undefined;
 }
@@ -42,6 +50,18 @@ function haltable<T>(begin: (signal: AbortSignal) => Promise<T>): Promise<T> {
   return work;
 }
 
+function withModel<T>(work: (model: LanguageModel, signal: AbortSignal) => Promise<T>): Promise<T> {
+  return haltable(async (signal) => {
+    try {
+      return await work(loaded!.model, signal);
+    } catch (error) {
+      // A GPU that runs out of memory loses the model too.
+      if (isDeviceLost(error) || /contents are lost/.test(messageOf(error))) unload();
+      throw error;
+    }
+  });
+}
+
 const api = {
   ...common,
 
@@ -59,22 +79,57 @@ const api = {
       return { backend: loaded.model.backend, contextLength: loaded.model.contextLength };
     }),
 
-  answer: (question: Question, progress: Progress, onReport: (report: Report) => unknown): Promise<Report> =>
-    haltable(async (signal) => {
+  answer: (
+    question: Question,
+    adapter: Handle | undefined,
+    progress: Progress,
+    onReport: (report: Report) => unknown,
+  ) =>
+    withModel(async (model, signal) => {
       const reading = counting(progress, "Reading tokens");
+      await useAdapter(model, adapter);
+      return answer(model, question, {
+        signal,
+        onReading: (done, total) => reading({ done, total }),
+        onReport: (report) => void onReport(report),
+      });
+    }),
+
+  async readExamples(file: Blob) {
+    // The encodings' tables are a large download, which a chat need not wait for.
+    const { readExamples } = await import("./examples/read.js");
+    return readExamples(new Uint8Array(await file.arrayBuffer()));
+  },
+
+  findMisfits: (conversations: Message[][]) => withModel((model) => findMisfits(model, conversations)),
+
+  teach: (
+    lesson: Lesson,
+    onLoss: (step: number, steps: number, loss: number) => unknown,
+    onSnapshot: (snapshot: Snapshot) => unknown,
+  ) =>
+    withModel((model, signal) => {
+      releaseAdapter();
+      return teach(model, lesson, { signal, onLoss, onSnapshot });
+    }),
+
+  compare: (prompt: Message[], adapter: Handle, onText: OnText) =>
+    withModel((model, signal) => compare(model, prompt, adapter, signal, onText)),
+
+  /** Checks the user's files against the model. Gives them as a zip, and the model that they say they are for. */
+  openAdapter: (picked: File[], modelName: string) =>
+    withModel(async (model) => {
       try {
-        return await answer(loaded!.model, question, {
-          signal,
-          onReading: (done, total) => reading({ done, total }),
-          onReport: (report) => void onReport(report),
-        });
-      } catch (error) {
-        if (isDeviceLost(error)) unload();
-        throw error;
+        const files = await readPicked(picked);
+        using adapter = await model.loadAdapter(files);
+        return { file: zip(await filesOf(adapter, modelName)), base: baseOf(files) };
+      } catch (cause) {
+        if (isDeviceLost(cause)) throw cause;
+        throw new Error(`That adapter was not opened for ${modelName}: ${messageOf(cause)}`, { cause });
       }
     }),
 
-  /** Stops a load or an answer, and resolves once it has stopped. */
+  /** Stops the work under way, and resolves once it has stopped. */
   async halt(): Promise<void> {
     running?.controller.abort();
     // Its own caller hears how it ended.

@@ -1,5 +1,6 @@
 // A conversation whose answers the model should learn, as it is stored and shown.
 import type { Message } from "rlx";
+import { hashOf } from "../hash.js";
 
 export const MOST_EXAMPLES = 5000;
 export const LARGEST_FILE = 10e6;
@@ -32,6 +33,14 @@ export const lengthOf = (messages: Message[]) => messages.reduce((sum, { content
 
 /** The same for two examples that say the same. */
 export const wordingOf = (messages: Message[]) => JSON.stringify(messages.map(({ role, content }) => [role, content]));
+
+const digests = new WeakMap<Example, string>();
+
+/** A short form of its wording, by which an adapter knows an example that was removed and added again. */
+export function digestOf(example: Example): string {
+  if (!digests.has(example)) digests.set(example, hashOf(new TextEncoder().encode(wordingOf(example.messages))));
+  return digests.get(example)!;
+}
 
 export const turn = (question: string, answer: string): Message[] => [
   { role: "user", content: question },
