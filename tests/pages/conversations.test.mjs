@@ -134,11 +134,11 @@ test("a local model is known by its contents, whatever the names and order of it
   assert.notEqual(await idOfFiles([part(1)]), await idOfFiles([part(2)]));
 });
 
-test("the time left leaves out the first step once there is a second", () => {
-  const estimate = timeLeft(0, 0);
+test("the time left leaves out the first step", () => {
+  const estimate = timeLeft();
   assert.deepEqual(
     [estimate(1, 31, 10_000), estimate(2, 31, 12_000), estimate(29, 31, 66_000)],
-    ["about 5 min left", "about 60 s left", "about 4 s left"],
+    ["working out the time left", "about 60 s left", "about 4 s left"],
   );
 });
 

@@ -3,7 +3,7 @@ import { unzipSync, zipSync } from "fflate";
 import type { Files } from "rlx";
 import { megabytes } from "./numbers.js";
 
-const LARGEST = 1e9;
+export const LARGEST = 1e9;
 
 /** Not compressed: weights hardly shrink, and trying takes seconds. */
 export const zip = (files: Files) => new Blob([zipSync(files, { level: 0 })], { type: "application/zip" });

@@ -61,6 +61,8 @@ function newItem(example: Example): HTMLElement {
 }
 
 function show(): void {
+  const view = byId("example-list");
+  const { scrollTop } = view;
   const examples = allExamples();
   const first = Math.max(0, examples.length - shown);
   const hasNew = examples.length > 0 && !items.has(examples.at(-1)!);
@@ -79,7 +81,7 @@ function show(): void {
   byId("earlier-examples").hidden = first === 0;
   byId("restore-examples").hidden = removed.length === 0;
   byId("restore-examples").textContent = `Bring back ${count(removed.length, "example")}`;
-  if (hasNew) byId("example-list").scrollTop = byId("example-list").scrollHeight;
+  view.scrollTop = hasNew ? view.scrollHeight : scrollTop;
 }
 
 function downloadAll(): void {

@@ -25,6 +25,6 @@ export async function compare(
       text += piece;
       void onText(side, text);
     }
-    await onText(side, tokens === MOST_TOKENS ? `${text}…` : text);
+    await onText(side, tokens === MOST_TOKENS ? `${text.trimEnd()}…` : text);
   }
 }

@@ -64,7 +64,7 @@ async function train(run: Run): Promise<void> {
   const conversations = examples.map(({ messages }) => messages);
   const from = snapshot ? zip(snapshot.files) : earlier?.file;
   const lesson = { conversations, modelName: model.name, epochs, from, firstStep };
-  const estimate = timeLeft(firstStep, performance.now());
+  const estimate = timeLeft();
   run.losses = run.losses.filter(([step]) => step <= stepsBefore + firstStep);
   run.isStopped = false;
   let share = 0;

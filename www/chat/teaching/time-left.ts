@@ -8,12 +8,13 @@ function roughly(seconds: number): string {
   return minutes < 120 ? `${minutes} min` : count(Math.round(minutes / 60), "hour");
 }
 
-/** Times are in milliseconds. The first report includes compiling, so it sets the pace only until there is a second. */
-export function timeLeft(firstStep: number, startedAt: number): (step: number, steps: number, now: number) => string {
-  let since = { step: firstStep, time: startedAt };
+/** `now` is in milliseconds. The first step includes reading the examples and compiling, so it is not counted. */
+export function timeLeft(): (step: number, steps: number, now: number) => string {
+  let first: { step: number; time: number } | undefined;
   return (step, steps, now) => {
-    const perStep = (now - since.time) / (step - since.step);
-    if (since.step === firstStep) since = { step, time: now };
+    first ??= { step, time: now };
+    if (step === first.step) return "working out the time left";
+    const perStep = (now - first.time) / (step - first.step);
     return `about ${roughly((perStep * (steps - step)) / 1000)} left`;
   };
 }
