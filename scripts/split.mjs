@@ -9,8 +9,14 @@ import { needWasmOpt } from "./toolchain.mjs";
 
 /** The exports that only a loader calls. */
 const LATER_EXPORTS = /^(__wbg_)?(pretrained|language|gguf|adapter)handle_/;
-/** The functions of the backends' modules named `cached`, which only a language model's kernels lead to. */
-const LATER_FUNCTIONS = /^rlx\[\w+\]::backend::\w+::cached::|^_RNv(Nt)+Cs\w+_3rlx7backend\d\w+6cached\d/;
+/**
+ * The functions of the backends' modules named `cached`, which only a language model's kernels lead to, and of
+ * `autodiff::again`, which only an adapter does. Each is matched plain and mangled.
+ */
+const LATER_FUNCTIONS = [
+  /^rlx\[\w+\]::backend::\w+::cached::|^_RNv(Nt)+Cs\w+_3rlx7backend\d\w+6cached\d/,
+  /^<rlx\[\w+\]::autodiff::again::Again>::|^_RNvM\w*Cs\w+_3rlx8autodiff5again/,
+];
 /** A smaller function may have been merged with an equal one that the rest of the module calls. */
 const FEWEST_BYTES = 200;
 
@@ -19,7 +25,9 @@ const findSplitter = () => which("wasm-split", dirname(needWasmOpt()));
 
 /** For an export, or for a function, whose name may be mangled. */
 function isLater({ name, body }) {
-  return body ? LATER_FUNCTIONS.test(name) && body.length >= FEWEST_BYTES : LATER_EXPORTS.test(name);
+  return body
+    ? LATER_FUNCTIONS.some((later) => later.test(name)) && body.length >= FEWEST_BYTES
+    : LATER_EXPORTS.test(name);
 }
 
 /**

@@ -32,6 +32,9 @@ fn {{name}}_block(p0: vec3i, p1: vec3i, p2: vec3i, p3: vec3i, first: vec3i, k: i
 #if tiles
   return {{buffer}}_block(quotient(p0.x, {{row_len}}), k);
 #else
+#if transposed_tiles
+  return transpose({{buffer}}_block(k, p0.x));
+#else
 #if along_depth
   return transpose(mat4x4f({{name}}_read(p0, first), {{name}}_read(p1, first), {{name}}_read(p2, first), {{name}}_read(p3, first)));
 #else
@@ -52,6 +55,7 @@ fn {{name}}_block(p0: vec3i, p1: vec3i, p2: vec3i, p3: vec3i, first: vec3i, k: i
 #end
 #end
   return mat4x4f(column0, column1, column2, column3);
+#end
 #end
 #end
 }

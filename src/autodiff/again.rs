@@ -1,4 +1,6 @@
 //! Computes a run of nodes again when the backward pass reaches it, so that the forward pass need not keep them.
+//!
+//! Only an adapter leads here, so scripts/split.mjs keeps this module out of the first download.
 
 use crate::ir::{Id, Prim, Value};
 
@@ -11,6 +13,7 @@ pub(super) struct Again<'g> {
 
 impl<'g> Again<'g> {
     /// The node whose inputs and result the gradient rules should read in place of `value`'s.
+    #[inline(never)]
     pub fn copy_of(&mut self, value: Value<'g>) -> Value<'g> {
         let graph = value.graph;
         if !(self.first..self.first + self.copies.len()).contains(&value.id) {

@@ -33,11 +33,11 @@ pub(crate) fn grad<'g>(loss: Value<'g>, targets: &[Value<'g>]) -> Result<Vec<Val
 
     let mut gradients = vec![Sum::default(); varying.len()];
     gradients[loss.id - first].add(loss.filled(1.0));
-    let mut again = Again::default();
+    let mut again = (!graph.recomputed.borrow().is_empty()).then(Again::default);
     for value in (first..=loss.id).rev().map(|id| graph.value(id)) {
         let pass_back = || {
             let Some(gradient) = gradients[value.id - first].total(value) else { return Ok(()) };
-            let (node, read) = (value.node(), again.copy_of(value));
+            let (node, read) = (value.node(), again.as_mut().map_or(value, |again| again.copy_of(value)));
             for (index, &input) in node.inputs.iter().enumerate().filter(|&(_, &input)| varies(&varying, input)) {
                 if let Some(part) = input_gradient(read, index, gradient)? {
                     gradients[input - first].add(part);

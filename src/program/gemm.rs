@@ -75,6 +75,15 @@ impl Matrix {
             && self.bounds.is_none()
             && starts.all(|start| start.unsigned_abs().is_multiple_of(Blocks::ROWS * blocks.depth))
     }
+
+    /// Whether its depth is a quantised tensor's first rows, in whole fours, which is how a gradient reads a weight.
+    pub fn is_transpose_of(&self, blocks: Blocks) -> bool {
+        let ([outer], [depth]) = (&self.outer[..], &self.depth[..]) else { return false };
+        (outer.size, outer.delta[0], depth.delta[0]) == (blocks.depth, 1, blocks.depth as isize)
+            && depth.size.is_multiple_of(4)
+            && (self.batch.offset, self.batch.dims.len()) == (0, 0)
+            && self.bounds.is_none()
+    }
 }
 
 impl Walk {

@@ -23,7 +23,7 @@ pub(crate) fn copy_weights(lora: &Lora, own: &Rc<Store>, base: &Rc<Store>) -> Re
 /// The elements that a training step keeps for its backward pass, before it starts to recompute blocks.
 pub(crate) fn usual_room(device: Device) -> f64 {
     let megabytes = match device {
-        Device::Cpu => 128.0,
+        Device::Cpu => 64.0,
         Device::WebGpu => 1024.0,
         Device::WebGl => 512.0,
     };

@@ -193,6 +193,19 @@ impl Tables {
             }
             return;
         }
+        if let Encoding::Blocks(blocks) = b.memory.encoding
+            && b.matrix.is_transpose_of(blocks)
+        {
+            // Whole rows are decoded, since with runs of a panel's width most of the time would go on finding blocks.
+            for (line, row) in depth.enumerate() {
+                decode::copy_out(b.memory, (row * blocks.depth + columns.start) as isize, columns.len(), spare);
+                fill(spare.add(columns.len()), NR, V::zero());
+                for panel in 0..columns.len().div_ceil(NR) {
+                    to.add(panel * pitch + line * NR).copy_from_nonoverlapping(spare.add(panel * NR), NR);
+                }
+            }
+            return;
+        }
         let (whole, rest) = (columns.len() / NR, columns.len() % NR);
         self.set_lines(b, &b.matrix.depth, depth);
         self.set_runs(&b.matrix.outer, columns, NR, pitch);

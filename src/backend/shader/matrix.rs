@@ -49,7 +49,9 @@ impl Writer<'_> {
         let (origin, size) = bounds.map_or(([0; 2], [1; 2]), |bounds| (bounds.origin, bounds.size));
         let encoding = self.slots[buffer].encoding;
         let is_tiles = matches!(encoding, Encoding::Blocks(blocks) if matrix.is_tiles_of(blocks));
-        let last = if is_tiles || (along_outer && !along_depth) { (extent - 1) & !3 } else { extent - 1 };
+        let is_transposed = matches!(encoding, Encoding::Blocks(blocks) if matrix.is_transpose_of(blocks));
+        let last =
+            if is_tiles || is_transposed || (along_outer && !along_depth) { (extent - 1) & !3 } else { extent - 1 };
         let mut fields =
             self.sizes(&[("last", last), ("height", size[0]), ("width", size[1]), ("row_len", innermost.size)]);
         fields.set("origin_y", self.signed(origin[0])).set("origin_x", self.signed(origin[1]));
@@ -62,6 +64,7 @@ impl Writer<'_> {
         };
         fields.set("buffer", self.bind(buffer)).set("read", self.bind(buffer) + reader);
         fields.flag("plain_vectors", reader == "_vector").flag("tiles", is_tiles);
+        fields.flag("transposed_tiles", is_transposed);
         fields.set("depth_step", self.delta(innermost)).flag("steady", innermost.size % 4 == 0);
         fields.flag("bounded", bounds.is_some()).flag("along_depth", along_depth).flag("along_outer", along_outer);
         self.functions += &fields.render(MATRIX)?;

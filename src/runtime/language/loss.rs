@@ -4,11 +4,11 @@
 use crate::autodiff::grad;
 use crate::backend::Device;
 use crate::error::{Result, ensure};
-use crate::ir::{Binary, Value};
+use crate::ir::{Binary, Reducer, Value};
 use crate::models::language::Language;
 use crate::nn::{Layers, Tally};
 use crate::ops::as_labels;
-use crate::ops::loss::{CrossEntropy, IGNORED_LABEL, Reduction};
+use crate::ops::loss::IGNORED_LABEL;
 
 /// The tokens whose logits are computed at once, in even pieces.
 fn tokens_at_once(device: Device, tokens: usize, vocabulary: usize) -> usize {
@@ -18,6 +18,19 @@ fn tokens_at_once(device: Device, tokens: usize, vocabulary: usize) -> usize {
         Device::WebGl => 1 << 24,
     };
     tokens.div_ceil(tokens.div_ceil((most_logits / vocabulary).max(1)))
+}
+
+/// Each row's loss [rows, 1], and its gradient by the logits. Differentiating the usual composition would store two more
+/// tensors of the logits' size.
+fn cross_entropy<'g>(logits: Value<'g>, labels: Value<'g>) -> [Value<'g>; 2] {
+    let labels = labels.reshape(&[labels.count(), 1]);
+    let counts = labels.ne(IGNORED_LABEL as f64);
+    let highest = logits.reduce(Reducer::Max, &[1]);
+    let total = (logits - highest).exp().sum(&[1]);
+    let losses = total.log() - (labels.eq(logits.positions(1)).select(logits, 0.0).sum(&[1]) - highest);
+    // From new nodes, or what it shares with the losses would be stored.
+    let gradient = (logits.anew() - highest).exp() / total - labels.anew().eq(logits.positions(1));
+    [losses, gradient].map(|result| counts.select(result, 0.0))
 }
 
 /// From the body's results [batch, length, width], and labels [batch, length] that line up with the ids, as in
@@ -44,10 +57,11 @@ pub(super) fn next_token_loss<'g>(
     let step = tokens_at_once(device, tokens, model.vocabulary);
     for first in (0..tokens).step_by(step) {
         let [rows, labels] = [hidden, next].map(|all| all.narrow(0, first, step.min(tokens - first)));
-        let own = CrossEntropy::default().loss(model.head(nn, rows)?, labels, Reduction::None)?;
-        terms.push(own.detach());
+        let logits = model.head(nn, rows)?;
+        let [losses, gradient] = cross_entropy(logits.detach(), labels);
+        terms.push(losses);
         if nn.training {
-            slopes.push(grad(own.total(), &[rows])?[0].detach());
+            slopes.push(grad((logits * gradient).total(), &[rows])?[0].detach());
         }
     }
     let mut sum = Value::concat(&terms, 0).total();
