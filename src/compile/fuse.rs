@@ -176,7 +176,11 @@ impl Fuser<'_> {
         let fits = self.has_room(value, at, stored);
         let is_first = facts.head_reader.is_none_or(|reader| reader < at);
         // In a sum of many products, each adds to the sum so far. Otherwise they would all be in memory at once.
-        if self.adds_a_free_product(value) && !group.operands.is_empty() {
+        if self.adds_a_free_product(value, |term| term) && !group.operands.is_empty() {
+            return false;
+        }
+        // One row is one thread's or one workgroup's work, whereas the product's kernel shares the sum out.
+        if group.len() == Some(group.count) && self.adds_a_free_product(value, Value::base) {
             return false;
         }
         let has_no_expression = matches!(node.prim, Prim::AttentionPass(..) | Prim::AttentionStage(..));
@@ -194,14 +198,14 @@ impl Fuser<'_> {
         taken
     }
 
-    /// Whether `value` is a sum, one of whose terms is a product that nothing else needs.
-    fn adds_a_free_product(&self, value: Value) -> bool {
-        let is_free_product = |input: &Value| {
+    /// Whether `value` is a sum, one of whose terms is, as `seen`, a product that nothing else needs.
+    fn adds_a_free_product<'g>(&self, value: Value<'g>, seen: fn(Value<'g>) -> Value<'g>) -> bool {
+        let is_free_product = |input: Value| {
             let facts = &self.facts[input.id];
             let is_product = matches!(input.node().prim, Prim::Matmul { .. } | Prim::Place { .. });
             is_product && !facts.stored && facts.uses.is_empty()
         };
-        value.node().prim == Prim::Binary(Binary::Add) && value.inputs().iter().any(is_free_product)
+        value.node().prim == Prim::Binary(Binary::Add) && value.inputs().into_iter().map(seen).any(is_free_product)
     }
 
     /// Whether the kernel visits all of `value` in order, once for each index or once for each row.

@@ -22,13 +22,15 @@ impl<'g> Layers<'g> {
         }
         let bands = self.weights.bands(weights)?;
         let biases = if bias { Some(Value::concat(&self.weights.bands(biases)?, 0)) } else { None };
+        let site = Site { layers, x, convolution: None };
+        let x = self.weights.adapted_input(&site)?;
         let (mut results, mut first) = (Vec::new(), 0);
         for band in bands {
             let product = linalg::matmul(x, band.t())?;
             results.push(biases.map_or(product, |biases| product + biases.narrow(0, first, band.size(0))));
             first += band.size(0);
         }
-        self.weights.adapted(&Site { layers, x, convolution: None }, Value::concat(&results, last))
+        self.weights.adapted(&site, Value::concat(&results, last))
     }
 
     /// The rows `ids`, which are i32 [n] and in range, of a table of this shape.

@@ -50,6 +50,10 @@ pub(crate) trait Weights {
     fn random_key(&self) -> Result<Value<'_>> {
         bail!(Unsupported, "these weights are not for training")
     }
+    /// The site's `x`, in the form that an adapter would have its layers read.
+    fn adapted_input<'g>(&'g self, site: &Site<'_, 'g>) -> Result<Value<'g>> {
+        Ok(site.x)
+    }
     /// What an adapter makes of the site's result, `y`.
     fn adapted<'g>(&'g self, _site: &Site<'_, 'g>, y: Value<'g>) -> Result<Value<'g>> {
         Ok(y)

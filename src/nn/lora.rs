@@ -135,19 +135,6 @@ impl Lora {
     }
 }
 
-/// What is added to the outputs for one row `x`, given `Lora::joined_in_runs`. With `as_terms`, the second product is
-/// written out as a sum of elementwise terms, which join the kernel of the layer's own product.
-pub(crate) fn addition_to_row<'g>(x: Value<'g>, [down, up]: [Value<'g>; 2], as_terms: bool) -> Value<'g> {
-    let (runs, rank, inputs) = (down.size(0), down.size(1), down.size(2));
-    let narrow = x.reshape(&[1, inputs]).matmul(down.reshape(&[runs * rank, inputs]).t()).reshape(&[runs, 1, rank]);
-    let up = up.reshape(&[rank, runs, up.size(1) / runs]).transpose(0, 1);
-    if !as_terms {
-        return narrow.matmul(up);
-    }
-    let term = |at: usize| narrow.narrow(2, at, 1) * up.narrow(1, at, 1);
-    (1..rank).fold(term(0), |sum, at| sum + term(at))
-}
-
 fn greatest_common_divisor(a: usize, b: usize) -> usize {
     if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }

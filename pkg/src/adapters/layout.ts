@@ -87,10 +87,9 @@ export function layoutOf(base: Base, config: Config): Layout {
   }
   const targets = base.layers.filter((layer) => isTarget(base, config, layer) && !isInside(layer.module, saved));
   if (targets.length === 0) {
-    throw new RlxError(
-      "format",
-      "the adapter is for another model: target_modules names no layer here that takes an adapter",
-    );
+    const first = check.show([config.target_modules].flat()[0]);
+    const fault = `target_modules, which starts with ${first}, names no layer here that takes an adapter`;
+    throw new RlxError("format", `the adapter is for another model: ${fault}`);
   }
   const pairs = targets.map(({ name, module, shape }) => {
     const rank = numberFor(module, config.rank_pattern, "rank_pattern") ?? r;

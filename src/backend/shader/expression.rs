@@ -77,13 +77,18 @@ impl Writer<'_> {
     }
 
     pub(super) fn address(&mut self, view: &View, index: &str) -> String {
-        let sizes: Vec<usize> = view.dims.iter().map(|dim| dim.size).collect();
-        let mut sum = self.signed(view.offset);
+        let offset = self.signed(view.offset);
+        // Views that differ only in their offsets read the same uniforms, so the shader compiler shares their divisions.
+        if let Some((.., sum)) = self.addresses.iter().find(|(dims, of, _)| *dims == view.dims && of == index) {
+            return offset + sum;
+        }
+        let (sizes, mut sum): (Vec<usize>, _) = (view.dims.iter().map(|dim| dim.size).collect(), String::new());
         for (at, digit) in self.digits(index, &sizes, &|at| view.dims[at].stride != 0) {
             let stride = view.dims[at].stride;
             sum += &if stride == 1 { format!(" + {digit}") } else { format!(" + {digit} * {}", self.signed(stride)) };
         }
-        sum
+        self.addresses.push((view.dims.to_vec(), index.into(), sum.clone()));
+        offset + &sum
     }
 
     /// Reads `buffer`, or without one the addresses, as words. The lanes follow `view` from `index`, a multiple of

@@ -18,7 +18,7 @@ pub(super) use glsl::translate;
 pub(super) use template::Fields;
 
 use crate::error::Result;
-use crate::ir::{Blocks, Encoding, Scales};
+use crate::ir::{Blocks, Dim, Encoding, Scales};
 use crate::program::Slot;
 
 const SCALAR_FUNCTIONS: &str = template!("common/scalar.wgsl");
@@ -31,6 +31,8 @@ pub(super) struct Writer<'a> {
     /// In the WGSL of shaders/common.
     functions: String,
     names: usize,
+    /// For the dimensions and the index of each address so far, its text after the offset.
+    addresses: Vec<(Vec<Dim>, String, String)>,
     pub uniforms: Vec<i32>,
     /// The program's buffer for each binding.
     pub bindings: Vec<usize>,
@@ -38,7 +40,15 @@ pub(super) struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(slots: &'a [Slot], glsl: bool) -> Self {
-        Self { slots, glsl, functions: String::new(), names: 0, uniforms: Vec::new(), bindings: Vec::new() }
+        Self {
+            slots,
+            glsl,
+            functions: String::new(),
+            names: 0,
+            addresses: Vec::new(),
+            uniforms: Vec::new(),
+            bindings: Vec::new(),
+        }
     }
 
     /// An expression that reads `value` from the uniforms.

@@ -202,7 +202,8 @@ impl Executable for GpuExecutable {
     #[cfg(target_arch = "wasm32")]
     fn profile(&self) -> Pending<Vec<f64>> {
         use crate::error::error;
-        const MAX_QUERIES: u32 = 4096;
+        /// A query set holds 4,096 times, two for each kernel.
+        const KERNELS_IN_A_SET: usize = 2048;
         let (context, count) = (&self.gpu.context, 2 * self.dispatches.len() as u32);
         if !context.device.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
             return super::ready(Err(error!(
@@ -210,28 +211,22 @@ impl Executable for GpuExecutable {
                 "webgpu: profiling needs timestamp queries, which this browser lacks"
             )));
         }
-        if count > MAX_QUERIES {
-            return super::ready(Err(error!(Limit, "webgpu: at most {} kernels can be profiled", MAX_QUERIES / 2)));
-        }
-        let query_set = &context.device.create_query_set(&wgpu::QuerySetDescriptor {
-            label: None,
-            ty: wgpu::QueryType::Timestamp,
-            count,
-        });
         let resolved =
             Owned::new(context, u64::from(count.max(1)) * 8, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC);
         self.submit(&|encoder| {
-            for (at, dispatch) in (0..).zip(self.dispatches.chunks(1)) {
-                let (beginning_of_pass_write_index, end_of_pass_write_index) = (Some(2 * at), Some(2 * at + 1));
-                let writes = wgpu::ComputePassTimestampWrites {
-                    query_set,
-                    beginning_of_pass_write_index,
-                    end_of_pass_write_index,
-                };
-                encode(encoder, dispatch, Some(writes));
-            }
-            if count > 0 {
-                encoder.resolve_query_set(query_set, 0..count, &resolved.0, 0);
+            for (set, dispatches) in (0..).zip(self.dispatches.chunks(KERNELS_IN_A_SET)) {
+                let (ty, count) = (wgpu::QueryType::Timestamp, 2 * dispatches.len() as u32);
+                let query_set = &context.device.create_query_set(&wgpu::QuerySetDescriptor { label: None, ty, count });
+                for (at, dispatch) in (0..).zip(dispatches.chunks(1)) {
+                    let (beginning_of_pass_write_index, end_of_pass_write_index) = (Some(2 * at), Some(2 * at + 1));
+                    let writes = wgpu::ComputePassTimestampWrites {
+                        query_set,
+                        beginning_of_pass_write_index,
+                        end_of_pass_write_index,
+                    };
+                    encode(encoder, dispatch, Some(writes));
+                }
+                encoder.resolve_query_set(query_set, 0..count, &resolved.0, set * 16 * KERNELS_IN_A_SET as u64);
             }
         });
         let read = self.gpu.read(Some(&resolved.0), 2 * count as usize);

@@ -6,18 +6,15 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::one_token::OneToken;
 use super::plans::{Block, Plans};
 use super::weights::Frozen;
-use crate::backend::Device;
 use crate::error::Result;
 use crate::ir::{DType, Value};
-use crate::nn::lora::{Joined, Lora, addition_to_row};
+use crate::nn::lora::{Joined, Lora};
 use crate::nn::{ParamSpec, Site, Weights};
 use crate::ops::linalg;
 use crate::runtime::{Plan, Scope, Session, Store, Variable};
-
-/// Up to this rank, a kernel has room for a term for each.
-const MOST_TERMS: usize = 16;
 
 pub(crate) struct Adaptation {
     store: Rc<Store>,
@@ -56,8 +53,12 @@ impl Adaptation {
     }
 }
 
+fn is_one_row(site: &Site) -> bool {
+    site.x.size(1) == 1
+}
+
 /// A `down` and an `up`.
-type Copy = [Rc<Variable>; 2];
+type Matrices = [Rc<Variable>; 2];
 
 /// Traces the joining, as the bodies ask for its results.
 struct Copies<'a> {
@@ -65,16 +66,16 @@ struct Copies<'a> {
     session: &'a Session,
     own: Scope,
     /// By a site's first layer, and by whether its input is one row.
-    known: RefCell<FxHashMap<(String, bool), Copy>>,
+    known: RefCell<FxHashMap<(String, bool), Matrices>>,
 }
 
 impl Copies<'_> {
-    fn of(&self, site: &Site, is_one_row: bool) -> Result<Copy> {
-        let key = (site.layers[0].0.clone(), is_one_row);
+    fn of(&self, site: &Site) -> Result<Matrices> {
+        let key = (site.layers[0].0.clone(), is_one_row(site));
         if let Some(known) = self.known.borrow().get(&key) {
             return Ok(known.clone());
         }
-        let [down, up] = if is_one_row {
+        let [down, up] = if is_one_row(site) {
             self.lora.joined_in_runs(self.own.layers(), site)?
         } else {
             let Joined { downs, scales, up } = self.lora.joined(self.own.layers(), site.layers)?;
@@ -95,6 +96,17 @@ struct WithCopies<'a> {
     copies: &'a Copies<'a>,
 }
 
+impl WithCopies<'_> {
+    fn joined(&self, site: &Site) -> Result<[Value<'_>; 2]> {
+        Ok(self.copies.of(site)?.map(|copy| self.base.trace.variable(&copy)))
+    }
+
+    fn one_token(&self, site: &Site) -> Result<OneToken<'_>> {
+        let [down, up] = self.joined(site)?;
+        Ok(OneToken { down, up, device: self.copies.session.device })
+    }
+}
+
 impl Weights for WithCopies<'_> {
     fn get(&self, spec: ParamSpec) -> Result<Value<'_>> {
         self.base.get(spec)
@@ -104,17 +116,22 @@ impl Weights for WithCopies<'_> {
         self.base.bands(specs)
     }
 
+    fn adapted_input<'g>(&'g self, site: &Site<'_, 'g>) -> Result<Value<'g>> {
+        Ok(if self.copies.lora.changes(site) && is_one_row(site) {
+            self.one_token(site)?.input(site.x)
+        } else {
+            site.x
+        })
+    }
+
     fn adapted<'g>(&'g self, site: &Site<'_, 'g>, y: Value<'g>) -> Result<Value<'g>> {
         if !self.copies.lora.changes(site) {
             return Ok(y);
         }
-        let is_one_row = y.count() == y.size(y.rank() - 1);
-        let [down, up] = self.copies.of(site, is_one_row)?.map(|copy| self.base.trace.variable(&copy));
-        if !is_one_row {
-            return Ok(y + linalg::matmul(linalg::matmul(site.x, down)?, up)?);
+        if is_one_row(site) {
+            return Ok(y + self.one_token(site)?.addition(site.x).reshape(&y.shape()));
         }
-        // A GPU's step waits on the number of its kernels.
-        let as_terms = self.copies.session.device != Device::Cpu && up.size(0) <= MOST_TERMS;
-        Ok(y + addition_to_row(site.x, [down, up], as_terms).reshape(&y.shape()))
+        let [down, up] = self.joined(site)?;
+        Ok(y + linalg::matmul(linalg::matmul(site.x, down)?, up)?)
     }
 }

@@ -8,6 +8,7 @@ mod blocks;
 mod group;
 mod loader;
 mod loss;
+mod one_token;
 mod plans;
 mod source;
 mod weights;
