@@ -1,5 +1,5 @@
-// A task to teach: from a sentence that orders goods to a fixed JSON form. The examples are made from patterns. The
-// exam's goods and towns are never taught, and nor are a third of its patterns.
+// A task to teach: from a sentence that orders goods to a fixed JSON form. The examples are made from patterns. An
+// exam's orders are all new, and a third of its patterns are never taught.
 const words = (text) => text.split(" ");
 
 const INSTRUCTION = 'Answer with JSON: {"item": ..., "count": ..., "city": ..., "day": ...}';
@@ -27,7 +27,7 @@ const TAUGHT = {
   ],
 };
 
-const UNSEEN = {
+const UNTAUGHT = {
   items: words("sofas gloves bowls scarves radios forks tables boots cameras curtains barrels whistles"),
   cities: words("Berlin Paris Boston Athens Sydney Warsaw Chicago Milan Zurich Bristol Mumbai Helsinki"),
   patterns: [
@@ -40,8 +40,8 @@ const UNSEEN = {
 };
 
 /** Conversations of an instruction, an order and its form. */
-function conversations(length, { items, cities, patterns }) {
-  let state = 1;
+function conversations(length, { items, cities, patterns }, seed) {
+  let state = seed;
   const below = (limit) => (state = (state * 48271) % 2147483647) % limit;
   const pick = (list) => list[below(list.length)];
   return Array.from({ length }, (_, at) => {
@@ -55,8 +55,10 @@ function conversations(length, { items, cities, patterns }) {
   });
 }
 
-export const LESSONS = conversations(100, TAUGHT);
-export const EXAM = conversations(60, UNSEEN);
+export const LESSONS = conversations(100, TAUGHT, 1);
+export const EXAM = conversations(60, { ...TAUGHT, patterns: UNTAUGHT.patterns }, 777);
+/** Its goods and towns are new as well. */
+export const HARDER_EXAM = conversations(60, UNTAUGHT, 1);
 
 /** Right if it holds a JSON object with exactly the form's values, however that is spaced, and whatever is around it. */
 function isRight(answer, expected) {
@@ -69,20 +71,20 @@ function isRight(answer, expected) {
   }
 }
 
-/** The share of the exam that the model gets right. */
-export async function examine(model) {
+/** The share of an exam that the model gets right. */
+export async function examine(model, exam) {
   let right = 0;
-  for (const messages of EXAM) {
+  for (const messages of exam) {
     const { text } = await model.generate(messages.slice(0, -1), { temperature: 0, maxTokens: 48 });
     right += Number(isRight(text, messages.at(-1).content));
   }
-  return right / EXAM.length;
+  return right / exam.length;
 }
 
 /** The recipe of docs/adapters.md. Gives the seconds that it took. */
 export async function teach(model) {
   const start = performance.now();
-  const [epochs, batchSize] = [Number(process.env.E), 4];
+  const [epochs, batchSize] = [2, 4];
   const steps = epochs * Math.ceil(LESSONS.length / batchSize);
   const adapter = model.addAdapter({ rank: 8, alpha: 16, targets: "all-linear" });
   const lr = (step) => 1e-3 * Math.min((step + 1) / 3, 1 - step / steps);

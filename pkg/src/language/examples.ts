@@ -2,7 +2,7 @@
 import * as check from "../check.js";
 import { Pacer } from "../core/pace.js";
 import { RlxError } from "../errors.js";
-import { IGNORED, inBatches, padded, trainingLength } from "../pretrained/batches.js";
+import { IGNORED, inBatches, padded, paddedLength, trainingLength } from "../pretrained/batches.js";
 import { noVocabulary } from "../tokenizer/tokenizer.js";
 import type { Batch, Batches } from "../training/options.js";
 import type { Engine } from "./engine.js";
@@ -75,7 +75,9 @@ export function batchesOf(
 
   // One token past the context is enough to show that an example is too long.
   const limit = Math.min(maxLength ?? Infinity, contextLength + 1);
-  const lengthOf = ({ ids }: Row) => trainingLength(ids.length, Math.min(limit, contextLength));
+  // On the CPU, a step takes longer than compiling one, so padding costs more than further shapes do.
+  const rounded = engine.backend === "cpu" ? paddedLength : trainingLength;
+  const lengthOf = ({ ids }: Row) => rounded(ids.length, Math.min(limit, contextLength));
   const rows: Row[] = [];
   return async function* (epoch = 1): AsyncGenerator<Batch> {
     const pacer = new Pacer();

@@ -21,7 +21,7 @@ const LEAST_FILL = 0.75;
 const TINY_BATCH_TOKENS = 64;
 
 /** Each new shape is compiled, so lengths are rounded up: by at most an eighth, once they are past 32. */
-function paddedLength(length: number, limit: number): number {
+export function paddedLength(length: number, limit: number): number {
   const step = Math.max(4, 2 ** (Math.ceil(Math.log2(length)) - 4));
   return Math.min(Math.ceil(length / step) * step, limit);
 }
