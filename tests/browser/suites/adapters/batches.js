@@ -79,14 +79,17 @@ export default function (test, { rlx, backend }) {
     assertEqual([first.sort(), second.sort()], [all, all]);
   });
 
-  testModel("lengths are padded up to one of a few", async (model) => {
-    const texts = Array.from({ length: 250 }, (_, at) => "7".repeat(at + 2));
-    const lengths = (await inOrder(model, texts, { batchSize: 1 })).map(({ ids }) => ids.length);
-    lengths.forEach((length, at) =>
-      assert(length >= at + 2 && length <= Math.max(64, 2 * (at + 2)), `${at}: ${length}`),
-    );
-    assert(new Set(lengths).size <= 16, `${new Set(lengths).size} lengths`);
-  });
+  // On the CPU, padding costs more than compiling another shape does.
+  for (const [backend, most] of Object.entries({ cpu: 32, webgpu: 16, webgl: 16 })) {
+    const body = async (model) => {
+      const texts = Array.from({ length: 250 }, (_, at) => "7".repeat(at + 2));
+      const lengths = (await inOrder(model, texts, { batchSize: 1 })).map(({ ids }) => ids.length);
+      const fits = (length, at) => length >= at + 2 && length <= Math.max(64, 2 * (at + 2));
+      assert(lengths.every(fits), `the lengths are ${lengths}`);
+      assert(new Set(lengths).size <= most, `${new Set(lengths).size} lengths`);
+    };
+    testModel(`250 lengths are padded up to at most ${most} on ${backend}`, body, { backend });
+  }
 
   testModel("maxLength cuts", async (model) => {
     const chat = conversations["three turns"];
