@@ -68,6 +68,7 @@ const LONGEST = [
   "faults",
   "training",
   "model-system",
+  "browser/adapters",
   "browser/language.test",
   "examples",
 ];

@@ -15,6 +15,13 @@ export function testTraining(test, { withOnnx, withTwin }) {
       [77, 9],
       [37, 77],
     ],
+    // In whole fours, the frozen rows are read a tile at a time.
+    "products to 36 outputs": [
+      [40, 9],
+      ["Gemm", { transB: 1 }],
+      [77, 9],
+      [36, 77],
+    ],
     convolutions: [[2, 3, 6, 6], ["Conv"], [13, 3, 1, 1], [7, 13, 3, 3]],
   };
 

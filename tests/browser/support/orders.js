@@ -80,16 +80,3 @@ export async function examine(model, exam) {
   }
   return right / exam.length;
 }
-
-/** The recipe of docs/adapters.md. Gives the seconds that it took. */
-export async function teach(model) {
-  const start = performance.now();
-  const [epochs, batchSize] = [2, 4];
-  const steps = epochs * Math.ceil(LESSONS.length / batchSize);
-  const adapter = model.addAdapter({ rank: 8, alpha: 16, targets: "all-linear" });
-  const lr = (step) => 1e-3 * Math.min((step + 1) / 3, 1 - step / steps);
-  const trainer = adapter.trainer({ optimizer: "adamw", lr, clipNorm: 1 });
-  await trainer.fit(model.batches(LESSONS, { batchSize }), { epochs });
-  trainer.dispose();
-  return (performance.now() - start) / 1000;
-}
