@@ -30,7 +30,7 @@ pub(crate) fn usual_room(device: Device) -> f64 {
     megabytes * f64::from(1 << 18)
 }
 
-/// The base and the adapter are each in the mode of their own scope.
+/// The base is frozen. The adapter is in the mode of its own scope.
 pub(crate) struct Adapted {
     base: Scope,
     own: Scope,
@@ -56,14 +56,6 @@ impl Weights for Adapted {
             return specs.into_iter().map(|spec| self.get(spec)).collect();
         }
         self.base.layers().weights.bands(specs)
-    }
-
-    fn update(&self, name: &str, value: Value) -> Result<()> {
-        self.base.layers().weights.update(name, value)
-    }
-
-    fn is_frozen(&self, name: &str) -> bool {
-        self.base.layers().weights.is_frozen(name)
     }
 
     fn random_key(&self) -> Result<Value<'_>> {

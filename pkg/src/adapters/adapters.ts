@@ -23,6 +23,9 @@ function checkTensors(weights: Described, tensors: Named<Tensor>): void {
   const refusal = (fault: string) => new RlxError("format", `${WEIGHTS_FILE} does not fit this model: ${fault}`);
   for (const [name, { shape, data }] of Object.entries(tensors)) {
     const needed = shapes.get(name);
+    if (/\.lm_head\.|\.lora_embedding_/.test(name)) {
+      throw new RlxError("unsupported", `the adapter has "${name}", but embeddings and lm_head take no adapter here`);
+    }
     if (!needed) throw refusal(`its tensor "${name}" is of no layer that the config adapts and that takes an adapter`);
     if (!sameShape(shape, needed)) {
       throw refusal(`its tensor "${name}" has shape ${check.show(shape)}, and not ${check.show(needed)}`);

@@ -52,7 +52,7 @@ const OBEYED: Named<[Test, string]> = {
 /** They describe the file, or how its weights began, or count only beside a setting that is refused. */
 const HARMLESS =
   "peft_type peft_version auto_mapping base_model_name_or_path revision inference_mode fan_in_fan_out " +
-  "megatron_core qalora_group_size eva_config runtime_config ensure_weight_tying enable_lora merge_weights";
+  "megatron_core qalora_group_size eva_config runtime_config ensure_weight_tying enable_lora merge_weights unsloth_fixed";
 
 /** The other ways to begin subtract from the base's weights, so the adapter is for another base. */
 const PLAIN_STARTS = [true, false, "gaussian", "orthogonal", "eva"];

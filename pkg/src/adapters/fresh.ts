@@ -47,7 +47,7 @@ export function freshConfig(base: Base, { rank = 8, alpha = 8, dropout = 0, targ
   check.expect(check.amount(alpha, "alpha") > 0, "alpha", "above 0", alpha);
   check.expect(check.amount(dropout, "dropout") < 1, "dropout", "from 0 up to 1", dropout);
   const chosen = chosenLayers(base, targets);
-  const saved = [...new Set(base.head.map((layer) => layer.split(".")[0]))];
+  const saved = [...new Set(base.head.map((layer) => (layer.includes(".pooler.") ? "pooler" : layer.split(".")[0])))];
   return {
     peft_type: "LORA",
     task_type: base.task,

@@ -26,10 +26,13 @@ export const ALL_LINEAR = "all-linear";
 /** PEFT saves these with a classifier's adapter, whether or not its config says so. */
 const HEADS = ["classifier", "score"];
 
-/** From Python's syntax, which differs in how it names a group. */
+/** PEFT has no task for pictures, so people borrow these. */
+const IMAGE_TASKS = ["SEQ_CLS", "FEATURE_EXTRACTION"];
+
+/** From Python's syntax, which differs in a group's name and in the ends of the text. */
 function pattern(source: string, setting: string): RegExp {
   try {
-    return new RegExp(source.replaceAll("(?P<", "(?<"));
+    return new RegExp(source.replaceAll("(?P<", "(?<").replaceAll("\\A", "^").replaceAll("\\Z", "$"));
   } catch (cause) {
     throw new RlxError("unsupported", `${setting} has a pattern that cannot be read here`, { cause });
   }
@@ -71,7 +74,7 @@ function numberFor(module: string, numbers: Named<number> | null | undefined, se
 
 export function layoutOf(base: Base, config: Config): Layout {
   const { task_type: task, r = 8, lora_alpha: alpha = 8, lora_dropout: dropout = 0, use_rslora: isStable } = config;
-  if (task && task !== base.task && !(task === "SEQ_CLS" && base.task === null)) {
+  if (task && task !== base.task && !(base.task === null && IMAGE_TASKS.includes(task))) {
     const ours = base.task ? check.show(base.task) : "none";
     throw new RlxError(
       "format",
@@ -96,5 +99,9 @@ export function layoutOf(base: Base, config: Config): Layout {
     const scale = (numberFor(module, config.alpha_pattern, "alpha_pattern") ?? alpha) / rank ** (isStable ? 0.5 : 1);
     return { layer: name, module, shape, rank, scale };
   });
-  return { pairs, copies: base.weights.filter(({ name }) => isInside(name, saved)), dropout };
+  const copies = base.weights.filter(({ name }) => isInside(name, saved));
+  const statistic = copies.find(({ kind }) => kind !== "weight");
+  if (statistic)
+    throw new RlxError("unsupported", `modules_to_save cannot replace a batch norm, as of "${statistic.name}"`);
+  return { pairs, copies: copies, dropout };
 }

@@ -5,6 +5,7 @@ import { RlxError } from "../errors.js";
 import { IGNORED, inBatches, padded, paddedLength, trainingLength } from "../pretrained/batches.js";
 import { noVocabulary } from "../tokenizer/tokenizer.js";
 import type { Batch, Batches } from "../training/options.js";
+import { preparations } from "../training/sources.js";
 import type { Engine } from "./engine.js";
 import { answersIn } from "./learnt.js";
 import { type CheckedPrompt, type Conventions, checkFit, checkPrompt, templateOf } from "./prompt.js";
@@ -27,8 +28,10 @@ async function rowOf(example: CheckedPrompt, conventions: Conventions, limit: nu
   if (!messages.some(({ role }) => role === "assistant")) {
     throw new RlxError("argument", 'it has no message with the role "assistant", and so nothing to learn');
   }
-  const reader = { encoder, template: templateOf(conventions), endTokens: defaults.endTokens, limit };
-  const { ids, answers } = await answersIn(messages, reader);
+  const template = templateOf(conventions);
+  const text = await template.render(messages, encoder.habits.roles, false);
+  const ids = encoder.start(text, limit, false);
+  const answers = await answersIn(messages, text, ids, { encoder, template, endTokens: defaults.endTokens });
   const labels = ids.map(() => IGNORED);
   for (const [start, end] of answers) for (let at = start; at < end; at++) labels[at] = ids[at];
   return { ids, labels };
@@ -79,18 +82,24 @@ export function batchesOf(
   const rounded = engine.backend === "cpu" ? paddedLength : trainingLength;
   const lengthOf = ({ ids }: Row) => rounded(ids.length, Math.min(limit, contextLength));
   const rows: Row[] = [];
-  return async function* (epoch = 1): AsyncGenerator<Batch> {
+  async function read(signal?: AbortSignal): Promise<void> {
     const pacer = new Pacer();
     while (rows.length < checked.length) {
       const at = rows.length;
       const reading = rowOf(checked[at], conventions, limit).then((row) => checkRow(row, engine, maxLength));
       rows[at] = await reading.catch((cause) => blame(at, cause));
       await pacer.pause();
+      signal?.throwIfAborted();
     }
+  }
+  async function* batches(epoch = 1): AsyncGenerator<Batch> {
+    await read();
     for (const own of inBatches(rows, batchSize, shuffle ? lengthOf : () => 0, shuffle ? { seed, epoch } : undefined)) {
       const length = own.reduce((most, row) => Math.max(most, lengthOf(row)), 0);
       const column = (part: keyof Row) => own.map((row) => row[part]);
       yield { x: padded(column("ids"), length, 0), y: padded(column("labels"), length, IGNORED) };
     }
-  };
+  }
+  preparations.set(batches, read);
+  return batches;
 }

@@ -1,5 +1,6 @@
-// Finds the tokens of a conversation that the assistant wrote. Few templates mark those, so this compares the whole text
-// with the prompt that each answer would have followed.
+// Finds the tokens of a conversation that the assistant wrote. Few templates say, and an answer's words may occur
+// anywhere. So the conversation is rendered once more with a mark after each message's content. A turn then starts where
+// a prompt that ended with the message before it would end, and runs to the first end token after its own mark.
 import { RlxError } from "../errors.js";
 import type { Encoder } from "../tokenizer/encoder.js";
 import type { ChatTemplate } from "./chat-template.js";
@@ -9,12 +10,18 @@ export interface Reader {
   encoder: Encoder;
   template: ChatTemplate;
   endTokens: Set<number>;
-  /** The most tokens that are read. */
-  limit: number;
 }
 
 /** From one position up to another. */
-export type Span = [start: number, end: number];
+type Span = [start: number, end: number];
+
+/** Positions in a text, or among its tokens. */
+interface Turn {
+  start: number;
+  contentEnd: number;
+  /** The turn ends before this. */
+  bound: number;
+}
 
 function sharedLength(a: ArrayLike<unknown>, b: ArrayLike<unknown>): number {
   let length = 0;
@@ -22,46 +29,93 @@ function sharedLength(a: ArrayLike<unknown>, b: ArrayLike<unknown>): number {
   return length;
 }
 
-/** In characters. It takes in what the template writes between the prompt and the content, such as an empty thought. */
-function answerIn(text: string, prompt: string, content: string, earliest: number): Span {
-  const follows = text.startsWith(prompt);
-  const from = Math.max(sharedLength(prompt, text), earliest);
-  // A template may trim an answer, or leave out the thinking of an earlier one.
-  for (const written of [content.trim(), content.split("</think>").at(-1)!.trim()]) {
-    // A prompt may end by starting the answer, as with "<think>", which the whole text then has once or not at all.
-    const at = [from, text.lastIndexOf(written, from)].find((at) => at >= earliest && text.startsWith(written, at));
-    const start = follows || at === undefined ? text.indexOf(written, from) : at;
-    if (start >= 0) return [follows ? prompt.length : start, start + written.length];
-  }
-  throw new RlxError("unsupported", "the model's chat template leaves out or rewrites one of the assistant's turns");
+const unreadable = () =>
+  new RlxError(
+    "unsupported",
+    "the model's chat template leaves out or rewrites a message, so its answers cannot be found",
+  );
+
+/** A mark goes before any closing space, which a template may trim. An empty content may be left out, and so has none. */
+function withMarks(messages: Message[], mark: string): Message[] {
+  return messages.map((message, at) => {
+    const kept = message.content.trimEnd();
+    if (kept === "" && messages[at + 1]?.role !== "assistant") return message;
+    return { ...message, content: `${kept}${mark}${at}${mark}${message.content.slice(kept.length)}` };
+  });
 }
 
-/** The conversation's ids, and where each answer is among them, with its end token. */
-export async function answersIn(messages: Message[], reader: Reader): Promise<{ ids: number[]; answers: Span[] }> {
-  const { encoder, template, endTokens, limit } = reader;
-  const render = (count: number, asks: boolean) =>
-    template.render(messages.slice(0, count), encoder.habits.roles, asks);
-  const text = await render(messages.length, false);
-  const idsOf = (part: string) => encoder.start(part, limit, false);
-  const ids = idsOf(text);
-  const answers: Span[] = [];
-  let reached = 0;
+async function turnsIn(text: string, messages: Message[], { encoder, template }: Reader): Promise<Turn[]> {
+  let mark = "Mark";
+  while (text.includes(mark)) mark += `${mark.length}x`;
+  const marked = withMarks(messages, mark);
+  const render = async (count: number, asks: boolean) =>
+    (await template.render(marked.slice(0, count), encoder.habits.roles, asks)).split(mark);
+
+  // Pieces of the text alternate with the numbers of the messages that end there.
+  const pieces = await render(messages.length, false);
+  if (pieces.filter((_, at) => at % 2 === 0).join("") !== text) throw unreadable();
+  const ends = new Map<number, number>();
+  for (let at = 1, length = 0; at < pieces.length; at += 2)
+    ends.set(Number(pieces[at]), (length += pieces[at - 1].length));
+
+  /** By a message's role, what a prompt has after its content and any space, which may be the message's own. */
+  const openings = new Map<string, string>();
+  const turns: Turn[] = [];
   for (const [at, { role, content }] of messages.entries()) {
     if (role !== "assistant") continue;
     if (at === 0) throw new RlxError("argument", "it starts with the assistant's turn, which must answer a message");
-    const [start, end] = answerIn(text, await render(at, true), content, reached);
-    const [before, through] = [start, end].map((length) => idsOf(text.slice(0, length)));
-    // A token that reaches over an edge of the answer is the answer's.
-    const first = sharedLength(before, ids);
-    if (first >= ids.length) break;
-    const shared = sharedLength(through, ids);
-    const last = Math.min(shared < through.length ? shared + 1 : shared, ids.length);
-    // Only space can come between the content and its end token. A template with no such token ends it by space alone.
-    let after = last;
-    const isEnd = (id: number) => endTokens.has(id) || encoder.isSpecial(id);
-    while (after < ids.length && !isEnd(ids[after]) && encoder.join([ids[after]]).trim() === "") after += 1;
-    answers.push([first, isEnd(ids[after]) ? after + 1 : after]);
-    reached = end;
+    const asker = messages[at - 1].role;
+    let asked = ends.get(at - 1);
+    if (asked === undefined || (content.trim() !== "" && !ends.has(at))) throw unreadable();
+    while (/\s/.test(text.charAt(asked))) asked += 1;
+    if (!openings.has(asker)) openings.set(asker, (await render(at, true)).at(-1)!.trimStart());
+    const opening = openings.get(asker)!;
+    let start = asked + sharedLength(opening, text.slice(asked, asked + opening.length));
+    const contentEnd = ends.get(at) ?? start;
+    // A prompt may go on to begin the answer, as with "<think>", and the content may happen to start like that.
+    if (start < asked + opening.length && text.endsWith(content.trim(), contentEnd)) {
+      start = Math.min(start, contentEnd - content.trim().length);
+    }
+    turns.push({ start, contentEnd, bound: ends.get(at + 1) ?? text.length });
   }
-  return { ids, answers };
+  return turns;
+}
+
+/** Gives, for a position in a text, how many of its tokens lie wholly before it. Each should be near the last. */
+function tokenCounter(encoder: Encoder, text: string): (position: number) => number {
+  // Added tokens cut a text into sections that are encoded apart.
+  const sections = encoder.sections(text);
+  const encoded: number[][] = [];
+  const idsAt = (at: number) => (encoded[at] ??= encoder.idsIn(sections[at]));
+  const endOf = (at: number) => sections[at].start + sections[at].text.length;
+  let [current, before] = [0, 0];
+  return (position) => {
+    while (current > 0 && position < endOf(current - 1)) before -= idsAt(--current).length;
+    while (current < sections.length && position >= endOf(current)) before += idsAt(current++).length;
+    const section = sections[current];
+    if (!section || section.token || position <= section.start) return before;
+    const part = { ...section, text: section.text.slice(0, position - section.start) };
+    return before + sharedLength(encoder.idsIn(part), idsAt(current));
+  };
+}
+
+/** Where each answer is among `ids`, with its end token. Those are the first ids of `text`, the rendered messages. */
+export async function answersIn(messages: Message[], text: string, ids: number[], reader: Reader): Promise<Span[]> {
+  const { encoder, endTokens } = reader;
+  const tokensBefore = tokenCounter(encoder, text);
+  const answers: Span[] = [];
+  for (const turn of await turnsIn(text, messages, reader)) {
+    const first = tokensBefore(turn.start);
+    if (first >= ids.length) break;
+    const last = turn.contentEnd > turn.start ? tokensBefore(turn.contentEnd - 1) + 1 : first;
+    const following = ids.slice(last, tokensBefore(turn.bound));
+    // With none of the model's end tokens, a turn ends in space, and perhaps in a special token of the template's.
+    let count = following.findIndex((id) => endTokens.has(id)) + 1;
+    if (count === 0) {
+      while (count < following.length && encoder.join([following[count]]).trim() === "") count += 1;
+      count += Number(encoder.isSpecial(following[count]));
+    }
+    answers.push([first, Math.min(last + count, ids.length)]);
+  }
+  return answers;
 }

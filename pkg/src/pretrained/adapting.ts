@@ -4,7 +4,6 @@ import { Adapters } from "../adapters/adapters.js";
 import { type Attached, type Base, layersOf } from "../adapters/base.js";
 import type { AdapterLoadOptions, AdapterOptions, AdapterTrainOptions } from "../adapters/types.js";
 import { RlxError } from "../errors.js";
-import { dropPlansOf } from "../graph/plan.js";
 import type { Value } from "../graph/value.js";
 import { watchArguments } from "../ignored.js";
 import type { Design } from "../model/design.js";
@@ -12,7 +11,7 @@ import { Model } from "../model/model.js";
 import { Network } from "../model/network.js";
 import { Trainer } from "../training/trainer.js";
 import type { Some, Source } from "../types.js";
-import type { Loaded } from "./load.js";
+import { type Loaded, useAdapter } from "./load.js";
 
 const ATTENTION: [RegExp, string][] = [
   [/attention\.(q|k|v)(uery|ey|alue)$/, "$1_proj"],
@@ -54,16 +53,13 @@ function baseOf(loaded: Loaded): Base {
     hubId,
     task: outline.longest > 0 ? taskOfText : null,
     layers: layersOf(handle.adaptable(), renamed),
-    // BERT's pooler is a part of its body.
-    head: hasHead ? outline.head.filter((layer) => !layer.includes("pooler")) : [],
-    weights: store.weights.list.filter(({ kind }) => kind === "weight"),
+    // BERT's pooler is a part of its body, unless the files lacked it.
+    head: hasHead ? outline.head.filter((layer) => !(layer.includes(".pooler.") && loaded.hasPooler)) : [],
+    weights: store.weights.list,
     unused: outline.unused || undefined,
     trainer: (adapter, options) => trainerOf(loaded, adapter, options),
     fillCopies: (adapter) => adapter.handle.copy_weights(adapter.store.handle, store.handle),
-    onSwitch(adapter) {
-      architecture.adapter = adapter;
-      dropPlansOf(store.session);
-    },
+    onSwitch: (adapter) => useAdapter(loaded, adapter),
   };
 }
 

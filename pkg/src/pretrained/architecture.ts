@@ -65,8 +65,7 @@ export class Architecture {
   readonly task: Task;
   readonly hasHead: boolean;
   readonly hasNewHead: boolean;
-  /** The one in use, unless it has been disposed since. */
-  adapter?: Attached;
+  #adapter?: Attached;
   readonly #names?: string[];
 
   constructor(
@@ -84,6 +83,15 @@ export class Architecture {
     this.hasHead = this.task === "whole" || this.task === "tokens";
     this.hasNewHead = this.hasHead && wanted !== undefined;
     this.#names = typeof labels === "number" ? undefined : labels;
+  }
+
+  /** The one in use. Once that has been disposed, none is. */
+  get adapter(): Attached | undefined {
+    return this.#adapter?.store.life.disposed ? undefined : this.#adapter;
+  }
+
+  set adapter(adapter: Attached | undefined) {
+    this.#adapter = adapter;
   }
 
   /** What messages call it. */
@@ -107,7 +115,7 @@ export class Architecture {
   /** By default, the model's own output. */
   output(trace: Trace, inputs: Named<Value>, task = this.task): Value {
     const { adapter } = this;
-    if (!adapter || adapter.store.life.disposed) return this.#output(trace, trace.handle, inputs, task);
+    if (!adapter) return this.#output(trace, trace.handle, inputs, task);
     return trace.calling(adapter.store, false, (own) => this.adapted({ base: trace, own, adapter }, inputs, task));
   }
 

@@ -91,13 +91,8 @@ export async function runInBatches(
   const budget = BATCH_TOKENS[network.store.backend];
   for (const { rows, length } of planBatches(sequences, architecture.outline.longest, budget)) {
     await job.pause();
-    const { data } = await run(
-      inputsOf(
-        loaded,
-        rows.map((row) => sequences[row]),
-        length,
-      ),
-    );
+    const own = rows.map((row) => sequences[row]);
+    const { data } = await job.run(() => run(inputsOf(loaded, own, length)));
     const size = data.length / rows.length;
     rows.forEach((row, at) => take(data.subarray(at * size, (at + 1) * size), row));
     job.report(rows.length, sequences.length);

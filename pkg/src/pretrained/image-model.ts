@@ -63,7 +63,7 @@ export class ImageModel extends AdaptableModel {
     for (let first = 0; first < list.length; first += size) {
       const x = await batchOf(list.slice(first, first + size), recipe, method, first);
       await job.pause();
-      const { data, shape } = (await run(x)) as Tensor;
+      const { data, shape } = (await job.run(() => run(x))) as Tensor;
       for (let at = 0; at < shape[0]; at++) rows.push(data.subarray(at * shape[1], (at + 1) * shape[1]));
       job.report(shape[0], list.length);
     }
@@ -76,7 +76,7 @@ export class ImageModel extends AdaptableModel {
     const { architecture } = this.#loaded;
     if (top !== Infinity) check.whole(top, "top", 1);
     if (!architecture.hasHead) throw architecture.refusal("classify", "for pictures");
-    const rows = await this.#each(images, "classify", new Job(options), (x) => this.bind(x).run());
+    const rows = await this.#each(images, "classify", new Job(this.#loaded, options), (x) => this.bind(x).run());
     return rows.map((logits) => scored(this.#loaded, logits).slice(0, top));
   }
 
@@ -84,7 +84,12 @@ export class ImageModel extends AdaptableModel {
   async embed(images: unknown[], options: JobOptions = {}): Promise<Tensor> {
     const { network } = this.#loaded;
     const run = (x: Tensor) => this.#features.bind([network.feeds(network.checkBatch(x))]).run();
-    const rows = await this.#each(images, "embed", new Job(check.only(options, "signal onProgress")), run);
+    const rows = await this.#each(
+      images,
+      "embed",
+      new Job(this.#loaded, check.only(options, "signal onProgress")),
+      run,
+    );
     const width = rows[0]?.length ?? featureWidth(this.#loaded);
     const data = new Float32Array(rows.length * width);
     rows.forEach((row, at) => data.set(row, at * width));

@@ -1,5 +1,7 @@
 // Puts an architecture on a device, and fills it from a repository's weights.
+import type { Attached } from "../adapters/base.js";
 import { RlxError } from "../errors.js";
+import { dropPlansOf } from "../graph/plan.js";
 import { withDeclarations } from "../graph/store.js";
 import type { Repository } from "../hub/repository.js";
 import { streamWeights } from "../hub/weights.js";
@@ -23,6 +25,8 @@ export interface Loaded {
   unused: Named<Tensor>;
   /** The folders of the sentence-transformers modules that have weights. */
   folders: string[];
+  /** Whether the files had BERT's pooler. */
+  hasPooler: boolean;
   hubId?: string;
 }
 
@@ -32,10 +36,24 @@ export interface Plan {
   modules?: { folders: string[]; forward: Design["forward"] };
 }
 
+/** What is traced from now on has this adapter. */
+export function useAdapter({ architecture, network }: Loaded, adapter: Attached | undefined): void {
+  if (adapter === architecture.adapter) return;
+  architecture.adapter = adapter;
+  dropPlansOf(network.store.session);
+}
+
 function networkOf(architecture: Architecture, { signature, modules }: Plan, options: LoadOptions): Network {
   const { handle, outline } = architecture;
   const storage = loadedStorage(options, (name) => ORIGINS[handle.origin(name)]);
-  const design: Design = { signature, forward: (trace, inputs) => architecture.output(trace, inputs) };
+  const design: Design = {
+    signature,
+    forward(trace, inputs, training) {
+      if (!training || !architecture.adapter) return architecture.output(trace, inputs);
+      const advice = "use adapter.trainer, or set model.adapter to null";
+      throw new RlxError("argument", `the model's own weights cannot train while an adapter is in use: ${advice}`);
+    },
+  };
   const trial = { examples: signature.ports.map(() => outline.example), batch: 1 };
   return withDeclarations((declarations) => {
     const found = survey(design, trial, declarations);
@@ -70,10 +88,12 @@ export async function loadWeights(
     );
   }
   const unused: Named<Tensor> = {};
+  let hasPooler = false;
   await streamWeights(repository, (stored, ...tensor) => {
     network.life.check();
     const name = handle.weight_name(stored);
     if (outline.unused && `.${name}`.includes(`.${outline.unused}`)) unused[name] = decodeTensor(name, ...tensor);
+    hasPooler ||= name.includes(".pooler.");
     store.loadTensor(name, ...tensor);
   });
   try {
@@ -84,5 +104,5 @@ export async function loadWeights(
     const advice = "config.json states a head that the weights lack; the option labels gives a fresh one to train";
     throw new RlxError("format", `${(cause as Error).message}: ${advice}`, { cause });
   }
-  return { architecture, network, labels, files, unused, folders, hubId: repository.hubId };
+  return { architecture, network, labels, files, unused, folders, hasPooler, hubId: repository.hubId };
 }

@@ -73,7 +73,7 @@ export class TextModel extends AdaptableModel<Named<Value>> {
   #run = async (inputs: Named<Tensor>) => (await this.bind(inputs).run()) as Tensor;
 
   async #eachText<T>(texts: unknown[], options: JobOptions, result: (logits: Tensor["data"]) => T): Promise<T[]> {
-    const job = new Job(check.only(options, "signal onProgress"));
+    const job = new Job(this.#texts.loaded, check.only(options, "signal onProgress"));
     const sequences = await job.map([...texts.entries()], ([at, text]) => this.#texts.encode(text, `text ${at}`));
     const results = new Array<T>(texts.length);
     await runInBatches(this.#texts.loaded, sequences, job, this.#run, (logits, at) => (results[at] = result(logits)));
@@ -105,7 +105,7 @@ export class TextModel extends AdaptableModel<Named<Value>> {
   async entities(text: string, options: JobOptions = {}): Promise<Entity[]> {
     const { architecture } = this.#texts.loaded;
     if (architecture.task !== "tokens") throw architecture.refusal("entities", "for tokens");
-    const job = new Job(check.only(options, "signal onProgress"));
+    const job = new Job(this.#texts.loaded, check.only(options, "signal onProgress"));
     return findEntities(this.#texts, check.text(text, "the text"), job, this.#run);
   }
 

@@ -117,7 +117,7 @@ export class Texts {
     const { network } = this.loaded;
     const how = this.pooledBy(options);
     const prompt = this.promptOf(options.prompt);
-    const job = new Job(options);
+    const job = new Job(this.loaded, options);
     network.life.check();
     const encode = (text: string) => this.encode(check.text(text, "embed: each text"), "", { prompt });
     const sequences = await job.map([...list], encode);

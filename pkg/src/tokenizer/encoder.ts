@@ -99,6 +99,10 @@ export class Encoder {
     return model._call(parts).flatMap((found) => model.tokens_to_ids.get(found) ?? model.unk_token_id ?? []);
   }
 
+  idsIn(section: Section): number[] {
+    return this.piecesOf(section).flatMap((piece) => this.idsOf(piece));
+  }
+
   /** A piece as normalised text, whatever alphabet the model has. */
   plain({ text, token }: Piece): string {
     return this.#bytes && !token ? this.#bytes.convert_tokens_to_string([text]) : text;
@@ -113,8 +117,7 @@ export class Encoder {
     const enough = needed + TOKENS_NEAR_A_CUT;
     for (let reach = enough * CHARACTERS_PER_TOKEN; ; reach *= 4) {
       const part = keepsEnd ? text.slice(-reach) : text.slice(0, reach);
-      const pieces = this.sections(part).flatMap((section) => this.piecesOf(section));
-      const ids = pieces.flatMap((piece) => this.idsOf(piece));
+      const ids = this.sections(part).flatMap((section) => this.idsIn(section));
       if (reach >= text.length || ids.length >= enough) return ids;
     }
   }

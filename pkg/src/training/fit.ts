@@ -5,7 +5,7 @@ import { RlxError } from "../errors.js";
 import { Examples } from "./examples.js";
 import type { Batch, Batches, FitOptions } from "./options.js";
 import { type History, type Position, Reporter } from "./reporter.js";
-import { batchesOf, generated, permutation } from "./sources.js";
+import { batchesOf, generated, permutation, preparations } from "./sources.js";
 import type { Stepper } from "./stepper.js";
 import { EarlyStopping, Validator } from "./validation.js";
 
@@ -156,6 +156,10 @@ export async function fit(stepper: Stepper, data: Batch | Batches, options: FitO
     typeof data === "function" ? sourceOfGenerator(stepper, data, options) : sourceOfDataset(stepper, data, options);
   const validator = validatorOf(stepper, options, source.heldOut);
   if (options.epochs === 0) return [];
+  for (const given of [data, options.validation]) {
+    const prepare = preparations.get(given!);
+    if (prepare) await prepare(options.signal);
+  }
   try {
     await validator?.rehearse();
     return await train(stepper, source, validator, options);

@@ -7,6 +7,9 @@ import { type Given, sizeOf } from "../tensor.js";
 import { Examples } from "./examples.js";
 import type { Batches } from "./options.js";
 
+/** For some of our own `Batches`, the slow work before the first batch, which `fit` starts so that it can abort it. */
+export const preparations = new WeakMap<object, (signal?: AbortSignal) => Promise<void>>();
+
 /** Fisher and Yates's shuffle, from a Weyl sequence through MurmurHash3's finaliser. */
 export function permutation(count: number, seed: number, step: number): Uint32Array {
   const mix = (x: number) => {

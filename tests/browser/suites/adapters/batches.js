@@ -55,6 +55,47 @@ export default function (test, { rlx, backend }) {
     }
   }
 
+  // Each is a template, a conversation, and the text of its learnt tokens. The answers' words occur elsewhere too.
+  const turns = (...contents) => contents.map((content, at) => ({ role: at % 2 ? "assistant" : "user", content }));
+  const each = (body) => `{% for m in messages %}${body}{% endfor %}`;
+  const PLACES = {
+    "a system message that moves to the last question": [
+      each(
+        "{% if m.role == 'user' %}[I] {% if loop.revindex <= 2 %}{{ messages[0].content }} {% endif %}{{ m.content }}[/I]" +
+          "{% elif m.role == 'assistant' %} {{ m.content | trim }}{{ eos_token }}{% endif %}",
+      ),
+      [{ role: "system", content: "Say yes" }, ...turns("yes or no", " yes ", "no or yes", "no")],
+      " yes<|im_end|> no<|im_end|>",
+    ],
+    "a prompt that begins a thought which the whole text lacks": [
+      `${each("{{ m.role }}:{{ m.content }}{{ eos_token }}")}{% if add_generation_prompt %}assistant:<think>{% endif %}`,
+      turns("t", "<table>", "k", ""),
+      "<table><|im_end|><|im_end|>",
+    ],
+    "tool calls, and two turns in a row": [
+      each("{{ m.role }}:{{ m.content }}{% if m.call %}({{ m.call }}){% endif %}{{ eos_token }}") +
+        "{% if add_generation_prompt %}assistant:{% endif %}",
+      [...turns("a", "a"), { role: "assistant", content: "", call: "f" }],
+      "a<|im_end|>(f)<|im_end|>",
+    ],
+  };
+  for (const [name, [template, messages, learnt]] of Object.entries(PLACES)) {
+    test(`answers are found by their place: ${name}`, () =>
+      withFiles(filesOf({ ...STYLES.ChatML, template }), async (model) => {
+        const [{ labels }] = await inOrder(model, [messages]);
+        assertEqual(model.tokenizer.decode(labels.filter((id) => id >= 0)), learnt);
+      }));
+  }
+
+  testModel("an abort ends the reading of examples", async (model) => {
+    const controller = new AbortController();
+    // The last would be refused, if the reading came to it.
+    const batches = model.batches([TEXTS[1], ""]);
+    const fitting = model.addAdapter().trainer(ADAMW).fit(batches, { signal: controller.signal });
+    controller.abort("enough");
+    assertEqual(await fitting.catch((reason) => reason), "enough");
+  });
+
   testModel("strings are learnt whole, beside conversations, four to a batch and in order", async (model) => {
     const chat = conversations["one turn"];
     const batches = await epochOf(model, [...TEXTS, chat.messages, TEXTS[3]], { shuffle: false });

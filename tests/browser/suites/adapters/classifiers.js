@@ -1,6 +1,6 @@
 // Adapters on small text and image models, against PEFT: logits and twenty steps.
 import { ADAMW, ADAPTERS, assertLosses, baseOf, filesOf, lossesOf } from "../../support/adapters.js";
-import { assert, assertEqual, assertFails, assertNear } from "../../support/assert.js";
+import { assert, assertDiffers, assertEqual, assertFails, assertNear } from "../../support/assert.js";
 import { assertMatches } from "../../support/expected.js";
 import { using } from "../../support/graphs.js";
 import { fewerOnSoftware } from "../../support/selection.js";
@@ -58,6 +58,41 @@ export default function (everyTest, context) {
         assertEqual([model.adapter, await answer()], [null, before[1]]);
       }));
   }
+
+  test("a model's own weights do not train under an adapter", () =>
+    withBase("bert", async (model, [{ x, y }]) => {
+      const trainer = model.trainer({ ...ADAMW, loss: "crossEntropy" });
+      await trainer.step(x, y);
+      model.addAdapter();
+      await assertFails(() => trainer.step(x, y), "argument", "adapter.trainer");
+      model.adapter = null;
+      await trainer.step(x, y);
+    }));
+
+  test("a task keeps the adapter that it began with", () =>
+    withBase("bert", async (model) => {
+      const base = await model.embed("a cat");
+      await model.loadAdapter(filesOf("bert"));
+      const adapted = await model.embed("a cat");
+      const begun = model.embed("a cat");
+      model.adapter = null;
+      assertDiffers(adapted, base, "the features");
+      assertEqual([await begun, await model.embed("a cat")], [adapted, base]);
+    }));
+
+  test("a pooler that the files lacked is saved with the head", async () => {
+    const x = { inputIds: { data: [2, 5, 7, 3], shape: [1, 4] } };
+    const withSeed = async (seed, body) =>
+      using(await rlx.loadTextModel("/tests/fixtures/tiny-bert/", { backend, labels: ["a", "b"], seed }), body);
+    const [files, logits] = await withSeed(1, async (model) => [
+      await model.addAdapter().exportFiles(),
+      await model.predict(x),
+    ]);
+    await withSeed(2, async (model) => {
+      await model.loadAdapter(files);
+      assertMatches(await model.predict(x), logits, "logits");
+    });
+  });
 
   for (const name of ["bert", "distilbert", "roberta", "xlm-roberta", "mpnet", "vit", "dinov2", "resnet"]) {
     test(`${name}, with a new adapter that is trained and exported`, () =>
