@@ -51,7 +51,7 @@ function trainerOf(model: LanguageHandle, adapter: Attached, { recompute, ...opt
     tallies.set(mean, tally);
     return mean;
   };
-  return new Trainer(new Network(adapter.store, design, 0), { ...options, loss });
+  return new Trainer(new Network(adapter.store, design, Infinity), { ...options, loss });
 }
 
 export function baseOf({ life, backend, handle }: Engine, seed: number, hubId?: string): Base {

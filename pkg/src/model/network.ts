@@ -9,7 +9,10 @@ import { Pieces } from "./pieces.js";
 export class Network {
   readonly pieces: Pieces;
 
-  /** `work` is the arithmetic operations for one example. With a `life` of its own, it only borrows the store. */
+  /**
+   * `work` is the arithmetic operations for one example, or Infinity if they are many and uncounted. With a `life` of its
+   * own, it only borrows the store.
+   */
   constructor(
     readonly store: Store,
     readonly design: Design,

@@ -83,7 +83,9 @@ export class Stepper {
       compile: (trace, [loss, tally]) => handle.compile(trace, loss, tally),
     });
     if (store.backend === "cpu") return;
-    this.#backlog = new Backlog(() => store.session.finish(), backendInfo(store.backend).software ? 1 : 8);
+    // Queued steps cannot be called back, so with slow ones an abort would wait long.
+    const isSlow = backendInfo(store.backend).software || network.work === Infinity;
+    this.#backlog = new Backlog(() => store.session.finish(), isSlow ? 1 : 8);
   }
 
   /** Taken so far, those before a checkpoint included. */
