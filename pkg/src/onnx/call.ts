@@ -55,7 +55,7 @@ export interface Step {
   operator: Operator;
   inputs: string[];
   outputs: string[];
-  attributes: Map<string, number | string | number[]>;
+  attributes: Map<string, number | string | number[] | string[]>;
   /** Of the first output, and then of the others if they differ. */
   types: Element[];
   /** Whether a shape depends on its result, so that it must be folded. */
@@ -148,6 +148,10 @@ export class Call {
 
   text(name: string, otherwise: string): string {
     return (this.step.attributes.get(name) as string | undefined) ?? otherwise;
+  }
+
+  texts(name: string): string[] | undefined {
+    return this.step.attributes.get(name) as string[] | undefined;
   }
 
   list(name: string): number[] | undefined {

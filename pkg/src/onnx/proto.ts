@@ -18,6 +18,7 @@ export type Attribute =
   | { kind: "int" | "float"; value: number }
   | { kind: "ints" | "floats"; value: number[] }
   | { kind: "string"; value: string }
+  | { kind: "strings"; value: string[] }
   | { kind: "tensor"; value: FileTensor }
   | { kind: "other"; value?: undefined };
 
@@ -57,6 +58,7 @@ const KINDS: Record<number, Attribute["kind"]> = {
   4: "tensor",
   6: "floats",
   7: "ints",
+  8: "strings",
 };
 
 class CutOff extends Error {}
@@ -153,7 +155,8 @@ function readTensor(message: Uint8Array): FileTensor {
 
 function readAttribute(message: Uint8Array): [string, Attribute] {
   // A writer may leave out a field that is 0 or empty, and an old one leaves out the type.
-  const values = { float: 0, int: 0, string: "", floats: [] as number[], ints: [] as number[] };
+  const lists = { floats: [] as number[], ints: [] as number[], strings: [] as string[] };
+  const values = { float: 0, int: 0, string: "", ...lists };
   let [name, kind] = ["", "other" as Attribute["kind"]];
   let [tensor, stated]: [FileTensor?, number?] = [];
   read(message, {
@@ -164,6 +167,7 @@ function readAttribute(message: Uint8Array): [string, Attribute] {
     5: (field) => ([kind, tensor] = ["tensor", readTensor(field.bytes())]),
     7: (field) => ((kind = "floats"), field.floats(values.floats)),
     8: (field) => ((kind = "ints"), field.ints(values.ints)),
+    9: (field) => ((kind = "strings"), values.strings.push(field.text())),
     20: (field) => (stated = field.int()),
   });
   if (stated) kind = KINDS[stated] ?? "other";

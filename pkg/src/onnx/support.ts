@@ -20,7 +20,7 @@ function constantOf(node: FileNode): FileTensor | undefined {
   const [name, [attribute]] = [node.outputs[0], node.attributes.values()];
   if (node.attributes.size !== 1) damaged(node, "it must have exactly one value");
   if (attribute.kind === "tensor") return { ...attribute.value, name };
-  if (attribute.kind === "string" || attribute.kind === "other") return undefined;
+  if (attribute.kind === "string" || attribute.kind === "strings" || attribute.kind === "other") return undefined;
   const numbers = [attribute.value].flat();
   const shape = Array.isArray(attribute.value) ? [numbers.length] : [];
   if (attribute.kind.startsWith("int")) return { name, type: 7, shape, integers: numbers, bytes: new Uint8Array() };
