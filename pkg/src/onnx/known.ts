@@ -106,13 +106,23 @@ export class Known {
     return this.#view(this.shape.with(axis, length), strides.with(axis, strides[axis] * step), start * strides[axis]);
   }
 
-  take({ data: indices, shape: picked }: Known, axis: number): Known {
-    const [size, inner] = [this.shape[axis], sizeOf(this.shape.slice(axis + 1))];
-    const odd = indices.find((index) => index < -size || index >= size);
+  /** These as indices into an axis of `size`, where a negative one counts from the end. */
+  within(size: number): Known {
+    const odd = this.data.find((index) => index < -size || index >= size);
     if (odd !== undefined) throw new RlxError("argument", `an index must be from ${-size} to ${size - 1}, not ${odd}`);
+    return new Known(
+      this.data.map((index) => (index < 0 ? index + size : index)),
+      this.shape,
+      this.dtype,
+    );
+  }
+
+  take(positions: Known, axis: number): Known {
+    const [size, inner] = [this.shape[axis], sizeOf(this.shape.slice(axis + 1))];
+    const { data: indices, shape: picked } = positions.within(size);
     return Known.make(this.shape.toSpliced(axis, 1, ...picked), this.dtype, (at) => {
       const row = Math.floor(at / inner);
-      const index = (indices[row % indices.length] + size) % size;
+      const index = indices[row % indices.length];
       return this.data[(Math.floor(row / indices.length) * size + index) * inner + (at % inner)];
     });
   }

@@ -1,4 +1,4 @@
-// Arithmetic, comparisons, casts and activations.
+// Arithmetic, comparisons and casts.
 import { RlxError } from "../../errors.js";
 import type { Value } from "../../graph/value.js";
 import type { Call, Operand, Operator } from "../call.js";
@@ -43,7 +43,8 @@ function apply(call: Call, operands: Operand[], onDevice: OnDevice, onHost?: OnH
   );
 }
 
-function map(arity: number, onDevice: OnDevice, onHost?: OnHost, more?: Partial<Operator>): Operator {
+/** An operator that works on each element. With `onHost`, it folds. */
+export function map(arity: number, onDevice: OnDevice, onHost?: OnHost, more?: Partial<Operator>): Operator {
   const build = (call: Call) => apply(call, call.inputs as Operand[], onDevice, onHost);
   return { inputs: [arity, arity], folds: onHost !== undefined, build, ...more };
 }
@@ -52,8 +53,6 @@ const test = (arity: number, onDevice: OnDevice, onHost: OnHost) =>
   map(arity, onDevice, onHost, { types: () => [BOOL] });
 const variadic = (method: "add" | "maximum" | "minimum", onHost: OnHost) =>
   map(1, (values) => values.reduce((a, b) => a[method](b)), onHost, { inputs: [1, Infinity] });
-const activation = (attributes: Operator["attributes"], onDevice: OnDevice) =>
-  map(1, onDevice, undefined, { attributes });
 
 function roundToEven(x: number): number {
   return Math.abs(x % 1) === 0.5 ? 2 * Math.round(x / 2) : Math.round(x);
@@ -85,7 +84,17 @@ function clip(call: Call): Operand {
   return x;
 }
 
-const hardSigmoid = (x: Value, alpha: number, beta: number) => x.mul(alpha).add(beta).clamp(0, 1);
+const LARGEST_FLOAT = 3.4028234663852886e38;
+
+function isInf(call: Call): Operand {
+  const [negative, positive] = [call.number("detect_negative", 1), call.number("detect_positive", 1)];
+  return apply(
+    call,
+    [call.inputs[0]!],
+    ([x]) => x.lt(-LARGEST_FLOAT).mul(negative).add(x.gt(LARGEST_FLOAT).mul(positive)),
+    (x) => (x === -Infinity ? negative : x === Infinity ? positive : 0),
+  );
+}
 
 export const ELEMENTWISE: Record<string, Operator> = {
   Add: map(
@@ -128,6 +137,12 @@ export const ELEMENTWISE: Record<string, Operator> = {
     (a, b) => (a === 1 ? 1 : a ** b),
   ),
   Sum: variadic("add", (...numbers) => numbers.reduce((a, b) => a + b)),
+  Mean: map(
+    1,
+    (values) => values.reduce((a, b) => a.add(b)).div(values.length),
+    (...numbers) => numbers.reduce((a, b) => a + b) / numbers.length,
+    { inputs: [1, Infinity] },
+  ),
   Max: variadic("maximum", Math.max),
   Min: variadic("minimum", Math.min),
   Clip: { inputs: [1, 3], attributes: { min: "float", max: "float" }, folds: true, build: clip },
@@ -159,12 +174,23 @@ export const ELEMENTWISE: Record<string, Operator> = {
   ),
   And: test(2, ([a, b]) => a.minimum(b), Math.min),
   Or: test(2, ([a, b]) => a.maximum(b), Math.max),
+  Xor: test(
+    2,
+    ([a, b]) => a.ne(b),
+    (a, b) => a !== b,
+  ),
   Not: test(
     1,
     ([x]) => x.eq(0),
     (x) => x === 0,
   ),
   IsNaN: test(1, ([x]) => x.isNan(), Number.isNaN),
+  IsInf: {
+    attributes: { detect_negative: [0, 1], detect_positive: [0, 1] },
+    folds: true,
+    types: () => [BOOL],
+    build: isInf,
+  },
   Where: map(
     3,
     ([condition, a, b], { g }) => g.where(condition, a, b),
@@ -208,26 +234,5 @@ export const ELEMENTWISE: Record<string, Operator> = {
   Sqrt: map(1, ([x]) => x.sqrt(), Math.sqrt),
   Exp: map(1, ([x]) => x.exp(), Math.exp),
   Log: map(1, ([x]) => x.log(), Math.log),
-  Sin: map(1, ([x]) => x.sin(), Math.sin),
-  Cos: map(1, ([x]) => x.cos(), Math.cos),
   Erf: map(1, ([x]) => x.erf()),
-
-  Relu: map(
-    1,
-    ([x]) => x.relu(),
-    (x) => Math.max(x, 0),
-  ),
-  Sigmoid: map(1, ([x]) => x.sigmoid()),
-  Tanh: map(1, ([x]) => x.tanh()),
-  Softplus: map(1, ([x]) => x.softplus()),
-  PRelu: map(2, ([x, slope], { g }) => g.where(x.gt(0), x, x.mul(slope)), undefined, { since: 7 }),
-  LeakyRelu: activation({ alpha: "float" }, ([x], call) => x.leakyRelu(call.number("alpha", 0.01))),
-  Elu: activation({ alpha: "float" }, ([x], call) => x.elu(call.number("alpha", 1))),
-  Gelu: activation({ approximate: ["none", "tanh"] }, ([x], call) =>
-    x.gelu(call.text("approximate", "none") as "none"),
-  ),
-  HardSigmoid: activation({ alpha: "float", beta: "float" }, ([x], call) =>
-    hardSigmoid(x, call.number("alpha", 0.2), call.number("beta", 0.5)),
-  ),
-  HardSwish: map(1, ([x]) => x.mul(hardSigmoid(x, 1 / 6, 0.5))),
 };

@@ -6,7 +6,7 @@ import { type Call, type Operator, expectShape } from "../call.js";
 import { FLOAT } from "../elements.js";
 import { range } from "../known.js";
 
-function gemm(call: Call): Value {
+export function gemm(call: Call): Value {
   expectShape(call.inputs[1]!.shape.length === 2, `B ${show(call.inputs[1]!.shape)} must be a matrix`);
   // From opset 29, A may be a vector or a batch of matrices.
   const [a, b] = ["transA", "transB"].map((name, at) => {
@@ -17,14 +17,19 @@ function gemm(call: Call): Value {
   return call.inputs[2] && beta !== 0 ? product.add(call.value(2).mul(beta).expand(product.shape)) : product;
 }
 
-const softmax = (method: "softmax" | "logSoftmax"): Operator => ({
+const alongAxis = (apply: (x: Value, axis: number) => Value): Operator => ({
   attributes: { axis: "int" },
   build(call) {
     const x = call.value(0);
     // Before opset 13, all the axes from `axis` on count as one.
-    return call.tracing.opset >= 13 ? x[method](call.axis(-1)) : x.flatten(call.axis(1))[method]().reshape(x.shape);
+    return call.tracing.opset >= 13 ? apply(x, call.axis(-1)) : apply(x.flatten(call.axis(1)), -1).reshape(x.shape);
   },
 });
+
+function hardmax(x: Value, axis: number): Value {
+  const lines = x.transpose(axis, -1);
+  return lines.argmax(-1).oneHot(lines.shape.at(-1)!).transpose(axis, -1);
+}
 
 /** To a mean of 0 and a variance of 1 over `axes`. */
 export function standardise(x: Value, axes: number[], eps: number): Value {
@@ -45,6 +50,32 @@ function layerNorm(call: Call): Value[] {
   const axes = range(x.shape.length - axis, axis);
   const mean = x.mean(axes, true);
   return [y, mean, x.sub(mean).square().mean(axes, true).add(eps).rsqrt()];
+}
+
+function rmsNorm(call: Call): Value[] {
+  const [x, axis, eps] = [call.value(0), call.axis(-1), epsilon(call)];
+  const y = x.flatten(axis).rmsNorm({ eps }).reshape(x.shape).mul(call.value(1).expand(x.shape));
+  if (call.step.outputs.length === 1) return [y];
+  const axes = range(x.shape.length - axis, axis);
+  return [y, x.square().mean(axes, true).add(eps).rsqrt()];
+}
+
+function lpNorm(call: Call): Value {
+  const [x, axis] = [call.value(0), call.axis(-1)];
+  const norm = call.number("p", 2) === 1 ? x.abs().sum(axis, true) : x.norm(axis, true);
+  return x.div(call.g.where(norm.eq(0), 1, norm));
+}
+
+function localResponseNorm(call: Call): Value {
+  const [x, size] = [call.value(0), call.number("size")];
+  expectShape(x.shape.length >= 2, `${show(x.shape)} must be [batch, channels, ...]`);
+  expectShape(size > 0, `size must be at least 1, not ${size}`);
+  const channels = x.shape[1];
+  const [before, after] = [Math.floor, Math.ceil].map((round) => Math.min(round((size - 1) / 2), channels));
+  const squares = x.square().pad(x.shape.map((_, axis) => (axis === 1 ? [before, after] : [0, 0])));
+  const neighbours = range(before + 1 + after).map((start) => squares.slice(1, start, start + channels));
+  const energy = neighbours.reduce((a, b) => a.add(b)).mul(call.number("alpha", 1e-4) / size);
+  return x.mul(energy.add(call.number("bias", 1)).pow(-call.number("beta", 0.75)));
 }
 
 /** The inputs after the first, each with `count` values, shaped to broadcast along axis 1 of `rank` axes. */
@@ -91,11 +122,38 @@ function groupNorm(call: Call): Value {
 /** The type in which statistics are computed: f32 only. */
 const stash_type = [1];
 
+const RMS_NORM: Operator = {
+  inputs: [2, 2],
+  attributes: { axis: "int", epsilon: "float", stash_type },
+  types: ([, scale]) => [scale, FLOAT],
+  build: rmsNorm,
+};
+
 export const LAYERS: Record<string, Operator> = {
   MatMul: { inputs: [2, 2], build: (call) => call.value(0).matmul(call.value(1)) },
   Gemm: { inputs: [2, 3], attributes: { alpha: "float", beta: "float", transA: "int", transB: "int" }, build: gemm },
-  Softmax: softmax("softmax"),
-  LogSoftmax: softmax("logSoftmax"),
+  Einsum: {
+    inputs: [1, Infinity],
+    attributes: { equation: "string" },
+    required: ["equation"],
+    build: (call) =>
+      call.g.einsum(
+        call.text("equation", ""),
+        call.inputs.map((_, at) => call.value(at)),
+      ),
+  },
+  Softmax: alongAxis((x, axis) => x.softmax(axis)),
+  LogSoftmax: alongAxis((x, axis) => x.logSoftmax(axis)),
+  Hardmax: alongAxis(hardmax),
+  RMSNormalization: RMS_NORM,
+  // onnxruntime's name for it, which it puts in the default domain.
+  SimplifiedLayerNormalization: { ...RMS_NORM, outputs: 2 },
+  LpNormalization: { attributes: { axis: "int", p: [1, 2] }, build: lpNorm },
+  LRN: {
+    attributes: { alpha: "float", beta: "float", bias: "float", size: "int" },
+    required: ["size"],
+    build: localResponseNorm,
+  },
   LayerNormalization: {
     inputs: [2, 3],
     outputs: 3,

@@ -23,12 +23,6 @@ function gather(call: Call): Operand {
   return indices instanceof Known ? pick(call, call.value(0), axis, indices) : call.value(0).take(indices, axis);
 }
 
-function gatherElements(call: Call): Value {
-  const axis = call.axis(0);
-  // Taking from a range checks the indices, and resolves those that are negative.
-  return call.value(0).gather(axis, call.g.arange(call.shape[axis]).take(call.value(1)));
-}
-
 function transpose(call: Call): Operand {
   const rank = call.shape.length;
   const axes = axesOf(call.list("perm") ?? range(rank).reverse(), rank);
@@ -144,6 +138,15 @@ function depthToSpace(call: Call): Value {
   return blocks.reshape([n, depth, h * block, w * block]);
 }
 
+function spaceToDepth(call: Call): Value {
+  const [[n, c, h, w], block] = [call.shape, call.number("blocksize")];
+  const fits = call.shape.length === 4 && block > 0 && h % block === 0 && w % block === 0;
+  expectShape(fits, `${show(call.shape)} must be [batch, channels, height, width], with sides a multiple of ${block}`);
+  const blocks = call.value(0).reshape([n, c, h / block, block, w / block, block]);
+  const order = call.text("mode", "DCR") === "DCR" ? [0, 3, 5, 1, 2, 4] : [0, 1, 3, 5, 2, 4];
+  return blocks.permute(order).reshape([n, c * block ** 2, h / block, w / block]);
+}
+
 function trilu(call: Call): Value {
   const { g, shape } = call;
   expectShape(shape.length >= 2, `${show(shape)} must have at least two axes`);
@@ -154,7 +157,6 @@ function trilu(call: Call): Value {
 
 export const MOVEMENT: Record<string, Operator> = {
   Gather: { inputs: [2, 2], attributes: { axis: "int" }, folds: true, build: gather },
-  GatherElements: { inputs: [2, 2], attributes: { axis: "int" }, build: gatherElements },
   Transpose: { attributes: { perm: "ints" }, folds: true, build: transpose },
   Concat: {
     since: 4,
@@ -192,6 +194,11 @@ export const MOVEMENT: Record<string, Operator> = {
     attributes: { blocksize: "int", mode: ["DCR", "CRD"] },
     required: ["blocksize"],
     build: depthToSpace,
+  },
+  SpaceToDepth: {
+    attributes: { blocksize: "int", mode: ["DCR", "CRD"] },
+    required: ["blocksize"],
+    build: spaceToDepth,
   },
   Trilu: { inputs: [1, 2], attributes: { upper: "int" }, build: trilu },
 };

@@ -1,7 +1,8 @@
-// Operators that reduce axes.
+// Operators that reduce axes, or that sum or rank along one.
 import { show } from "../../check.js";
 import type { Value } from "../../graph/value.js";
-import { type Call, type Operand, type Operator, axesOf, expectShape } from "../call.js";
+import { sizeOf } from "../../tensor.js";
+import { type Call, type Operand, type Operator, axesOf, expectShape, missing } from "../call.js";
 import { BOOL, type Element, INT64 } from "../elements.js";
 import { Known, range } from "../known.js";
 
@@ -70,6 +71,40 @@ const position = (method: "argmax" | "argmin"): Operator => ({
   },
 });
 
+function cumulativeSum(call: Call): Operand {
+  const given = call.integers(1)!;
+  expectShape(given.length === 1, `axis ${show(given)} must be one number`);
+  const [{ shape }, [axis]] = [call, axesOf(given, call.shape.length)];
+  const [isExclusive, isReversed] = [call.number("exclusive", 0) === 1, call.number("reverse", 0) === 1];
+  const x = call.operand();
+  if (sizeOf(shape) === 0) return x;
+  if (x instanceof Known) {
+    const [inner, sums] = [sizeOf(shape.slice(axis + 1)), new Float64Array(x.data.length)];
+    // Reversing all the elements reverses each line.
+    const terms = isReversed ? x.data.toReversed() : x.data;
+    terms.forEach((term, at) => {
+      const isFirst = Math.floor(at / inner) % shape[axis] === 0;
+      if (isFirst) sums[at] = isExclusive ? 0 : term;
+      else sums[at] = call.type.fit(sums[at - inner] + (isExclusive ? terms[at - inner] : term));
+    });
+    return new Known(isReversed ? sums.reverse() : sums, shape, call.dtype);
+  }
+  const inOrder = (y: Value) => (isReversed ? y.flip(axis) : y);
+  const shifted = (y: Value) => y.slice(axis, 0, -1).pad(shape.map((_, at) => [at === axis ? 1 : 0, 0]));
+  return inOrder((isExclusive ? shifted(inOrder(x)) : inOrder(x)).cumsum(axis));
+}
+
+function topK(call: Call): Operand[] {
+  const [axis, counts] = [call.axis(-1), call.integers(1, "k") ?? missing("k")];
+  const [k] = counts;
+  const fits = counts.length === 1 && k >= 0 && k <= call.shape[axis];
+  expectShape(fits, `k ${show(counts)} must be one number, from 0 to the ${call.shape[axis]} of axis ${axis}`);
+  const shape = call.shape.with(axis, k);
+  if (sizeOf(shape) === 0) return [Known.of([], call.dtype, shape), Known.of([], "i32", shape)];
+  const { values, indices } = call.value(0).topk(k, axis, call.number("largest", 1) === 1);
+  return [values, indices];
+}
+
 const MEAN: Reducer = { onDevice: (x, axes) => x.mean(axes, true), empty: NaN };
 const MAX: Reducer = { onDevice: (x, axes) => x.max(axes, true), onHost: Math.max, empty: -Infinity };
 
@@ -78,10 +113,30 @@ export const REDUCTIONS: Record<string, Operator> = {
   ReduceMean: reduction(MEAN),
   ReduceMax: reduction(MAX),
   ReduceMin: reduction({ onDevice: (x, axes) => x.min(axes, true), onHost: Math.min, empty: Infinity }),
-  ReduceL2: reduction({ onDevice: (x, axes) => x.cast("f32").square().sum(axes, true).sqrt(), empty: 0 }),
+  ReduceL2: reduction({ onDevice: (x, axes) => x.norm(axes, true), empty: 0 }),
+  ReduceL1: reduction({ onDevice: (x, axes) => x.abs().sum(axes, true), empty: 0 }),
+  ReduceSumSquare: reduction({ onDevice: (x, axes) => x.mul(x).sum(axes, true), empty: 0 }),
+  ReduceProd: reduction({ onDevice: (x, axes) => x.prod(axes, true), onHost: (a, b) => a * b, empty: 1 }),
+  ReduceLogSum: reduction({ onDevice: (x, axes) => x.sum(axes, true).log(), empty: -Infinity }),
   ReduceLogSumExp: reduction({ onDevice: (x, axes) => x.logsumexp(axes, true), empty: -Infinity }),
   GlobalAveragePool: globalPool(MEAN),
   GlobalMaxPool: globalPool(MAX),
   ArgMax: position("argmax"),
   ArgMin: position("argmin"),
+  CumSum: {
+    inputs: [2, 2],
+    attributes: { exclusive: [0, 1], reverse: [0, 1] },
+    known: [1],
+    folds: true,
+    build: cumulativeSum,
+  },
+  // Where `sorted` is 0, any order will do, the sorted one included.
+  TopK: {
+    inputs: [1, 2],
+    outputs: 2,
+    attributes: { axis: "int", k: "int", largest: [0, 1], sorted: [0, 1] },
+    known: [1],
+    types: ([x]) => [x, INT64],
+    build: topK,
+  },
 };

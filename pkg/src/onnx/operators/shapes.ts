@@ -3,9 +3,9 @@ import { show } from "../../check.js";
 import { RlxError } from "../../errors.js";
 import { checkShape, sizeOf } from "../../tensor.js";
 import { type Call, type Operand, type Operator, axesOf, expectShape, missing } from "../call.js";
-import { BOOL, ELEMENTS, FLOAT, INT64 } from "../elements.js";
+import { BOOL, ELEMENTS, type Element, FLOAT, INT64, describeType } from "../elements.js";
 import { Known, broadcastShapes, range } from "../known.js";
-import type { FileTensor } from "../proto.js";
+import type { FileNode, FileTensor } from "../proto.js";
 
 function reshape(call: Call): Operand {
   const [asked, own] = [call.integers(1)!, call.shape];
@@ -69,6 +69,23 @@ function arange(call: Call): Operand {
   return call.g.arange(shape[0]).mul(call.value(2)).add(call.value(0));
 }
 
+/** The type that the attribute `dtype` names, if the node has it. */
+export const typeFromDtype = ({ attributes }: FileNode): Element | undefined =>
+  ELEMENTS[attributes.get("dtype")?.value as number];
+
+export function refuseDtype(node: FileNode): string | undefined {
+  const dtype = node.attributes.get("dtype");
+  return dtype?.kind === "int" && !typeFromDtype(node) ? `the dtype ${describeType(dtype.value)}` : undefined;
+}
+
+function eyeLike(call: Call): Operand {
+  const [{ g, shape }, k] = [call, call.number("k", 0)];
+  expectShape(shape.length === 2, `${show(shape)} must be a matrix`);
+  const [rows, columns] = shape;
+  if (!call.folds(shape)) return g.arange(columns).sub(g.arange(rows).unsqueeze(1)).eq(k);
+  return Known.make(shape, call.dtype, (at) => Number((at % columns) - Math.floor(at / columns) === k));
+}
+
 function dropout(call: Call): Operand[] {
   if (call.numbers(2)?.[0] && call.numbers(1)?.[0] !== 0) throw new RlxError("unsupported", "training_mode is true");
   return [call.inputs[0]!, ...(call.step.outputs[1] ? [filled(call, call.shape, 1, "i32")] : [])];
@@ -108,6 +125,14 @@ export const SHAPES: Record<string, Operator> = {
     folds: true,
     types: (_, { attributes }) => [ELEMENTS[(attributes.get("value")?.value as FileTensor)?.type] ?? FLOAT],
     build: constantOfShape,
+  },
+  EyeLike: {
+    attributes: { dtype: "int", k: "int" },
+    unread: 0,
+    folds: true,
+    types: ([input], node) => [typeFromDtype(node) ?? input],
+    refuse: refuseDtype,
+    build: eyeLike,
   },
   // stash_type is the precision of a 16-bit range's arithmetic.
   Range: { inputs: [3, 3], attributes: { stash_type: [1] }, known: [0, 1, 2], folds: true, build: arange },

@@ -1,11 +1,18 @@
 // Every operator that can be imported. docs/onnx.md lists the same.
 import type { Operator } from "../call.js";
+import { ACTIVATIONS } from "./activations.js";
 import { ELEMENTWISE } from "./elementwise.js";
+import { STFT } from "./fourier.js";
+import { GRID_SAMPLE } from "./grid-sample.js";
+import { INDEXING } from "./indexing.js";
 import { LAYERS } from "./layers.js";
 import { MOVEMENT } from "./movement.js";
+import { RANDOM } from "./random.js";
+import { RECURRENT } from "./recurrent.js";
 import { REDUCTIONS } from "./reductions.js";
-import { RESIZE } from "./resize.js";
+import { RESIZES } from "./resize.js";
 import { SHAPES } from "./shapes.js";
+import { TRIGONOMETRY } from "./trigonometry.js";
 import { WINDOWS } from "./windows.js";
 
 /** Never traced: its value joins the initialisers when the model is loaded. */
@@ -15,7 +22,22 @@ const CONSTANT: Omit<Operator, "build"> = {
 };
 
 export const OPERATORS = new Map(
-  Object.entries({ ...ELEMENTWISE, ...SHAPES, ...MOVEMENT, ...REDUCTIONS, ...LAYERS, ...WINDOWS, Resize: RESIZE }),
+  Object.entries({
+    ...ELEMENTWISE,
+    ...TRIGONOMETRY,
+    ...ACTIVATIONS,
+    ...SHAPES,
+    ...RANDOM,
+    ...MOVEMENT,
+    ...INDEXING,
+    ...REDUCTIONS,
+    ...LAYERS,
+    ...WINDOWS,
+    ...RECURRENT,
+    ...RESIZES,
+    GridSample: GRID_SAMPLE,
+    STFT,
+  }),
 );
 
 export const declarationOf = (op: string): Omit<Operator, "build"> | undefined =>
