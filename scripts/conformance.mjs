@@ -7,9 +7,15 @@ import { ROOT, fail, findChromium, installPackages, run } from "./shell.mjs";
 
 const { values: options, positionals: files } = parseArgs({
   allowPositionals: true,
-  options: { "no-build": { type: "boolean" } },
+  options: { "no-build": { type: "boolean" }, "of-largest": { type: "string", multiple: true, default: [] } },
 });
-if (files.length !== 1) fail("usage: npm run conformance -- [--no-build] FILE");
+if (files.length !== 1) fail("usage: npm run conformance -- [--no-build] [--of-largest [PATTERN=]SHARE]... FILE");
+const shares = options["of-largest"].map((text) => {
+  const split = text.lastIndexOf("=");
+  const share = Number(text.slice(split + 1));
+  if (!(share > 0)) fail(`--of-largest takes a share such as 1e-4, or PATTERN=SHARE, not "${text}"`);
+  return [text.slice(0, Math.max(split, 0)), share];
+});
 const file = resolve(process.env.INIT_CWD ?? ".", files[0]);
 if (!existsSync(file)) fail(`${file} does not exist`);
 
@@ -31,8 +37,9 @@ if (!options["no-build"]) run(process.execPath, [join(ROOT, "scripts/build.mjs")
 
 const { EVERY_BACKEND, isSelected, runSuite } = await import("../tests/browser/harness.mjs");
 const handle = (request, response) => request.url === "/cases.json" && response.end(cases);
+const query = { ofLargest: JSON.stringify(shares) };
 for (const target of EVERY_BACKEND.filter(isSelected)) {
-  const { passed, failures, seconds } = await runSuite("onnx-conformance", target, { handle });
+  const { passed, failures, seconds } = await runSuite("onnx-conformance", target, { handle, query });
   console.log(`${target.backend}: ${passed} of ${passed + failures.length} passed, in ${seconds} s`);
   for (const { name, message } of failures) console.log(`  ${name}: ${message}`);
   if (failures.length > 0 || passed === 0) process.exitCode = 1;

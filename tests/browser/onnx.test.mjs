@@ -30,7 +30,12 @@ test("docs/onnx.md lists exactly the supported operators, and each has a case", 
   const supported = await supportedOperators();
   const [, section] = /^## Operators\n(.*?)^#/ms.exec(readFileSync(join(ROOT, "docs/onnx.md"), "utf8"));
   const rows = section.split("\n").filter((line) => line.startsWith("|"));
-  assert.deepEqual(rows.flatMap((row) => row.split("|")[2].match(/[A-Z]\w+/g) ?? []).sort(), supported);
+  const listed = rows.flatMap((row) => {
+    const [, family, operators] = row.split("|");
+    const domain = family.includes("com.microsoft") ? "com.microsoft." : "";
+    return (operators.match(/[A-Z]\w+/g) ?? []).map((name) => domain + name);
+  });
+  assert.deepEqual(listed.sort(), supported);
 
   const cases = JSON.parse(gunzipSync(readFileSync(join(ROOT, "tests/fixtures/onnx-operators.json.gz"))));
   assert.deepEqual([...new Set(cases.map(({ op }) => op))].sort(), supported);

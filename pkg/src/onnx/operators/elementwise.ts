@@ -234,5 +234,7 @@ export const ELEMENTWISE: Record<string, Operator> = {
   Sqrt: map(1, ([x]) => x.sqrt(), Math.sqrt),
   Exp: map(1, ([x]) => x.exp(), Math.exp),
   Log: map(1, ([x]) => x.log(), Math.log),
+  Expm1: map(1, ([x]) => x.expm1(), Math.expm1),
+  Log1p: map(1, ([x]) => x.log1p(), Math.log1p),
   Erf: map(1, ([x]) => x.erf()),
 };

@@ -84,10 +84,11 @@ function gatherRows(call: Call, { table, rows, shape }: Slices): Operand {
   return pick(call, call.value(0).reshape(table), 0, rows).reshape(shape);
 }
 
-/** How an update joins what is there. */
+/** How an update joins what is there. A mean is a sum until all the updates are in. */
 const REDUCTIONS = {
   none: (_: number, update: number) => update,
   add: (a: number, b: number) => a + b,
+  mean: (a: number, b: number) => a + b,
   mul: (a: number, b: number) => a * b,
   max: Math.max,
   min: Math.min,
@@ -124,9 +125,27 @@ function scatterOnDevice(call: Call, table: Value, rows: Operand, updates: Value
   if (reduction === "none") return replaceRows(call, table, rows, updates);
   const targets = call.tracing.value(rows);
   if (reduction === "add") return table.scatterAdd(0, targets.unsqueeze(1).expand(updates.shape), updates);
+  if (reduction === "mean") {
+    const sums = scatterOnDevice(call, table, rows, updates, "add");
+    const ones = (length: number) => call.g.full([length], 1, table.dtype);
+    const counts = ones(table.shape[0]).scatterAdd(0, targets, ones(rows.shape[0])).unsqueeze(1);
+    return call.type.integer ? sums.floorDiv(counts) : sums.div(counts);
+  }
   const method = ({ mul: "mul", max: "maximum", min: "minimum" } as const)[reduction];
   const { sorted, joined } = joinedUpdates(call.g, targets, updates, (a, b) => a[method](b));
   return replaceRows(call, table, sorted, table.take(sorted)[method](joined));
+}
+
+function scatterOnHost(call: Call, data: Known, rows: Known, updates: Known, reduction: Reduction): Known {
+  const width = updates.data.length / rows.data.length;
+  const [joined, counts] = [data.data.slice(), data.data.map(() => 1)];
+  updates.data.forEach((update, at) => {
+    const place = rows.data[Math.floor(at / width)] * width + (at % width);
+    joined[place] = REDUCTIONS[reduction](joined[place], update);
+    if (reduction === "mean") counts[place] += 1;
+  });
+  const fit = (value: number) => call.type.fit(call.type.integer ? Math.floor(value) : value);
+  return Known.make(data.shape, data.dtype, (at) => fit(joined[at] / counts[at]));
 }
 
 function scatterRows(call: Call, { table, rows, shape }: Slices): Operand {
@@ -135,12 +154,7 @@ function scatterRows(call: Call, { table, rows, shape }: Slices): Operand {
   expectShape(sameShape(updates.shape, shape), `updates are ${show(updates.shape)}, but must be ${show(shape)}`);
   if (sizeOf(shape) === 0) return data;
   if (data instanceof Known && rows instanceof Known && updates instanceof Known && call.folds(data.shape)) {
-    const result = data.data.slice();
-    updates.data.forEach((update, at) => {
-      const place = rows.data[Math.floor(at / width)] * width + (at % width);
-      result[place] = call.type.fit(REDUCTIONS[reduction](result[place], update));
-    });
-    return new Known(result, data.shape, data.dtype);
+    return scatterOnHost(call, data, rows, updates, reduction);
   }
   const newRows = call.value(2).reshape([rows.shape[0], width]);
   return scatterOnDevice(call, call.value(0).reshape(table), rows, newRows, reduction).reshape(data.shape);

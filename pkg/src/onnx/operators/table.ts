@@ -1,8 +1,11 @@
 // Every operator that can be imported. docs/onnx.md lists the same.
 import type { Operator } from "../call.js";
 import { ACTIVATIONS } from "./activations.js";
+import { ATTENTION } from "./attention.js";
 import { ELEMENTWISE } from "./elementwise.js";
 import { STFT } from "./fourier.js";
+import { FUSED_ATTENTION } from "./fused-attention.js";
+import { FUSED } from "./fused.js";
 import { GRID_SAMPLE } from "./grid-sample.js";
 import { INDEXING } from "./indexing.js";
 import { LAYERS } from "./layers.js";
@@ -34,6 +37,9 @@ export const OPERATORS = new Map(
     ...LAYERS,
     ...WINDOWS,
     ...RECURRENT,
+    ...ATTENTION,
+    ...FUSED,
+    ...FUSED_ATTENTION,
     ...RESIZES,
     GridSample: GRID_SAMPLE,
     STFT,
