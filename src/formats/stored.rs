@@ -30,7 +30,8 @@ pub(crate) fn encode(encoding: Encoding, elements: &[u32]) -> Result<Vec<u32>> {
     Ok(words)
 }
 
-/// Writes one block. Its largest element gets the largest code there is: 127 with its own sign, or -8.
+/// Writes one block. Its largest element gets the largest code there is: 127 with its own sign, or -8. But numbers
+/// that are 8-bit codes already are kept as they are.
 fn quantise(blocks: Blocks, given: &[f32], words: &mut [u32]) -> Result<()> {
     // Adding this rounds to a whole number, and leaves it in the low bits.
     const MAGIC: f32 = 12_582_912.0;
@@ -46,7 +47,11 @@ fn quantise(blocks: Blocks, given: &[f32], words: &mut [u32]) -> Result<()> {
     }
     let peak = f32::from_bits(peak);
     ensure!(peak.abs() < 1e38, Unsupported, "it has values that are NaN or past 1e38, which cannot be quantised");
-    let exact = if blocks.bits == 8 { peak.abs() / 127.0 } else { peak / -8.0 };
+    let exact = match blocks.bits {
+        8 if values.iter().all(|&value| value == f32::from(value as i8)) => 1.0,
+        8 => peak.abs() / 127.0,
+        _ => peak / -8.0,
+    };
     // Rounded away from zero, so that no code is too large. A GPU may take a subnormal scale for 0.
     let scale = if exact.is_normal() { (exact.to_bits() + Blocks::SUM) & !Blocks::SUM } else { 0 };
     let (inverse, magic) = (if scale == 0 { 0.0 } else { 1.0 / f32::from_bits(scale) }, MAGIC + blocks.zero() as f32);
@@ -59,6 +64,27 @@ fn quantise(blocks: Blocks, given: &[f32], words: &mut [u32]) -> Result<()> {
     }
     write_block(blocks, &fours, [scale, 0], words);
     Ok(())
+}
+
+/// The words that hold rows which a file has quantised. `codes` has a byte for each element, with every row filled up to
+/// whole blocks, and `scales` has the bits of two f32 for each block.
+#[cfg(target_arch = "wasm32")]
+pub(crate) fn pack(blocks: Blocks, codes: &[[u32; 8]], scales: &[[u32; 2]]) -> Result<Vec<u32>> {
+    let per_row = blocks.per_row();
+    let len = Encoding::Blocks(blocks).words(codes.len().div_ceil(per_row) * blocks.depth);
+    let mut words = memory::zeros(len, "a copy of a weight")?;
+    for (at, (fours, &[mut scale, second])) in codes.iter().zip(scales).enumerate() {
+        if blocks.scales == Scales::One {
+            scale = scale.wrapping_add(Blocks::SUM / 2) & !Blocks::SUM;
+        }
+        write_block(
+            blocks,
+            fours,
+            [scale, second],
+            &mut words[blocks.start(at / per_row, at % per_row * Blocks::LEN)..],
+        );
+    }
+    Ok(words)
 }
 
 /// Stores a block's codes and its scales' bits, from the block's first word on.

@@ -44,7 +44,7 @@ pub(crate) struct Blocks {
     pub scales: Scales,
 }
 
-/// What turns a block's codes into its elements. Only GGUF files have any but `One`.
+/// What turns a block's codes into its elements. Only files that are quantised already have any but `One`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Scales {
     /// One line: an f32 that multiplies the code less `Blocks::zero`. Its low 13 bits hold the sum of those instead.

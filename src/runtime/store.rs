@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::{Param, Session};
 use crate::error::{Result, ensure};
 use crate::formats::{Bytes, safetensors};
-use crate::ir::{Encoding, Precision, count};
+use crate::ir::{Encoding, Precision, Scales, count};
 use crate::nn::{Layout, ParamKind, ParamSpec, Usage};
 
 /// How one weight is kept, and where its first values come from.
@@ -22,6 +22,8 @@ pub(crate) struct Storage {
     pub is_loaded: bool,
     /// Whether its initialiser stands in if the file lacks it.
     pub is_optional: bool,
+    /// Whether it has a file's own 4-bit blocks, each with a shift beside its scale.
+    pub is_shifted: bool,
 }
 
 impl Storage {
@@ -38,7 +40,10 @@ impl Storage {
         let precision = if spec.kind == ParamKind::Weight { self.precision } else { Precision::F32 };
         let (in_rows, depth) = Layout::in_rows(&spec.shape, spec.usage);
         let (mut encoding, len) = (Encoding::new(precision, depth), count(&spec.shape));
-        if matches!(encoding, Encoding::Blocks(_)) {
+        if let Encoding::Blocks(blocks) = &mut encoding {
+            if self.is_shifted {
+                blocks.scales = Scales::Shifted;
+            }
             if self.is_chosen || (spec.usage != Usage::Plain && encoding.words(len) <= len / 2) {
                 return (in_rows, encoding);
             }

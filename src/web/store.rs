@@ -9,15 +9,15 @@ use super::attributes::{Attribute, records};
 use super::convert::{bytes_of, promise};
 use super::session::SessionHandle;
 use super::trace::TraceHandle;
-use crate::error::{Result, ensure};
-use crate::formats::Element;
-use crate::ir::{DType, Precision};
+use crate::error::{Result, ensure, error};
+use crate::formats::{Element, stored};
+use crate::ir::{DType, Encoding, Precision};
 use crate::memory;
 use crate::nn::{ParamKind, ParamSpec};
 use crate::runtime::{Declarations, Scope, Storage, Store};
 
 records! {
-    Storage { precision: Precision, is_chosen: bool, is_loaded: bool, is_optional: bool }
+    Storage { precision: Precision, is_chosen: bool, is_loaded: bool, is_optional: bool, is_shifted: bool }
 }
 
 #[wasm_bindgen(typescript_custom_section)]
@@ -113,6 +113,13 @@ impl StoreHandle {
 
     pub fn load(&self, name: &str, dtype: &str, shape: &[usize], bytes: &Uint8Array) -> Result<()> {
         self.0.load(name, dtype, shape, &mut bytes_of(bytes))
+    }
+
+    /// Sets a quantised weight's rows from `first_row` on, which is a multiple of 8. `stored::pack` has the form.
+    pub fn write_blocks(&self, weight: usize, first_row: usize, codes: &[u32], scales: &[u32]) -> Result<()> {
+        let variable = &self.0.params[weight].variable;
+        let Encoding::Blocks(blocks) = variable.encoding else { return Err(error!(Argument, "it has no blocks")) };
+        variable.write(blocks.start(first_row, 0), &stored::pack(blocks, codes.as_chunks().0, scales.as_chunks().0)?)
     }
 
     pub fn finish_loading(&self) -> Result<()> {

@@ -81,7 +81,7 @@ export class TracedFunction<Setting = void> {
 /** A plan and its inputs. Every method queues all its work before it returns, so nothing later can change a result. */
 export class Invocation {
   constructor(
-    private readonly plan: Plan,
+    readonly plan: Plan,
     private readonly feeds: Feed[],
   ) {}
 

@@ -5,8 +5,9 @@ import type { DeclarationsHandle } from "../generated/relaxed.js";
 import { type Store, withDeclarations } from "../graph/store.js";
 import { Trace } from "../graph/trace.js";
 import type { Value } from "../graph/value.js";
+import type { Weight } from "../graph/weights.js";
 import { isNamed, itemsOf, mapSome } from "../some.js";
-import type { Named, Some } from "../types.js";
+import type { Named, Some, Tensor } from "../types.js";
 import type { Signature } from "./signature.js";
 
 export interface Design {
@@ -17,6 +18,8 @@ export interface Design {
   keepsExamplesApart?: boolean;
   /** For a design with a loss of its own, which is no mean over the examples: that loss's tally. */
   tally?(loss: Value): Value;
+  /** Brings a saved file up to date, if the design once had other weights. `state` is the optimizer's, for a checkpoint. */
+  upgrade?(tensors: Named<Tensor>, state?: Weight[]): Named<Tensor>;
 }
 
 /** The design's outputs, checked, for inputs of either type. */

@@ -19,7 +19,7 @@ export function loadedStorage(
   if (policy !== undefined) check.callback(policy, "policy");
   return (name) => {
     const origin = originOf(name);
-    const source = { isLoaded: origin !== "fresh", isOptional: origin === "either" };
+    const source = { isLoaded: origin !== "fresh", isOptional: origin === "either", isShifted: false };
     const chosen = policy?.(name);
     if (chosen === undefined) return { precision: origin === "file" ? usual : "f32", isChosen: false, ...source };
     return { precision: check.oneOf(chosen, `the policy for "${name}"`, PRECISIONS), isChosen: true, ...source };

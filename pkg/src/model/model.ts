@@ -117,8 +117,9 @@ export class Model<Input = Some<Value>, Output = Value> extends Resource {
     check.callback(rename, "rename");
     const isCheckpoint = "rlx.checkpoint" in metadata;
     const ourName = (name: string) => (isCheckpoint && isState(name) ? name : rename(name));
-    const { life, store } = this.#network;
-    const ours = renamed(tensors, ourName);
+    const { life, store, design } = this.#network;
+    let ours = renamed(tensors, ourName);
+    if (strict && design.upgrade) ours = design.upgrade(ours);
     life.check();
     stage(store.weights, withTies(ours, tiesOf(metadata, Object.keys(tensors)), ourName, store.weights))();
     return metadata;

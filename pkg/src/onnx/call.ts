@@ -8,12 +8,12 @@ import { sizeOf } from "../tensor.js";
 import type { DType } from "../types.js";
 import type { Element } from "./elements.js";
 import { Known } from "./known.js";
-import type { Attribute, FileNode } from "./proto.js";
+import type { Attribute, FileNode, Guard } from "./proto.js";
 
 export type Operand = Known | Value;
 
 /** Past this many elements, the device computes a result even if the host could. */
-const FOLDED_ELEMENTS = 1 << 12;
+export const FOLDED_ELEMENTS = 1 << 12;
 
 export interface Operator {
   /** The first opset in which it has this meaning. */
@@ -32,6 +32,10 @@ export interface Operator {
   unread?: number;
   /** Whether it gives a Known when its inputs are known. */
   folds?: boolean;
+  /** Whether it picks elements by the values of its `known` inputs, so that the host runs it on every new input. */
+  selects?: boolean;
+  /** Whether its integer results may stay f32, which has a gradient. */
+  givesFloats?: boolean;
   /** The type of each output. Default: that of the first input. */
   types?(inputs: Element[], node: FileNode): Element[];
   /** What else the node asks for that is not supported. */
@@ -62,6 +66,43 @@ export interface Step {
   needed: boolean;
   /** The file's steps that this one stands for. They are traced in its place if its operator gives no result. */
   spelled?: Step[];
+  /** The branches that it is in, outermost first. It is skipped unless they are all taken. */
+  guards: Guard[];
+  /** A Loop's. */
+  body?: Block;
+  /**
+   * Whether the host runs it, between two programs: always; or if it follows a selection and its inputs are small enough
+   * to read back; or if its inputs are on the host anyway.
+   */
+  host?: "always" | "follows" | "may";
+}
+
+/** The graph, or the body of a Loop. */
+export interface Block {
+  inputs: string[];
+  outputs: string[];
+  steps: Step[];
+  /** The shape that the file states for each output. */
+  stated: ((number | string)[] | undefined)[];
+}
+
+/** A quantised tensor as `(codes + offset) * scale`. Those two are scalars, or have the codes' rank. */
+export interface Factors {
+  codes: Value;
+  offset?: Operand;
+  scale?: Value;
+  /** Whether the codes are a stored weight, which the integer kernels can read. */
+  isStored: boolean;
+}
+
+/** The tensors that a step reads, with the conditions of its branches. */
+export const readsOf = ({ inputs, guards }: Step): string[] =>
+  [...inputs, ...guards.map(({ name }) => name)].filter(Boolean);
+
+/** Those of them whose values must be known while it is traced. */
+export function knownReadsOf({ inputs, guards, needed, operator: { known = [], unread } }: Step): string[] {
+  const own = inputs.filter((name, at) => name && (known.includes(at) || (needed && at !== unread)));
+  return [...own, ...guards.map(({ name }) => name)];
 }
 
 export const dtypeOf = ({ integer }: Element): DType => (integer ? "i32" : "f32");
@@ -69,6 +110,11 @@ export const dtypeOf = ({ integer }: Element): DType => (integer ? "i32" : "f32"
 /** What the nodes of one trace share. */
 export class Tracing {
   readonly g: Graph;
+  /** What some Values are made of, so that a product can use their codes. */
+  readonly factors = new Map<Operand, Factors>();
+  /** Whether gradients may be asked for. */
+  trains = false;
+  mostFolded = FOLDED_ELEMENTS;
   readonly #uploaded = new Map<Known, Value>();
 
   constructor(
@@ -106,7 +152,7 @@ export class Call {
 
   /** Whether a result of this shape is for the host to compute, if it can. */
   folds(shape: number[]): boolean {
-    return this.step.needed || sizeOf(shape) <= FOLDED_ELEMENTS;
+    return this.step.needed || sizeOf(shape) <= this.tracing.mostFolded;
   }
 
   /** Every input, if they are all known and a result of this shape folds. */

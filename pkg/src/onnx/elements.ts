@@ -7,6 +7,7 @@ import type { FileTensor } from "./proto.js";
 export interface Element {
   /** As safetensors names it, which is how the core takes weights. */
   name: string;
+  /** A half for the 4-bit types, whose offsets may end in a half too. */
   bytes: number;
   /** Bools and all integers are i32 on the device, and all floats are f32. */
   integer: boolean;
@@ -38,6 +39,8 @@ const integer = (name: string, bytes: number, read: Element["read"], fit: Elemen
 });
 /** A double holds every size exactly, and keeps a stand-in for "the end", such as 2⁶³ - 1, larger than any size. */
 const wide = (value: number) => Math.trunc(value) || 0;
+const nibble = (view: DataView, at: number) => (view.getUint8(Math.floor(at)) >> (at % 1 ? 4 : 0)) & 15;
+const signedNibble = (value: number) => (value << 28) >> 28;
 
 export const FLOAT = float("F32", 4, (view, at) => view.getFloat32(at, true));
 export const INT64 = integer("I64", 8, (view, at) => Number(view.getBigInt64(at, true)), wide);
@@ -98,14 +101,28 @@ export const ELEMENTS: Record<number, Element | undefined> = {
   ),
   13: integer("U64", 8, (view, at) => Number(view.getBigUint64(at, true)), wide),
   16: float("BF16", 2, (view, at) => fromBrainHalf(view.getUint16(at, true))),
+  21: integer("U4", 0.5, nibble, (value) => value & 15),
+  22: integer("I4", 0.5, (view, at) => signedNibble(nibble(view, at)), signedNibble),
 };
+
+export const UINT8 = ELEMENTS[2]!;
+export const INT32 = ELEMENTS[6]!;
+
+/** The least and the greatest value of an integer type. */
+export function limitsOf({ bytes, fit }: Element): [number, number] {
+  const span = 256 ** bytes;
+  return fit(-1) < 0 ? [-span / 2, span / 2 - 1] : [0, span - 1];
+}
+
+/** Whether it is a type in which quantised tensors are held. */
+export const isCode = (type: Element): boolean => type.integer && type.bytes <= 2 && type !== BOOL;
 
 const KINDS: Record<string, string> = { F: "float", BF: "bfloat", I: "int", U: "uint", BOOL: "bool" };
 
 /** The type's usual name, such as "int64" or "float16". */
 export const usualName = ({ name }: Element): string => name.replace(/\D+/, (kind) => KINDS[kind]);
 
-const OTHER_TYPES: Record<number, string> = { 8: "string", 14: "complex64", 15: "complex128", 21: "uint4", 22: "int4" };
+const OTHER_TYPES: Record<number, string> = { 8: "string", 14: "complex64", 15: "complex128" };
 
 /** For a type that `ELEMENTS` lacks. */
 export const describeType = (type: number): string =>
@@ -114,32 +131,39 @@ export const describeType = (type: number): string =>
 /** How many bytes the tensor's shape and type call for. */
 export function byteLength({ name, shape, type }: FileTensor): number {
   if (shape.some((size) => size < 0)) throw new RlxError("format", `the tensor "${name}" has shape ${show(shape)}`);
-  return sizeOf(checkShape(shape, `the tensor "${name}"`)) * ELEMENTS[type]!.bytes;
+  return Math.ceil(sizeOf(checkShape(shape, `the tensor "${name}"`)) * ELEMENTS[type]!.bytes);
 }
 
 function checkLength(tensor: FileTensor, found: number): void {
   const { bytes } = ELEMENTS[tensor.type]!;
-  if (found === byteLength(tensor) / bytes) return;
+  if (found * bytes === byteLength(tensor)) return;
   const needs = `shape ${show(tensor.shape)}, which needs ${sizeOf(tensor.shape)} values`;
   throw new RlxError("format", `the tensor "${tensor.name}" has ${needs}, but its data has ${found}`);
 }
 
-/** The elements, little-endian. The varints of a 16-bit float are its bit patterns. */
+/** The elements, little-endian. The varints of a type of up to 16 bits are its bit patterns. */
 export function bytesOfTensor(tensor: FileTensor): Uint8Array {
   const { bytes: size } = ELEMENTS[tensor.type]!;
-  const asPatterns = size === 2 && tensor.integers.length > 0;
-  const bytes = asPatterns ? new Uint8Array(Uint16Array.from(tensor.integers).buffer) : tensor.bytes;
+  const asPatterns = size <= 2 && tensor.integers.length > 0;
+  const Patterns = size === 2 ? Uint16Array : Uint8Array;
+  const bytes = asPatterns ? new Uint8Array(new Patterns(tensor.integers).buffer) : tensor.bytes;
   checkLength(tensor, bytes.length / size);
   return bytes;
 }
 
-export function numbersOfTensor(tensor: FileTensor): Float64Array {
+/** A function that gives the element at a flat position. */
+export function readerOf(tensor: FileTensor): (at: number) => number {
   const element = ELEMENTS[tensor.type]!;
-  if (element.integer && tensor.integers.length > 0) {
+  if (element.integer && element.bytes >= 1 && tensor.integers.length > 0) {
     checkLength(tensor, tensor.integers.length);
-    return Float64Array.from(tensor.integers, element.fit);
+    return (at) => element.fit(tensor.integers[at]);
   }
   const bytes = bytesOfTensor(tensor);
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  return new Float64Array(bytes.length / element.bytes).map((_, at) => element.read(view, at * element.bytes));
+  return (at) => element.read(view, at * element.bytes);
+}
+
+export function numbersOfTensor(tensor: FileTensor): Float64Array {
+  const read = readerOf(tensor);
+  return new Float64Array(sizeOf(tensor.shape)).map((_, at) => read(at));
 }

@@ -29,18 +29,16 @@ export class Known {
   ) {}
 
   static of(values: ArrayLike<number>, dtype: DType = "i32", shape = [values.length]): Known {
-    return new Known(Float64Array.from(values), shape, dtype);
+    return new Known(new Float64Array(values), shape, dtype);
   }
 
   static make(shape: number[], dtype: DType, element: (at: number) => number): Known {
     if (sizeOf(checkShape(shape, "the result")) > MOST_ELEMENTS) {
       throw new RlxError("limit", `a tensor that decides a shape is ${show(shape)}, past ${MOST_ELEMENTS} elements`);
     }
-    return new Known(
-      new Float64Array(sizeOf(shape)).map((_, at) => element(at)),
-      shape,
-      dtype,
-    );
+    const data = new Float64Array(sizeOf(shape));
+    for (let at = 0; at < data.length; at++) data[at] = element(at);
+    return new Known(data, shape, dtype);
   }
 
   static concat(parts: Known[], axis: number): Known {
@@ -69,10 +67,19 @@ export class Known {
   }
 
   #view(shape: number[], strides: number[], offset = 0): Known {
-    const dense = stridesOf(shape);
-    const address = (at: number) =>
-      shape.reduce((sum, size, axis) => sum + (Math.floor(at / dense[axis]) % size) * strides[axis], offset);
-    return Known.make(shape, this.dtype, (at) => this.data[address(at)]);
+    const position = shape.map(() => 0);
+    let address = offset;
+    return Known.make(shape, this.dtype, () => {
+      const element = this.data[address];
+      // On to the next position, with a carry from each axis that has reached its end.
+      for (let axis = shape.length - 1; axis >= 0; axis--) {
+        address += strides[axis];
+        if (++position[axis] < shape[axis]) break;
+        address -= shape[axis] * strides[axis];
+        position[axis] = 0;
+      }
+      return element;
+    });
   }
 
   /** Every size is given. */
@@ -93,6 +100,7 @@ export class Known {
   }
 
   expand(shape: number[]): Known {
+    if (sameShape(shape, this.shape)) return this;
     const own = [...range(shape.length - this.shape.length).fill(1), ...this.shape];
     return this.#view(
       shape,
@@ -146,6 +154,6 @@ export class Known {
       if ((value | 0) === value) return value;
       throw new RlxError("limit", `the integer ${value} is past the limits of i32, which the device computes in`);
     };
-    return { data: Int32Array.from(data, narrow), shape };
+    return { data: new Int32Array(data.map(narrow)), shape };
   }
 }

@@ -11,10 +11,13 @@ import { sizeOf } from "../tensor.js";
 import type { LoadOptions, Source } from "../types.js";
 import { ELEMENTS, byteLength, bytesOfTensor } from "./elements.js";
 import { OnnxModel } from "./model.js";
-import { type Program, prepare } from "./program.js";
+import { flatten } from "./nesting.js";
+import { type Prepared, prepare } from "./program.js";
 import { type FileTensor, readModel } from "./proto.js";
+import { storeQuantised } from "./storage.js";
 import { checkSupport, tensorsOf } from "./support.js";
 import { declare } from "./survey.js";
+import { upgradeOf } from "./upgrade.js";
 
 /** Fills in the tensors whose data is in other files, which are named relative to the model's. */
 async function readExternal(repository: Repository, file: string, tensors: FileTensor[]): Promise<void> {
@@ -44,19 +47,23 @@ async function readExternal(repository: Repository, file: string, tensors: FileT
   }
 }
 
-function upload(program: Program, tensors: FileTensor[], options: LoadOptions): OnnxModel {
-  const weights = tensors.filter(({ name }) => program.weights.has(name));
+function upload(prepared: Prepared, options: LoadOptions): OnnxModel {
+  const { program, tensors, blocked } = prepared;
+  const weights = [...tensors.values()].filter(({ name }) => program.weights.has(name));
   // Checked first, so that no memory goes to a size that the file only claims.
   const contents = weights.map(bytesOfTensor);
   return withDeclarations((declarations) => {
     const work = declare(program, declarations);
     // The survey may have stopped early. Most weights are used at least once.
-    const leastWork = weights.reduce((sum, { shape }) => sum + sizeOf(shape), 0);
+    const leastWork = [...program.weights.values()].reduce((sum, { shape }) => sum + sizeOf(shape), 0);
     const backend = chooseBackend(options, Math.max(work, leastWork));
     const store = new Store("model", { backend, seed: options.seed }, declarations, loadedStorage(options));
     return store.life.setUp(() => {
-      weights.forEach(({ name, type, shape }, at) => store.loadTensor(name, ELEMENTS[type]!.name, shape, contents[at]));
-      return new OnnxModel(store, program, work);
+      weights.forEach(({ name, type, shape }, at) => {
+        if (!program.weights.get(name)!.form) store.loadTensor(name, ELEMENTS[type]!.name, shape, contents[at]);
+      });
+      program.quantised = storeQuantised(program, store, tensors, blocked);
+      return new OnnxModel(store, program, work, upgradeOf(prepared));
     });
   });
 }
@@ -74,7 +81,7 @@ export async function loadOnnx(
   return withRepository(folder, options, async (repository) => {
     const read = (file: string) =>
       repository.bytes(file, (bytes) => {
-        const graph = readModel(bytes);
+        const graph = flatten(readModel(bytes));
         const tensors = tensorsOf(graph);
         checkSupport(graph, tensors);
         return { file, graph, tensors };
@@ -86,7 +93,6 @@ export async function loadOnnx(
       );
     const { file, graph, tensors } = await (named === undefined ? usual() : read(named));
     await readExternal(repository, file, tensors);
-    const program = prepare(graph, tensors);
-    return upload(program, tensors, options);
+    return upload(prepare(graph, tensors), options);
   });
 }

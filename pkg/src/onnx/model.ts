@@ -1,23 +1,30 @@
 import * as check from "../check.js";
 import { Lifetime } from "../core/lifetime.js";
 import { RlxError } from "../errors.js";
-import { type Invocation, TracedFunction } from "../graph/function.js";
 import type { Store } from "../graph/store.js";
 import type { Value } from "../graph/value.js";
 import { watchArguments } from "../ignored.js";
 import type { Design } from "../model/design.js";
 import { Model } from "../model/model.js";
 import { Network } from "../model/network.js";
-import { Signature, checkInputNames, quoted } from "../model/signature.js";
+import { checkInputNames } from "../model/signature.js";
 import { Resource } from "../resource.js";
 import { toTensor } from "../tensor.js";
-import type { Backend, DType, Named, ProfileRow, Tensor, TensorLike } from "../types.js";
-import { forwardOf } from "./batches.js";
-import { type Operand, dtypeOf } from "./call.js";
+import type { Backend, DType, Named, ProfileRow, Some, Tensor, TensorLike } from "../types.js";
+import { dtypeOf } from "./call.js";
+import { checkInputShape, designOf } from "./design.js";
 import { BOOL, usualName } from "./elements.js";
-import { Known } from "./known.js";
+import { type Held, fetchTensor } from "./held.js";
+import { MOST_ITERATIONS } from "./loops.js";
 import type { Input, Port, Program } from "./program.js";
-import { translate } from "./translate.js";
+import { Run, Runner } from "./runner.js";
+
+export interface OnnxRunOptions {
+  /** Rejects the run with the signal's reason. Work that the device has been given still finishes. */
+  signal?: AbortSignal;
+  /** The most iterations of all the graph's Loops together. Default 10,000. */
+  maxIterations?: number;
+}
 
 /** An input or an output. A size that the file leaves open is its name there, or "?". */
 export interface OnnxPort {
@@ -35,23 +42,21 @@ function describe({ name, shape = [], type }: Port): OnnxPort {
 
 const namesOf = (ports: Port[]) => ports.map(({ name }) => name);
 
-function checkInputShape({ name, shape: stated }: Input, shape: number[], from = 0): void {
-  const fits = (size: number | string, axis: number) => axis < from || typeof size === "string" || size === shape[axis];
-  if (!stated || (stated.length === shape.length && stated.every(fits))) return;
-  throw new RlxError(
-    "shape",
-    `the input "${name}" has shape ${check.show(shape)}, but the model takes [${stated.join(", ")}]`,
-  );
-}
-
 function tensorFor(input: Input, given: TensorLike): Tensor {
   const { data, shape } = toTensor(given, `the input "${input.name}"`, input.type.integer);
   checkInputShape(input, shape);
   return { data: input.type === BOOL ? data.map(BOOL.fit) : data, shape };
 }
 
-/** An input whose values decide a shape, so that each set of them has a plan. They are text, since JSON has no infinity. */
-type Setting = [name: string, dtype: DType, shape: number[], values: string[]];
+/** Settles as `work` does, or rejects as soon as the signal aborts. */
+function unlessAborted<T>(work: Promise<T>, signal?: AbortSignal): Promise<T> {
+  if (!signal) return work;
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal.reason);
+    signal.addEventListener("abort", abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+  });
+}
 
 /** An ONNX graph, translated into Rlx's operations, with its weights on one device. */
 export class OnnxModel extends Resource {
@@ -65,101 +70,79 @@ export class OnnxModel extends Resource {
   readonly #program: Program;
   /** Arithmetic operations for one example. */
   readonly #work: number;
-  readonly #function: TracedFunction<Setting[]>;
+  readonly #runner: Runner;
+  readonly #upgrade: Design["upgrade"];
 
   /** @internal */
-  constructor(store: Store, program: Program, work: number) {
+  constructor(store: Store, program: Program, work: number, upgrade: Design["upgrade"]) {
     super(store);
     this.#store = store;
     this.#program = program;
     this.#work = work;
-    this.#function = new TracedFunction(store, store.life, {
-      build(trace, [values], settings) {
-        const operands = new Map<string, Operand>(Object.entries(values as Named<Value>));
-        for (const [name, dtype, shape, data] of settings) operands.set(name, Known.of(data.map(Number), dtype, shape));
-        return Object.fromEntries(translate(program, trace, operands));
-      },
-    });
+    this.#upgrade = upgrade;
+    this.#runner = new Runner(program, store);
     this.backend = store.backend;
     this.inputs = program.inputs.filter(({ optional }) => !optional).map(describe);
     this.outputs = program.outputs.map(describe);
     this.operators = { ...program.operators };
   }
 
-  #bind(given: Record<string, TensorLike>): Invocation {
+  #checked(given: Record<string, TensorLike>): Map<string, Held> {
     const [program, names] = [this.#program, Object.keys(check.record(given, "the inputs"))];
     this.#store.life.check();
     const needed = namesOf(program.inputs.filter(({ optional }) => !optional));
     checkInputNames(names, { all: namesOf(program.inputs), needed, shown: needed });
-    const inputs = program.inputs.filter(({ name }) => names.includes(name));
-
-    const settings: Setting[] = [];
-    const sent: [string, Tensor][] = [];
-    for (const input of inputs) {
-      const tensor = tensorFor(input, given[input.name]);
-      if (input.needed) settings.push([input.name, dtypeOf(input.type), tensor.shape, Array.from(tensor.data, String)]);
-      else sent.push([input.name, tensor]);
+    const held = new Map<string, Held>();
+    for (const input of program.inputs.filter(({ name }) => names.includes(name))) {
+      const { data, shape } = tensorFor(input, given[input.name]);
+      // The caller is free to change its array once `run` has returned.
+      const isReadLater = !this.#runner.isOneProgram || program.main.outputs.includes(input.name);
+      held.set(input.name, { data: isReadLater ? data.slice() : data, shape: [...shape] });
     }
-    return this.#function.bind([Object.fromEntries(sent)], settings);
+    return held;
+  }
+
+  #start(inputs: Record<string, TensorLike>, options: OnnxRunOptions, rows?: ProfileRow[]): Promise<Tensor[]> {
+    const { signal, maxIterations = MOST_ITERATIONS } = check.fields(options, rows ? "profile" : "run", "signal maxIterations");
+    check.expect(signal === undefined || signal instanceof AbortSignal, "signal", "an AbortSignal", signal);
+    const run = new Run(check.whole(maxIterations, "maxIterations", 0), signal, rows);
+    const outputs = this.#runner.run(this.#program.main, this.#checked(inputs), run);
+    const fetched = outputs.then((held) => Promise.all(held.map(fetchTensor))).finally(() => run.release(run.kept));
+    return unlessAborted(fetched, signal);
   }
 
   /** Compiles once for each set of input shapes. ONNX's bool and integer types come back as Int32Array. */
-  async run(inputs: Record<string, TensorLike> = {}): Promise<Record<string, Tensor>> {
-    return (await this.#bind(inputs).run()) as Named<Tensor>;
+  async run(inputs: Record<string, TensorLike> = {}, options: OnnxRunOptions = {}): Promise<Record<string, Tensor>> {
+    const outputs = await this.#start(inputs, options);
+    return Object.fromEntries(this.#program.outputs.map(({ name }, at) => [name, outputs[at]]));
   }
 
-  /** The kernels and buffers that these inputs compile to, as text. */
+  /** The kernels and buffers that these inputs compile to, as text, up to the first shape that depends on the data. */
   explain(inputs: Record<string, TensorLike> = {}): string {
-    return this.#bind(inputs).explain();
+    return this.#runner.explain(this.#checked(inputs));
   }
 
   /** The time of each kernel in one real run. */
-  async profile(inputs: Record<string, TensorLike> = {}): Promise<ProfileRow[]> {
-    return this.#bind(inputs).profile();
+  async profile(inputs: Record<string, TensorLike> = {}, options: OnnxRunOptions = {}): Promise<ProfileRow[]> {
+    const rows: ProfileRow[] = [];
+    await this.#start(inputs, options, rows);
+    return rows;
   }
 
   /**
-   * A graph with one input as a trainable Model: its float initialisers are the weights, except running statistics,
-   * scalars and Resize scales. The output defaults to the first. The Model shares this one's weights, and is disposed
-   * with it.
+   * The graph as a trainable Model, which takes several inputs by name. It gives `output`, by default the first, or
+   * `outputs` by name. The Model shares this one's weights, and is disposed with it.
    */
-  asModel(options: { output?: string } = {}): Model {
-    const program = this.#program;
+  asModel(options: { outputs: string[] }): Model<Some<Value>, Named<Value>>;
+  asModel(options?: { output?: string; outputs?: string[] }): Model;
+  asModel(options: { output?: string; outputs?: string[] } = {}): Model<Some<Value>, Some<Value>> {
     this.#store.life.check();
-    const { output = program.outputs[0].name } = check.fields(options, "asModel", "output");
-    check.oneOf(
-      output,
-      "output",
-      program.outputs.map(({ name }) => name),
-    );
-    const inputs = program.inputs.filter(({ optional }) => !optional);
-    const [input] = inputs;
-    if (inputs.length !== 1) {
-      throw new RlxError(
-        "unsupported",
-        `asModel needs a graph with one input, but its inputs are ${quoted(namesOf(inputs))}`,
-      );
-    }
-    if (input.needed || input.shape?.length === 0) {
-      throw new RlxError(
-        "unsupported",
-        `asModel needs a batch of examples, but "${input.name}" is a scalar or sets a shape`,
-      );
-    }
-    const example = input.shape?.slice(1);
-    const isFixed = example?.every((size) => typeof size === "number");
-    const forward = forwardOf(program, input, output);
-    const design: Design = {
-      signature: Signature.bare(isFixed ? example : undefined, dtypeOf(input.type)),
-      // A graph with a fixed batch size is repeated for each group of examples.
-      keepsExamplesApart: typeof input.shape?.[0] === "number" || undefined,
-      forward(_, { x }) {
-        checkInputShape(input, x.shape, 1);
-        return forward(input.type === BOOL ? x.ne(0) : x);
-      },
-    };
+    const { output, outputs } = check.fields(options, "asModel", "output outputs");
+    if (output !== undefined && outputs !== undefined) throw new RlxError("argument", "output cannot go with outputs");
+    const wanted = outputs === undefined ? (output ?? this.outputs[0].name) : check.list(outputs, "outputs");
+    const design = { ...designOf(this.#program, wanted), upgrade: this.#upgrade };
     return new Model(new Network(this.#store, design, this.#work, new Lifetime("model", this.#store.life)));
   }
 }
 
-watchArguments(OnnxModel.prototype, { run: 1, explain: 1, profile: 1, asModel: 1 });
+watchArguments(OnnxModel.prototype, { run: 2, explain: 1, profile: 2, asModel: 1 });

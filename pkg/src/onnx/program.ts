@@ -1,23 +1,20 @@
 // A checked graph, made ready to trace: its steps, and which of its tensors are weights and which are constants.
-import type { Usage } from "../generated/relaxed.js";
+import type { Store } from "../graph/store.js";
 import { sizeOf } from "../tensor.js";
-import { type Step, dtypeOf } from "./call.js";
-import { ELEMENTS, type Element, numbersOfTensor } from "./elements.js";
+import { type Blocked, takeBlocked } from "./blocks.js";
+import { type Block, type Step, dtypeOf, knownReadsOf, readsOf } from "./call.js";
+import { BOOL, ELEMENTS, type Element, FLOAT, INT64, numbersOfTensor } from "./elements.js";
 import { Known } from "./known.js";
+import { Level, findNeeds } from "./needs.js";
+import { allNodes, nameOf } from "./nesting.js";
+import { READ_AS_FLOAT } from "./operators/quantised.js";
 import { OPERATORS } from "./operators/table.js";
 import { recognise } from "./patterns.js";
-import type { FileGraph, FileNode, FilePort, FileTensor } from "./proto.js";
-import { nameOf, neededTensors } from "./support.js";
+import type { FileGraph, FileModel, FileNode, FilePort, FileTensor } from "./proto.js";
+import { type Candidate, type Weight, chooseWeights } from "./weights.js";
 
-/** A Constant node with more floats than this stays on the device, so that each plan does not hold a copy. */
-const LARGEST_CONSTANT = 1 << 12;
-
-export interface Weight {
-  shape: number[];
-  /** Decides its layout on the device. */
-  usage: Usage;
-  trained: boolean;
-}
+/** A stored tensor with more floats than this is taken for a weight, and the host does not compute shapes from it. */
+const MOST_SETTINGS = 64;
 
 export interface Port extends Omit<FilePort, "type"> {
   type: Element;
@@ -26,133 +23,177 @@ export interface Port extends Omit<FilePort, "type"> {
 export interface Input extends Port {
   /** Whether an initialiser stands in when it is not given. */
   optional: boolean;
-  /** Whether its values decide a shape, and so which plan is used. */
+  /** Whether its values decide a shape or a branch. */
   needed: boolean;
 }
 
 export interface Program {
   opset: number;
-  steps: Step[];
+  main: Block;
   inputs: Input[];
   outputs: Port[];
+  types: Map<string, Element>;
+  levels: Map<string, Level>;
   constants: Map<string, Known>;
   weights: Map<string, Weight>;
+  /** The steps that read only stored tensors, by their results. They are in no block, and run where they are read. */
+  derived: Map<string, Step>;
+  /** The store of the weights that have a `form`, once they are loaded. */
+  quantised?: Store;
   /** How many of the file's nodes use each operator. */
   operators: Record<string, number>;
 }
 
+/** A program, and what its weights are loaded from. */
+export interface Prepared {
+  program: Program;
+  tensors: Map<string, FileTensor>;
+  blocked: Map<string, Blocked>;
+  /** For each weight that the exporter merged with an equal one, that one. */
+  copies: Map<string, string>;
+  /** Those tensors that are not the values of Constant nodes. */
+  initialisers: Set<string>;
+}
+
+const namesOf = (ports: { name: string }[]) => ports.map(({ name }) => name);
+
+/** With those of the Loops' bodies. */
+const allSteps = (steps: Step[]): Step[] => steps.flatMap((step) => (step.body ? [...allSteps(step.body.steps), step] : step));
+
 /** `types` has those of the node's inputs, and gains those of its outputs. */
-function stepOf(node: FileNode, types: Map<string, Element>, needed: boolean): Step {
-  const { op, inputs, outputs } = node;
+function stepOf(node: FileNode, types: Map<string, Element>): Step {
+  const { op, inputs, outputs, guards = [] } = node;
   const [operator, given] = [OPERATORS.get(op)!, inputs.map((name) => types.get(name)!)];
-  const own = operator.types?.(given, node) ?? [given[0]];
-  outputs.forEach((name, at) => types.set(name, own[at] ?? own[0]));
+  node.body?.inputs.forEach(({ name }, at) => types.set(name, [INT64, BOOL][at] ?? given[at]));
+  const body = node.body && blockOf(node.body, types);
+  const own = body?.outputs.slice(1).map((name) => types.get(name)!) ?? operator.types?.(given, node) ?? [given[0]];
+  outputs.forEach((name, at) => name && types.set(name, own[at] ?? own[0]));
   const attributes: Step["attributes"] = new Map();
   for (const [name, { kind, value }] of node.attributes) {
-    attributes.set(name, kind === "tensor" ? [...numbersOfTensor(value)] : value!);
+    if (kind !== "graph") attributes.set(name, kind === "tensor" ? [...numbersOfTensor(value)] : value!);
   }
-  return { title: `${op}, ${nameOf(node)}`, op, operator, inputs, outputs, attributes, types: own, needed };
+  const title = `${op}, ${nameOf(node)}`;
+  return { title, op, operator, inputs, outputs, attributes, types: own, needed: false, guards, body };
+}
+
+function blockOf({ nodes, inputs, outputs }: FileGraph, types: Map<string, Element>): Block {
+  const steps = nodes.filter(({ op }) => op !== "Constant").map((node) => stepOf(node, types));
+  const stated = outputs.map(({ shape }) => shape);
+  return { inputs: namesOf(inputs), outputs: namesOf(outputs), steps: live(steps, namesOf(outputs)), stated };
 }
 
 /** The steps that the outputs depend on. */
-function live(steps: Step[], outputs: string[]): Step[] {
+export function live(steps: Step[], outputs: string[]): Step[] {
   const wanted = new Set(outputs);
   const isLive = (step: Step) => {
     if (!step.outputs.some((name) => name && wanted.has(name))) return false;
-    for (const name of step.inputs) wanted.add(name);
+    for (const name of readsOf(step)) wanted.add(name);
     return true;
   };
   return steps.toReversed().filter(isLive).reverse();
 }
 
-interface Use {
-  step: Step;
-  at: number;
-  transposed: boolean;
+/**
+ * PyTorch's exporter keeps one of several equal weights, and gives it their names with Identity nodes. Each becomes an
+ * initialiser again, so that they train apart. Gives each one's original.
+ */
+function separateCopies(graph: FileGraph): Map<string, string> {
+  const stored = new Map(graph.initializers.map((tensor) => [tensor.name, tensor]));
+  const readers = new Map<string, number>();
+  for (const name of allNodes(graph.nodes).flatMap(({ inputs }) => inputs)) readers.set(name, (readers.get(name) ?? 0) + 1);
+  const copies = new Map<string, string>();
+  graph.nodes = graph.nodes.filter(({ op, inputs: [original], outputs: [name], guards }) => {
+    const tensor = stored.get(original);
+    if (op !== "Identity" || guards?.length || !tensor || readers.get(original) === 1) return true;
+    if (ELEMENTS[tensor.type]!.integer || graph.inputs.some((input) => input.name === original)) return true;
+    copies.set(name, original);
+    return false;
+  });
+  return copies;
 }
 
-/** Where each tensor is read, seen through the operators that leave a weight's values as they are. */
-function usesOf(steps: Step[]): Map<string, Use[]> {
-  const uses = new Map<string, Use[]>();
-  for (const step of steps.toReversed()) {
-    const flips = step.op === "Transpose" && String(step.attributes.get("perm") ?? [1, 0]) === "1,0";
-    const passes = flips || step.op === "Identity" || (step.op === "Cast" && !step.types[0].integer);
-    step.inputs.forEach((name, at) => {
-      const onward = (uses.get(step.outputs[0]) ?? []).map((use) => ({ ...use, transposed: use.transposed !== flips }));
-      if (!uses.has(name)) uses.set(name, []);
-      uses.get(name)!.push(...(passes && onward.length > 0 ? onward : [{ step, at, transposed: false }]));
-    });
+function markProductsReadAsFloats(steps: Step[], results: string[]): void {
+  const isFloatCast = ({ op, types }: Step) => op === "Cast" && !types[0].integer;
+  const asIntegers = new Set([...results, ...steps.flatMap((step) => (isFloatCast(step) ? [] : [...step.inputs, ...(step.body?.outputs ?? [])]))]);
+  for (const { op, outputs, attributes } of steps) {
+    if (op.endsWith("Integer") && !asIntegers.has(outputs[0])) attributes.set(READ_AS_FLOAT, 1);
   }
-  return uses;
 }
 
-function usageOf({ step: { op, attributes }, at, transposed }: Use, rank: number): Usage {
-  if (op === "Gather" && at === 0 && rank === 2) {
-    const axis = (attributes.get("axis") as number | undefined) ?? 0;
-    return (axis === 0 || axis === -2) !== transposed ? "table" : "plain";
-  }
-  if (at !== 1) return "plain";
-  if (rank === 2 && (op === "MatMul" || op === "Gemm")) {
-    return transposed !== Boolean(attributes.get("transB")) ? "linear" : "matrix";
-  }
-  if (rank < 3 || !op.startsWith("Conv")) return "plain";
-  return op === "Conv" && (attributes.get("group") ?? 1) === 1 ? "conv" : "groupedConv";
+/** Takes the steps that read only `fixed` tensors out of a block. `fixed` gains their results. */
+function takeDerived(block: Block, fixed: Set<string>, { derived, levels }: Pick<Program, "derived" | "levels">): void {
+  block.steps = block.steps.filter((step) => {
+    if (step.body) takeDerived(step.body, fixed, { derived, levels });
+    const unguarded = { ...step, guards: [] };
+    const varies = step.host || step.op === "If" || step.op.startsWith("Random");
+    if (varies || !readsOf(unguarded).every((name) => fixed.has(name))) return true;
+    if (knownReadsOf(unguarded).some((name) => levels.get(name) === Level.Computed)) return true;
+    for (const name of step.outputs.filter(Boolean)) {
+      derived.set(name, unguarded);
+      fixed.add(name);
+    }
+    return false;
+  });
 }
 
-/** A table that is also a layer's weight, as in a tied language model, has the same rows for both. */
-function sharedUsage(usages: Set<Usage>): Usage {
-  if (usages.size === 2 && usages.has("table") && usages.has("linear")) return "table";
-  return usages.size === 1 ? [...usages][0] : "plain";
-}
-
-const isStatistic = ({ step, at }: Use) => step.op === "BatchNormalization" && at >= 3;
-
-/** `tensors` are the graph's initialisers and constants, with their data. */
-export function prepare(graph: FileGraph, tensors: FileTensor[]): Program {
-  const needed = neededTensors(graph.nodes);
-  const initializers = new Set(graph.initializers.map(({ name }) => name));
-  const types = new Map([...graph.inputs, ...tensors].map(({ name, type }) => [name, ELEMENTS[type!]!]));
-  const isWeight = ({ name, shape }: FileTensor) =>
-    !types.get(name)!.integer &&
-    !needed.has(name) &&
-    shape.length > 0 &&
-    sizeOf(shape) > (initializers.has(name) ? 0 : LARGEST_CONSTANT);
-
-  const constants = new Map<string, Known>();
-  for (const tensor of tensors.filter((tensor) => !isWeight(tensor))) {
-    constants.set(tensor.name, new Known(numbersOfTensor(tensor), tensor.shape, dtypeOf(types.get(tensor.name)!)));
-  }
-  const nodes = graph.nodes.filter(({ op }) => op !== "Constant");
-  const spelled = nodes.map((node) =>
-    stepOf(
-      node,
-      types,
-      node.outputs.some((name) => needed.has(name)),
-    ),
-  );
-  // A constant that is also an input may be replaced, so no pattern can rely on it.
-  const fixed = new Map(constants);
-  for (const { name } of graph.inputs) fixed.delete(name);
-  const results = graph.outputs.map(({ name }) => name);
-  const stored = new Set(tensors.map(({ name }) => name));
-  const steps = live(recognise(live(spelled, results), fixed, { stored, results }), results);
-
-  const [weights, uses] = [new Map<string, Weight>(), usesOf(steps)];
-  for (const { name, shape } of tensors.filter(isWeight)) {
-    const own = uses.get(name) ?? [];
-    if (own.length === 0 && !results.includes(name)) continue;
-    const usage = sharedUsage(new Set(own.map((use) => usageOf(use, shape.length))));
-    weights.set(name, { shape, usage, trained: initializers.has(name) && !own.some(isStatistic) });
-  }
-
+/** `given` are the graph's initialisers and constants, with their data. */
+export function prepare(graph: FileModel, given: FileTensor[]): Prepared {
   const counts = new Map<string, number>();
-  for (const { op } of graph.nodes) counts.set(op, (counts.get(op) ?? 0) + 1);
+  for (const { op } of allNodes(graph.nodes)) counts.set(op, (counts.get(op) ?? 0) + 1);
+  const tensors = new Map(given.map((tensor) => [tensor.name, tensor]));
+  const blocked = takeBlocked(graph.nodes, given);
+  const copies = separateCopies(graph);
+  for (const [name, original] of copies) tensors.set(name, { ...tensors.get(original)!, name });
+  const initialisers = new Set([...namesOf(graph.initializers), ...copies.keys()]);
+  const candidates: Candidate[] = [
+    ...[...tensors.values()].map(({ name, shape, type }): Candidate => {
+      return { name, shape, type: ELEMENTS[type]!, origin: initialisers.has(name) ? "initialiser" : "constant" };
+    }),
+    ...[...blocked].map(([name, { shape }]): Candidate => ({ name, shape, type: FLOAT, origin: "blocks" })),
+  ];
+
+  const types = new Map<string, Element>();
+  const levels = new Map<string, Level>();
+  for (const { name, type, shape = [] } of graph.inputs) {
+    types.set(name, ELEMENTS[type!]!);
+    levels.set(name, types.get(name)!.integer || shape.length < 2 ? Level.Given : Level.Computed);
+  }
+  for (const { name, type, shape, origin } of candidates) {
+    const isSetting = origin !== "blocks" && (type.integer || sizeOf(shape) <= MOST_SETTINGS);
+    types.set(name, type);
+    levels.set(name, isSetting ? Level.Fixed : Level.Computed);
+  }
+  const main = blockOf(graph, types);
+  const needed = findNeeds(main, levels);
+
+  const required = main.inputs.filter((name) => !initialisers.has(name));
+  const free = candidates.filter(({ name, origin }) => origin === "blocks" || !needed.has(name));
+  const weights = chooseWeights(allSteps(main.steps), free, { inputs: required, outputs: main.outputs });
+  const read = new Set([...allSteps(main.steps).flatMap(readsOf), ...main.outputs]);
+  const constants = new Map<string, Known>();
+  for (const [name, tensor] of tensors) {
+    if (weights.has(name) || !read.has(name)) continue;
+    constants.set(name, new Known(numbersOfTensor(tensor), tensor.shape, dtypeOf(types.get(name)!)));
+  }
+
+  // A stored tensor that is also an input may be replaced, so nothing can rely on it.
+  const [settled, fixed] = [new Map(constants), new Set(namesOf(candidates))];
+  for (const name of main.inputs) for (const stored of [settled, fixed]) stored.delete(name);
+  const stored = new Set(namesOf(candidates));
+  for (const block of [main, ...allSteps(main.steps).flatMap(({ body }) => body ?? [])]) {
+    block.steps = live(recognise(block.steps, settled, { stored, results: block.outputs }), block.outputs);
+  }
+  markProductsReadAsFloats(allSteps(main.steps), main.outputs);
+  const derived = new Map<string, Step>();
+  takeDerived(main, fixed, { derived, levels });
+
   const portOf = ({ name, shape }: FilePort): Port => ({ name, shape, type: types.get(name)! });
   const inputs = graph.inputs.map((input) => ({
     ...portOf(input),
-    optional: initializers.has(input.name),
+    optional: initialisers.has(input.name),
     needed: needed.has(input.name),
   }));
-  const outputs = graph.outputs.map(portOf);
-  return { opset: graph.opset, steps, inputs, outputs, constants, weights, operators: Object.fromEntries(counts) };
+  const [outputs, operators] = [graph.outputs.map(portOf), Object.fromEntries(counts)];
+  const program = { opset: graph.opset, main, inputs, outputs, types, levels, constants, weights, derived, operators };
+  return { program, tensors, blocked, copies, initialisers };
 }

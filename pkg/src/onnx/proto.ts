@@ -20,6 +20,7 @@ export type Attribute =
   | { kind: "string"; value: string }
   | { kind: "strings"; value: string[] }
   | { kind: "tensor"; value: FileTensor }
+  | { kind: "graph"; value: FileGraph }
   | { kind: "other"; value?: undefined };
 
 export interface FileNode {
@@ -30,6 +31,15 @@ export interface FileNode {
   inputs: string[];
   outputs: string[];
   attributes: Map<string, Attribute>;
+  /** These two are not the file's, but set by nesting.ts: the branches that it is in, and a Loop's body. */
+  guards?: Guard[];
+  body?: FileGraph;
+}
+
+/** The condition of an If, and the value that it has in one branch. */
+export interface Guard {
+  name: string;
+  value: boolean;
 }
 
 export interface FilePort {
@@ -40,12 +50,15 @@ export interface FilePort {
 }
 
 export interface FileGraph {
-  opset: number;
   nodes: FileNode[];
   initializers: FileTensor[];
   inputs: FilePort[];
   outputs: FilePort[];
   hasSparse: boolean;
+}
+
+export interface FileModel extends FileGraph {
+  opset: number;
 }
 
 const WIRE = { varint: 0, fixed64: 1, bytes: 2, fixed32: 5 };
@@ -56,6 +69,7 @@ const KINDS: Record<number, Attribute["kind"]> = {
   2: "int",
   3: "string",
   4: "tensor",
+  5: "graph",
   6: "floats",
   7: "ints",
   8: "strings",
@@ -158,20 +172,21 @@ function readAttribute(message: Uint8Array): [string, Attribute] {
   const lists = { floats: [] as number[], ints: [] as number[], strings: [] as string[] };
   const values = { float: 0, int: 0, string: "", ...lists };
   let [name, kind] = ["", "other" as Attribute["kind"]];
-  let [tensor, stated]: [FileTensor?, number?] = [];
+  let [tensor, graph, stated]: [FileTensor?, FileGraph?, number?] = [];
   read(message, {
     1: (field) => (name = field.text()),
     2: (field) => ([kind, values.float] = ["float", field.float()]),
     3: (field) => ([kind, values.int] = ["int", field.int()]),
     4: (field) => ([kind, values.string] = ["string", field.text()]),
     5: (field) => ([kind, tensor] = ["tensor", readTensor(field.bytes())]),
+    6: (field) => ([kind, graph] = ["graph", readGraph(field.bytes())]),
     7: (field) => ((kind = "floats"), field.floats(values.floats)),
     8: (field) => ((kind = "ints"), field.ints(values.ints)),
     9: (field) => ((kind = "strings"), values.strings.push(field.text())),
     20: (field) => (stated = field.int()),
   });
   if (stated) kind = KINDS[stated] ?? "other";
-  const value = { ...values, tensor, other: undefined }[kind];
+  const value = { ...values, tensor, graph, other: undefined }[kind];
   return [name, { kind: value === undefined ? "other" : kind, value } as Attribute];
 }
 
@@ -214,8 +229,8 @@ function readPort(message: Uint8Array): FilePort {
   return port;
 }
 
-function readGraph(message: Uint8Array, opset: number): FileGraph {
-  const graph: FileGraph = { opset, nodes: [], initializers: [], inputs: [], outputs: [], hasSparse: false };
+function readGraph(message: Uint8Array): FileGraph {
+  const graph: FileGraph = { nodes: [], initializers: [], inputs: [], outputs: [], hasSparse: false };
   read(message, {
     1: (field) => graph.nodes.push(readNode(field.bytes())),
     5: (field) => graph.initializers.push(readTensor(field.bytes())),
@@ -226,7 +241,7 @@ function readGraph(message: Uint8Array, opset: number): FileGraph {
   return graph;
 }
 
-export function readModel(file: Uint8Array): FileGraph {
+export function readModel(file: Uint8Array): FileModel {
   let [graph, opset, imports]: [Uint8Array | undefined, number, number] = [undefined, 0, 0];
   // Every writer begins with ir_version, which is field 1 and a varint.
   const looksRight = file[0] === 8;
@@ -249,7 +264,7 @@ export function readModel(file: Uint8Array): FileGraph {
     throw new RlxError("format", message, { cause });
   }
   try {
-    return readGraph(graph, opset);
+    return { ...readGraph(graph), opset };
   } catch (cause) {
     const reason = cause instanceof CutOff ? "a field runs past its message" : (cause as Error).message;
     throw new RlxError("format", `the ONNX model is damaged: ${reason}`, { cause });

@@ -5,22 +5,15 @@ import { sizeOf } from "../tensor.js";
 import type { Facts } from "./call.js";
 import { ELEMENTS, describeType, numbersOfTensor } from "./elements.js";
 import { declarationOf } from "./operators/table.js";
-import type { FileGraph, FileNode, FileTensor } from "./proto.js";
-
-/** Many exporters leave nodes without names. */
-export const nameOf = ({ name, outputs }: FileNode): string =>
-  name ? `node "${name}"` : `the node that gives "${outputs[0] ?? ""}"`;
-
-function damaged(node: FileNode, fault: string): never {
-  throw new RlxError("format", `${node.op}, ${nameOf(node)}: ${fault}`);
-}
+import { allNodes, damaged, nameOf } from "./nesting.js";
+import type { FileGraph, FileModel, FileNode, FileTensor } from "./proto.js";
 
 /** The value of a Constant node, under the name of its output. */
 function constantOf(node: FileNode): FileTensor | undefined {
   const [name, [attribute]] = [node.outputs[0], node.attributes.values()];
   if (node.attributes.size !== 1) damaged(node, "it must have exactly one value");
   if (attribute.kind === "tensor") return { ...attribute.value, name };
-  if (attribute.kind === "string" || attribute.kind === "strings" || attribute.kind === "other") return undefined;
+  if (attribute.kind === "string" || attribute.kind === "strings" || attribute.kind === "graph" || attribute.kind === "other") return undefined;
   const numbers = [attribute.value].flat();
   const shape = Array.isArray(attribute.value) ? [numbers.length] : [];
   if (attribute.kind.startsWith("int")) return { name, type: 7, shape, integers: numbers, bytes: new Uint8Array() };
@@ -30,28 +23,12 @@ function constantOf(node: FileNode): FileTensor | undefined {
 /** The initialisers, and then the values of the Constant nodes. */
 export const tensorsOf = ({ initializers, nodes }: FileGraph): FileTensor[] => [
   ...initializers,
-  ...nodes.flatMap((node) => (node.op === "Constant" && constantOf(node)) || []),
+  ...allNodes(nodes).flatMap((node) => (node.op === "Constant" && constantOf(node)) || []),
 ];
 
-/**
- * The tensors that decide a shape, so that their values must be known while tracing. Each comes with the node
- * that needs it.
- */
-export function neededTensors(nodes: FileNode[]): Map<string, FileNode> {
-  const needed = new Map<string, FileNode>();
-  for (const node of nodes.toReversed()) {
-    const { known = [], unread, folds } = declarationOf(node.op) ?? {};
-    const user = folds ? node.outputs.map((name) => needed.get(name)).find(Boolean) : undefined;
-    node.inputs.forEach((name, at) => {
-      if (name && known.includes(at)) needed.set(name, node);
-      else if (name && user && at !== unread) needed.set(name, user);
-    });
-  }
-  return needed;
-}
-
-function checkStructure({ nodes, inputs, initializers, outputs }: FileGraph): void {
-  const defined = new Set([...inputs, ...initializers].map(({ name }) => name));
+/** `defined` has the names of the tensors before it, and gains its own. */
+function checkStructure({ nodes, inputs, initializers, outputs }: FileGraph, defined = new Set<string>()): void {
+  for (const { name } of [...inputs, ...initializers]) defined.add(name);
   const twice = [inputs, initializers].some((list) => new Set(list.map(({ name }) => name)).size < list.length);
   if (twice || defined.has("")) throw new RlxError("format", "an input or initialiser has no name of its own");
   for (const node of nodes) {
@@ -65,6 +42,7 @@ function checkStructure({ nodes, inputs, initializers, outputs }: FileGraph): vo
     }
     for (const name of required) if (!node.attributes.has(name)) damaged(node, `the attribute ${name} is missing`);
     for (const name of node.inputs) if (name && !defined.has(name)) damaged(node, `nothing before it gives "${name}"`);
+    if (node.body) checkStructure(node.body, defined);
     for (const name of node.outputs.filter(Boolean)) {
       if (defined.has(name)) damaged(node, `"${name}" is given twice`);
       defined.add(name);
@@ -77,7 +55,9 @@ function checkStructure({ nodes, inputs, initializers, outputs }: FileGraph): vo
 
 function factsOf(graph: FileGraph, tensors: FileTensor[]): Facts {
   const stored = new Map(tensors.map((tensor) => [tensor.name, tensor]));
-  const used = new Set([...graph.nodes.flatMap((node) => node.inputs), ...graph.outputs.map(({ name }) => name)]);
+  const used = new Set([
+    ...allNodes(graph.nodes).flatMap(({ inputs, body }) => [...inputs, ...(body?.outputs.map(({ name }) => name) ?? [])]),
+    ...graph.outputs.map(({ name }) => name)]);
   return {
     rank: (name) => (stored.get(name) ?? graph.inputs.find((input) => input.name === name))?.shape?.length,
     scalar(name) {
@@ -92,11 +72,14 @@ function factsOf(graph: FileGraph, tensors: FileTensor[]): Facts {
 const ofType = (type: number) => (ELEMENTS[type] ? [] : [`the element type ${describeType(type)}`]);
 
 /** What a node asks for that is not supported. */
-function* lacking(node: FileNode, opset: number, facts: Facts, needed: Map<string, FileNode>): Generator<string> {
+function* lacking(node: FileNode, opset: number, facts: Facts): Generator<string> {
   const { op } = node;
   const declaration = declarationOf(op);
+  if (op.startsWith("ai.onnx.ml.")) {
+    return yield `the operator ${op} (Rlx runs neural networks, and none of the classical models of ai.onnx.ml)`;
+  }
   if (!declaration) return yield `the operator ${op}`;
-  const { since = 1, attributes = {}, refuse, folds } = declaration;
+  const { since = 1, attributes = {}, refuse } = declaration;
   if (opset < since) yield `${op} before opset ${since}`;
   for (const [name, { kind, value }] of node.attributes) {
     const allowed = Object.hasOwn(attributes, name) ? attributes[name] : undefined;
@@ -109,20 +92,19 @@ function* lacking(node: FileNode, opset: number, facts: Facts, needed: Map<strin
   }
   const refused = refuse?.(node, facts);
   if (refused) yield `${op} with ${refused}`;
-  const user = node.outputs.map((name) => needed.get(name)).find(Boolean);
-  if (user && !folds && op !== "Constant") yield `${user.op} with a shape or setting that ${op} computes from data`;
 }
 
 /** Throws one error that lists all that the model needs and that is not supported. */
-export function checkSupport(graph: FileGraph, tensors: FileTensor[]): void {
+export function checkSupport(graph: FileModel, tensors: FileTensor[]): void {
   const places = new Map<string, { first: string; count: number }>();
   const note = (what: string, first: string) => {
     if (places.has(what)) places.get(what)!.count += 1;
     else places.set(what, { first, count: 1 });
   };
-  const [facts, needed] = [factsOf(graph, tensors), neededTensors(graph.nodes)];
-  for (const node of graph.nodes)
-    for (const what of lacking(node, graph.opset, facts, needed)) note(what, nameOf(node));
+  const facts = factsOf(graph, tensors);
+  for (const node of allNodes(graph.nodes)) {
+    for (const what of lacking(node, graph.opset, facts)) note(what, nameOf(node));
+  }
   for (const { name, type } of tensors) for (const what of ofType(type)) note(what, `the tensor "${name}"`);
   for (const { name, type } of graph.inputs) {
     for (const what of type === undefined ? ["an input that is no tensor"] : ofType(type))

@@ -4,9 +4,11 @@ import { Trace } from "../graph/trace.js";
 import type { Value } from "../graph/value.js";
 import { isMisfit } from "../model/design.js";
 import { checkShape } from "../tensor.js";
-import { dtypeOf } from "./call.js";
+import { Tracing, dtypeOf } from "./call.js";
 import type { Input, Program } from "./program.js";
-import { translate, weightIn } from "./translate.js";
+import { stagesOf } from "./stages.js";
+import { declareWeight } from "./storage.js";
+import { Translation } from "./translate.js";
 
 /** One example, as a picture if it has four axes. */
 function usualSize(axis: number, rank: number): number {
@@ -22,19 +24,21 @@ export function standIn(trace: Trace, { name, type }: Input, shape: number[]): V
   return trace.input(checkShape(shape, `the input "${name}"`), dtypeOf(type));
 }
 
-/** Declares the weights, and gives the work for an example of a plausible size. A graph that can never run is refused. */
+/**
+ * Declares the weights, and gives the work of the first stage for an example of a plausible size. A graph that can never
+ * run is refused.
+ */
 export function declare(program: Program, declarations: DeclarationsHandle): number {
   const inputs = program.inputs.filter(({ optional }) => !optional);
   const isGuess = inputs.some(({ shape }) => !shape?.every((size) => typeof size === "number"));
   return Trace.run(declarations.trace(false), undefined, (trace) => {
-    for (const [name, weight] of program.weights) weightIn(trace, name, weight);
-    if (inputs.some(({ needed }) => needed)) return 0;
+    for (const [name, weight] of program.weights) if (!weight.form) declareWeight(trace, name, weight);
+    const [{ steps, gives }] = stagesOf(program.main, program);
+    if (inputs.some(({ needed }) => needed) || steps.some(({ host }) => host === "always")) return 0;
     try {
-      translate(
-        program,
-        trace,
-        new Map(inputs.map((input) => [input.name, standIn(trace, input, exampleShape(input))])),
-      );
+      const standIns = new Map(inputs.map((input) => [input.name, standIn(trace, input, exampleShape(input))]));
+      const translation = new Translation(program, new Tracing(trace, program.opset), standIns).runAll(steps);
+      for (const name of gives) if (translation.has(name)) translation.find(name);
     } catch (error) {
       // Sizes that were guessed may be ones that the model does not take.
       if (!(isGuess && isMisfit(error))) throw error;

@@ -71,10 +71,11 @@ function noGradients({ gradientSums }: Stepper): Named<Tensor> {
 }
 
 export function loadCheckpoint(stepper: Stepper, bytes: Uint8Array | ArrayBuffer): void {
-  const { tensors, metadata } = readSafetensors(bytes);
+  const { tensors: saved, metadata } = readSafetensors(bytes);
   const { updates, pending, random, lr, seed } = readNotes(stepper, metadata);
   const { state, gradientSums } = stepper;
   const { weights } = stepper.network.store;
+  const tensors = stepper.network.design.upgrade?.(saved, state.list) ?? saved;
   const commits = [
     stageWeights(weights, tensors),
     state.stageFile(tensors),

@@ -103,7 +103,7 @@ impl Bert {
         let storage = |at: usize| {
             let chosen = (options.policy)(&specs[at].name);
             let precision = chosen.unwrap_or(options.precision);
-            Storage { precision, is_chosen: chosen.is_some(), is_loaded: true, is_optional: false }
+            Storage { precision, is_chosen: chosen.is_some(), is_loaded: true, is_optional: false, is_shifted: false }
         };
         let weights = Store::new(&Session::new(options.device, 0)?, &specs, &storage)?;
         stream_weights(file, &|name| config.weight_name(name), &weights)?;

@@ -102,6 +102,7 @@ impl HubModel {
                 is_chosen: false,
                 is_loaded: origin != Origin::Fresh,
                 is_optional: origin == Origin::Either,
+                is_shifted: false,
             }
         };
         devices::reopen(options.device);

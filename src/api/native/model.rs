@@ -95,7 +95,13 @@ impl Model {
             forward(&mut nn, &values)?;
         }
         devices::reopen(device);
-        let fresh = Storage { precision: Precision::F32, is_chosen: false, is_loaded: false, is_optional: false };
+        let fresh = Storage {
+            precision: Precision::F32,
+            is_chosen: false,
+            is_loaded: false,
+            is_optional: false,
+            is_shifted: false,
+        };
         Ok(Self {
             weights: Store::new(&Session::new(device, seed)?, &declarations.specs.take(), &|_| fresh)?,
             inputs: inputs.iter().map(|(name, shape)| (name.to_string(), shape.clone())).collect(),

@@ -2,6 +2,9 @@
 //!
 //! An input block is rounded to `low + step * code`. With relaxed SIMD the codes have 7 bits, which is what its dot
 //! product takes as a second operand: with the top bit set, x86 and ARM would give different sums. Otherwise they have 15.
+//!
+//! A block of whole numbers, such as the inputs that a quantised ONNX graph has rounded itself, gets a whole step. With a
+//! step of 1 it is exact, and with a larger one its errors are small whole numbers, which a second block holds exactly.
 
 use std::hint::black_box;
 
@@ -46,14 +49,14 @@ impl Rounded {
         }
     }
 
-    /// Rounds the 32 values at `from`, and leaves their rounding errors in their place.
+    /// Rounds the 32 values at `from`, and leaves their rounding errors in their place. Tells whether they were whole.
     #[inline(never)]
-    pub unsafe fn set(&mut self, from: *mut f32) {
-        self.set_as::<IS_RELAXED>(from);
+    pub unsafe fn set(&mut self, from: *mut f32) -> bool {
+        self.set_as::<IS_RELAXED>(from)
     }
 
     #[inline(always)]
-    unsafe fn set_as<const BYTES: bool>(&mut self, from: *mut f32) {
+    unsafe fn set_as<const BYTES: bool>(&mut self, from: *mut f32) -> bool {
         let (highest_code, code_bits) = if BYTES { (127.0, 0x7f) } else { (127.0 * 256.0, 0x7fff) };
         let (mut low, mut high, mut poison) = (V::load(from), V::load(from), V::zero());
         unroll!(at in [0, 1, 2, 3, 4, 5, 6, 7] {
@@ -63,7 +66,9 @@ impl Rounded {
         });
         let [a, b, c, d] = V::transpose([low, V::zero() - high, poison, poison]);
         let ([low, minus_high, ..], [_, _, poison, _]) = (a.min(b).min(c.min(d)).lanes(), (a + b + c + d).lanes());
+        let is_whole = low == low.floor() && minus_high == minus_high.floor() && are_whole(from);
         let step = (-minus_high - low) / highest_code;
+        let step = if is_whole { step.ceil() } else { step };
         let inverse = V::splat(if step.is_normal() { 1.0 / step } else { 0.0 });
         let (low, step) = (V::splat(low + poison), V::splat(step));
         (self.low, self.step) = (low, step);
@@ -84,7 +89,20 @@ impl Rounded {
         }
         let [a, b, c, d] = total.lanes();
         self.offset = -8 * (a.to_bits() + b.to_bits() + c.to_bits() + d.to_bits()) as i32;
+        is_whole
     }
+}
+
+/// Whether the 32 values at `from` are whole numbers.
+#[inline(always)]
+unsafe fn are_whole(from: *const f32) -> bool {
+    let mut fractions = V::zero();
+    unroll!(at in [0, 1, 2, 3, 4, 5, 6, 7] {
+        let value = V::load(from.add(4 * at));
+        fractions = fractions + (value - value.floor());
+    });
+    let [a, b, c, d] = fractions.lanes();
+    a + b + c + d == 0.0
 }
 
 /// Multiplies some rows by a count of tiles of weights, and adds to eight sums in each row, which are a pitch apart.

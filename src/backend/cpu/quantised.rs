@@ -16,8 +16,6 @@ use crate::program::Gemm;
 /// A transformer's inputs have a few huge elements, whose blocks would cause most of the error. So where a block's step,
 /// squared, is this many times the mean around it, its rounding errors are rounded and multiplied too.
 const OUTLIER: f32 = 5.0;
-/// Of the blocks that are rounded together, no more can be outliers.
-const MOST_OUTLIERS: usize = KC / Blocks::LEN / OUTLIER as usize;
 
 const LEFT_LEN: usize = MC * A_PITCH + SLACK;
 const SUMS_LEN: usize = MC * NC + SLACK;
@@ -47,20 +45,24 @@ impl Inputs {
 
     /// Rounds `count` blocks of one row, from block number `first` on.
     unsafe fn add(&mut self, row: usize, first: usize, count: usize, values: *mut f32) {
-        let mut squares = 0.0;
+        let (mut squares, mut are_whole) = (0.0, true);
         for block in 0..count {
             let rounded = &mut *self.at(row, first + block);
-            rounded.set(values.add(block * Blocks::LEN));
+            are_whole &= rounded.set(values.add(block * Blocks::LEN));
             squares += rounded.step() * rounded.step();
         }
-        let mut room = if dots::IS_RELAXED { MOST_OUTLIERS } else { 0 };
+        if !dots::IS_RELAXED {
+            return;
+        }
         for block in 0..count {
             let step = (*self.at(row, first + block)).step();
-            if room > 0 && step * step * count as f32 > OUTLIER * squares {
+            // Whole numbers are multiplied exactly.
+            let is_outlier = if are_whole { step > 1.0 } else { step * step * count as f32 > OUTLIER * squares };
+            if is_outlier {
                 let errors = &mut *self.outliers.end;
                 errors.set(values.add(block * Blocks::LEN));
                 errors.tag = ((first + block) * MC + row) as u32;
-                (self.outliers.end, room) = (self.outliers.end.add(1), room - 1);
+                self.outliers.end = self.outliers.end.add(1);
             }
         }
     }
@@ -113,7 +115,8 @@ impl Driver for Quantised {
     }
 
     fn workspace_len(&self) -> usize {
-        let each_row = self.gemm.chunk.div_ceil(Blocks::LEN) + self.gemm.chunk.div_ceil(KC) * MOST_OUTLIERS;
+        // Every block may be an outlier.
+        let each_row = 2 * self.gemm.chunk.div_ceil(Blocks::LEN);
         LEFT_LEN + SUMS_LEN + self.task[0] * each_row * size_of::<Rounded>() / 4
     }
 

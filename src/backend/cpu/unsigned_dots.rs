@@ -1,4 +1,4 @@
-//! Integer dot products with the blocks that only GGUF files have, whose codes are unsigned and at most 6 bits long.
+//! Integer dot products with the blocks that only quantised files have, whose codes are unsigned and at most 6 bits long.
 //!
 //! Those can be the relaxed dot product's operand of 7 bits. So an input block is rounded to `step * code`, with signed
 //! codes of 8 bits, or of 16 without relaxed SIMD. In place of `low`, it keeps the sums of its halves and of the whole.
