@@ -14,7 +14,7 @@ import type { LanguageModelOptions } from "./language/types.js";
 import type { Layers } from "./model/layers.js";
 import { type Written, networkOfArchitecture, networkOfFunction } from "./model/make.js";
 import { Model } from "./model/model.js";
-import type { OnnxModel, OnnxPort } from "./onnx/model.js";
+import type { OnnxModel, OnnxPort, OnnxRunOptions } from "./onnx/model.js";
 import type { Bert } from "./pretrained/bert.js";
 import type { ImageModel } from "./pretrained/image-model.js";
 import type { TextModel } from "./pretrained/text-model.js";
@@ -72,6 +72,7 @@ export type {
   Layers,
   OnnxModel,
   OnnxPort,
+  OnnxRunOptions,
   TextModel,
   Tokenizer,
   VisionInfo,

@@ -21,10 +21,12 @@ export interface Blocked {
 
 type ByRow = (row: number, at: number) => number;
 
-const numberOf = (node: FileNode, name: string, otherwise = 0) => (node.attributes.get(name)?.value as number | undefined) ?? otherwise;
+const numberOf = (node: FileNode, name: string, otherwise = 0) =>
+  (node.attributes.get(name)?.value as number | undefined) ?? otherwise;
 
 function expectCount(node: FileNode, tensor: FileTensor, count: number): void {
-  if (sizeOf(tensor.shape) !== count) damaged(node, `"${tensor.name}" is ${show(tensor.shape)}, but needs ${count} elements`);
+  if (sizeOf(tensor.shape) !== count)
+    damaged(node, `"${tensor.name}" is ${show(tensor.shape)}, but needs ${count} elements`);
 }
 
 /** For a tensor of this shape, with an element for each position. `bias` is added to each. */
@@ -44,7 +46,13 @@ function packedByRow(node: FileNode, tensor: FileTensor, rows: number, length: n
 }
 
 /** `padded` is the length of a row of codes in the file. */
-function packed(node: FileNode, [codes, scales, zeros]: FileTensor[], shape: number[], size: number, padded: number): Blocked {
+function packed(
+  node: FileNode,
+  [codes, scales, zeros]: FileTensor[],
+  shape: number[],
+  size: number,
+  padded: number,
+): Blocked {
   const [bits, axis] = [numberOf(node, "bits", 4), shape.length - 1];
   const [rows, blocks] = [sizeOf(shape.slice(0, -1)), Math.ceil(shape[axis] / size)];
   const floats = (tensor: FileTensor) => byRow(node, tensor, [rows, blocks], 1);
@@ -133,7 +141,9 @@ export function takeBlocked(nodes: FileNode[], tensors: FileTensor[]): Map<strin
     const name = `${names.join(", ")} in blocks of ${size}`;
     const parts = names.map((part) => stored.get(part)!);
     found.set(name, form.read(node, parts, size));
-    node.inputs = node.inputs.map((input, at) => (at === form.places[0] ? name : form.places.includes(at) ? "" : input));
+    node.inputs = node.inputs.map((input, at) =>
+      at === form.places[0] ? name : form.places.includes(at) ? "" : input,
+    );
     if (form === DEQUANTIZE) Object.assign(node, { op: "Identity", inputs: [name], attributes: new Map() });
   }
   return found;

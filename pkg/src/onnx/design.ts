@@ -50,7 +50,8 @@ function stretched(forward: Forward, given: Value[], fixed: number, watch?: (res
 
 /** Lends `use` a batch of plausible inputs, in a trace with no device. */
 function withExamples<T>(inputs: Input[], batch: number, use: (examples: Value[]) => T): T {
-  const examples = (trace: Trace) => inputs.map((input) => standIn(trace, input, [batch, ...exampleShape(input).slice(1)]));
+  const examples = (trace: Trace) =>
+    inputs.map((input) => standIn(trace, input, [batch, ...exampleShape(input).slice(1)]));
   return withDeclarations((unused) => Trace.run(unused.trace(false), undefined, (trace) => use(examples(trace))));
 }
 
@@ -59,7 +60,9 @@ function stretches(forward: Forward, inputs: Input[], fixed: number): boolean {
   let holds = true;
   try {
     for (const batch of [2 * fixed, 3 * fixed]) {
-      withExamples(inputs, batch, (examples) => stretched(forward, examples, fixed, ({ shape }) => (holds &&= shape[0] === batch)));
+      withExamples(inputs, batch, (examples) =>
+        stretched(forward, examples, fixed, ({ shape }) => (holds &&= shape[0] === batch)),
+      );
     }
   } catch (error) {
     if (error instanceof RlxError) return false;
@@ -77,7 +80,10 @@ function inGroups(forward: Forward, given: Value[], fixed: number, names: string
   const results = range(groups).map((at) => forward(filled.map((x) => x.slice(0, at * fixed, (at + 1) * fixed))));
   return names.map((name, at) => {
     if (results[0][at].shape[0] !== fixed) {
-      throw new RlxError("shape", `the model takes batches of ${fixed}, and the first axis of "${name}" is not the batch`);
+      throw new RlxError(
+        "shape",
+        `the model takes batches of ${fixed}, and the first axis of "${name}" is not the batch`,
+      );
     }
     return new Graph(Trace.current("asModel")).concat(results.map((group) => group[at])).slice(0, 0, batch);
   });
@@ -106,7 +112,11 @@ function checkTraceable(forward: Forward, inputs: Input[], batch: number): void 
 function signatureOf(inputs: Input[]): Signature {
   const ports = inputs.map(({ name, shape, type }) => {
     const example = shape?.slice(1);
-    return { name, shape: example?.every((size) => typeof size === "number") ? example : undefined, dtype: dtypeOf(type) };
+    return {
+      name,
+      shape: example?.every((size) => typeof size === "number") ? example : undefined,
+      dtype: dtypeOf(type),
+    };
   });
   return ports.length > 1 ? new Signature(ports) : Signature.bare(ports[0].shape, ports[0].dtype);
 }

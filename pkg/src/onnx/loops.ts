@@ -82,7 +82,9 @@ export async function repeat(step: Step, inputs: (Held | undefined)[], runner: R
   const body = step.body!;
   const [count, first] = await Promise.all(inputs.slice(0, 2).map((held) => held && fetchKnown(held)));
   const trips = within(step, () => tripsOf(count));
-  const outer = step.inputs.flatMap((name, at) => (at >= body.inputs.length && inputs[at] ? [[name, inputs[at]] as const] : []));
+  const outer = step.inputs.flatMap((name, at) =>
+    at >= body.inputs.length && inputs[at] ? [[name, inputs[at]] as const] : [],
+  );
   const backlog = new Backlog(() => runner.finish(), 1);
   const isCounted = neverBreaks(body, runner.program);
   const scans = noScans<Held>(body);

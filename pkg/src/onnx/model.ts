@@ -103,7 +103,11 @@ export class OnnxModel extends Resource {
   }
 
   #start(inputs: Record<string, TensorLike>, options: OnnxRunOptions, rows?: ProfileRow[]): Promise<Tensor[]> {
-    const { signal, maxIterations = MOST_ITERATIONS } = check.fields(options, rows ? "profile" : "run", "signal maxIterations");
+    const { signal, maxIterations = MOST_ITERATIONS } = check.fields(
+      options,
+      rows ? "profile" : "run",
+      "signal maxIterations",
+    );
     check.expect(signal === undefined || signal instanceof AbortSignal, "signal", "an AbortSignal", signal);
     const run = new Run(check.whole(maxIterations, "maxIterations", 0), signal, rows);
     const outputs = this.#runner.run(this.#program.main, this.#checked(inputs), run);

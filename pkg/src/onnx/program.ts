@@ -58,7 +58,8 @@ export interface Prepared {
 const namesOf = (ports: { name: string }[]) => ports.map(({ name }) => name);
 
 /** With those of the Loops' bodies. */
-const allSteps = (steps: Step[]): Step[] => steps.flatMap((step) => (step.body ? [...allSteps(step.body.steps), step] : step));
+const allSteps = (steps: Step[]): Step[] =>
+  steps.flatMap((step) => (step.body ? [...allSteps(step.body.steps), step] : step));
 
 /** `types` has those of the node's inputs, and gains those of its outputs. */
 function stepOf(node: FileNode, types: Map<string, Element>): Step {
@@ -100,7 +101,8 @@ export function live(steps: Step[], outputs: string[]): Step[] {
 function separateCopies(graph: FileGraph): Map<string, string> {
   const stored = new Map(graph.initializers.map((tensor) => [tensor.name, tensor]));
   const readers = new Map<string, number>();
-  for (const name of allNodes(graph.nodes).flatMap(({ inputs }) => inputs)) readers.set(name, (readers.get(name) ?? 0) + 1);
+  for (const name of allNodes(graph.nodes).flatMap(({ inputs }) => inputs))
+    readers.set(name, (readers.get(name) ?? 0) + 1);
   const copies = new Map<string, string>();
   graph.nodes = graph.nodes.filter(({ op, inputs: [original], outputs: [name], guards }) => {
     const tensor = stored.get(original);
@@ -114,7 +116,10 @@ function separateCopies(graph: FileGraph): Map<string, string> {
 
 function markProductsReadAsFloats(steps: Step[], results: string[]): void {
   const isFloatCast = ({ op, types }: Step) => op === "Cast" && !types[0].integer;
-  const asIntegers = new Set([...results, ...steps.flatMap((step) => (isFloatCast(step) ? [] : [...step.inputs, ...(step.body?.outputs ?? [])]))]);
+  const asIntegers = new Set([
+    ...results,
+    ...steps.flatMap((step) => (isFloatCast(step) ? [] : [...step.inputs, ...(step.body?.outputs ?? [])])),
+  ]);
   for (const { op, outputs, attributes } of steps) {
     if (op.endsWith("Integer") && !asIntegers.has(outputs[0])) attributes.set(READ_AS_FLOAT, 1);
   }

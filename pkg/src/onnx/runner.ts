@@ -93,9 +93,12 @@ class StageRunner {
   bind(held: Map<string, Held>, done: Set<Step>): Invocation | undefined {
     const gives = [...this.stage.gives].filter((name) => !held.has(name));
     if (gives.length === 0) return undefined;
-    const { steps, reads, settings } = done.size > 0 ? workOf(this.stage.steps.filter((step) => !done.has(step))) : this.#whole;
+    const { steps, reads, settings } =
+      done.size > 0 ? workOf(this.stage.steps.filter((step) => !done.has(step))) : this.#whole;
     const present = reads.filter((name) => held.has(name));
-    const known = new Map(present.filter((name) => settings.has(name)).map((name) => [name, toKnown(held.get(name) as Tensor)]));
+    const known = new Map(
+      present.filter((name) => settings.has(name)).map((name) => [name, toKnown(held.get(name) as Tensor)]),
+    );
     const feeds = present.filter((name) => !known.has(name)).map((name) => [name, toFeed(held.get(name)!)]);
     const toJSON = () => [
       this.hostSteps.map((step) => Number(done.has(step))).join(""),
@@ -140,7 +143,9 @@ export class Runner {
     const [first] = this.#stages.get(this.program.main)!;
     const host = new Host(this.program, held);
     const hasLoop = first.hostSteps.some(({ body }) => body);
-    const text = hasLoop ? "" : first.bind(held, new Set(first.hostSteps.filter((step) => host.attempt(step))))?.explain();
+    const text = hasLoop
+      ? ""
+      : first.bind(held, new Set(first.hostSteps.filter((step) => host.attempt(step))))?.explain();
     const note = "The rest depends on the data, and is compiled as it runs. `profile` lists all its kernels.\n";
     return (text ?? "0 kernels\n") + (this.isOneProgram ? "" : note);
   }

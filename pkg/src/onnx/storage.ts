@@ -131,7 +131,9 @@ export function storeQuantised(
     Trace.run(declarations.trace(false), undefined, (trace) => {
       for (const [name, weight] of weights) declareWeight(trace, name, { ...weight, trained: true });
     });
-    return new Store("model", { backend: owner.backend, owner: owner.life }, declarations, (name) => storage.get(name)!);
+    return new Store("model", { backend: owner.backend, owner: owner.life }, declarations, (name) =>
+      storage.get(name)!,
+    );
   });
   weights.forEach(([name, { shape }], position) => {
     const own = blocked.get(name);

@@ -13,7 +13,13 @@ function constantOf(node: FileNode): FileTensor | undefined {
   const [name, [attribute]] = [node.outputs[0], node.attributes.values()];
   if (node.attributes.size !== 1) damaged(node, "it must have exactly one value");
   if (attribute.kind === "tensor") return { ...attribute.value, name };
-  if (attribute.kind === "string" || attribute.kind === "strings" || attribute.kind === "graph" || attribute.kind === "other") return undefined;
+  if (
+    attribute.kind === "string" ||
+    attribute.kind === "strings" ||
+    attribute.kind === "graph" ||
+    attribute.kind === "other"
+  )
+    return undefined;
   const numbers = [attribute.value].flat();
   const shape = Array.isArray(attribute.value) ? [numbers.length] : [];
   if (attribute.kind.startsWith("int")) return { name, type: 7, shape, integers: numbers, bytes: new Uint8Array() };
@@ -56,8 +62,12 @@ function checkStructure({ nodes, inputs, initializers, outputs }: FileGraph, def
 function factsOf(graph: FileGraph, tensors: FileTensor[]): Facts {
   const stored = new Map(tensors.map((tensor) => [tensor.name, tensor]));
   const used = new Set([
-    ...allNodes(graph.nodes).flatMap(({ inputs, body }) => [...inputs, ...(body?.outputs.map(({ name }) => name) ?? [])]),
-    ...graph.outputs.map(({ name }) => name)]);
+    ...allNodes(graph.nodes).flatMap(({ inputs, body }) => [
+      ...inputs,
+      ...(body?.outputs.map(({ name }) => name) ?? []),
+    ]),
+    ...graph.outputs.map(({ name }) => name),
+  ]);
   return {
     rank: (name) => (stored.get(name) ?? graph.inputs.find((input) => input.name === name))?.shape?.length,
     scalar(name) {

@@ -17,7 +17,9 @@ export const NEEDS_DEVICE = new Error("the step needs the device");
 export type Interpose = (call: Call, build: () => Operand[]) => Operand[];
 
 /** These only move elements, so quantised ones that are held as f32 stay so. */
-const MOVES = new Set("Concat Flatten Gather Identity MaxPool Reshape Slice Split Squeeze Transpose Unsqueeze".split(" "));
+const MOVES = new Set(
+  "Concat Flatten Gather Identity MaxPool Reshape Slice Split Squeeze Transpose Unsqueeze".split(" "),
+);
 
 function build(call: Call): Operand[] {
   const { op, operator, types } = call.step;

@@ -20,7 +20,12 @@ function smallConstants({ program, tensors, initialisers }: Prepared): Map<strin
   return constants;
 }
 
-function upgrading({ weights }: Prepared["program"], constants: Map<string, Tensor>, copies: Map<string, string>, inFile: Set<string>): Design["upgrade"] {
+function upgrading(
+  { weights }: Prepared["program"],
+  constants: Map<string, Tensor>,
+  copies: Map<string, string>,
+  inFile: Set<string>,
+): Design["upgrade"] {
   const added = [...constants.keys(), ...copies.keys()].filter((name) => weights.has(name));
   return (saved, state = []) => {
     // A file with any of them is a later one, and must have them all.
@@ -31,7 +36,8 @@ function upgrading({ weights }: Prepared["program"], constants: Map<string, Tens
       if (tensor) tensors.set(name, tensor);
     }
     for (const original of copies.values()) if (!weights.has(original)) tensors.delete(original);
-    for (const name of tensors.keys()) if (isState(name) && weights.get(weightOf(name))?.trained === false) tensors.delete(name);
+    for (const name of tensors.keys())
+      if (isState(name) && weights.get(weightOf(name))?.trained === false) tensors.delete(name);
     for (const { name, shape } of state) {
       const isNew = copies.has(weightOf(name)) || !inFile.has(weightOf(name));
       if (isNew && !tensors.has(name)) tensors.set(name, { data: new Float32Array(sizeOf(shape)), shape });

@@ -162,10 +162,12 @@ class Roles {
     return this.#some(name, ({ step, at }) => {
       const isVector = sizeOf(shape) === Math.max(...shape);
       if (this.#isAllConstants && GAINS.get(bare(step))?.includes(at)) return true;
-      if (this.#isAllConstants && step.op === "Reshape" && at === 0) return this.#isWeight({ ...this.stored.get(name)!, name: step.outputs[0] });
+      if (this.#isAllConstants && step.op === "Reshape" && at === 0)
+        return this.#isWeight({ ...this.stored.get(name)!, name: step.outputs[0] });
       if (!isVector || (step.op !== "Add" && step.op !== "Mul")) return false;
       const layer = this.#producers.get(step.inputs[1 - at]);
-      const isBias = step.op === "Add" && PARAMETERS.has(layer?.op ?? "") && this.#source(layer!.inputs[1])?.origin === "constant";
+      const isBias =
+        step.op === "Add" && PARAMETERS.has(layer?.op ?? "") && this.#source(layer!.inputs[1])?.origin === "constant";
       return isBias || (this.#isAllConstants && sizeOf(shape) > 1);
     });
   }
@@ -196,7 +198,8 @@ export function chooseWeights(
     const isLarge = sizeOf(shape) > SMALL_WEIGHT;
     if (origin === "blocks") weights.set(name, { ...weight, form: "blocks" });
     else if (type.integer) {
-      if (isLarge && isCode(type) && type.bytes <= 1 && uses.every(takesCodes)) weights.set(name, { ...weight, form: "codes" });
+      if (isLarge && isCode(type) && type.bytes <= 1 && uses.every(takesCodes))
+        weights.set(name, { ...weight, form: "codes" });
     } else if (shape.length > 0 && sizeOf(shape) > 0) {
       const trained = roles.trains(tensor);
       if (trained || isLarge || origin === "initialiser") weights.set(name, { ...weight, trained });

@@ -25,7 +25,10 @@ function choose(call: Call): Operand[] {
     if (!a || !b) return (a ?? b)!;
     if (!sameShape(a.shape, b.shape)) {
       const shapes = `its branches give ${show(a.shape)} and ${show(b.shape)}`;
-      throw new RlxError("unsupported", `its condition depends on the data and ${shapes}, so only \`run\` can compute it`);
+      throw new RlxError(
+        "unsupported",
+        `its condition depends on the data and ${shapes}, so only \`run\` can compute it`,
+      );
     }
     return call.g.where(call.value(0).reshape([]), call.tracing.value(a), call.tracing.value(b));
   });

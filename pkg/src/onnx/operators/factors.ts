@@ -38,7 +38,8 @@ function difference(tracing: Tracing, a: Operand, b: Operand): Operand {
 /** `(x - zero) * scale`, where those two are scalars or have the rank of `x`. */
 export function dequantise(tracing: Tracing, x: Operand, zero?: Operand, scale?: Value): Value {
   const noted = tracing.factors.get(x);
-  const { codes, offset, isStored }: Factors = noted && !noted.scale ? noted : { codes: floatOf(tracing, x), isStored: false };
+  const { codes, offset, isStored }: Factors =
+    noted && !noted.scale ? noted : { codes: floatOf(tracing, x), isStored: false };
   const shifted = zero ? difference(tracing, offset ?? Known.of([0], "f32", []), zero) : offset;
   return compose(tracing, { codes, offset: shifted, scale, isStored });
 }
@@ -62,7 +63,8 @@ function usable(call: Call, kind: Product, weight: Operand): { factors: Factors;
 export function product(call: Call, kind: Product, x: Value, weight: Value): Value {
   const { tracing } = call;
   const operator = kind === "Conv" ? WINDOWS.Conv : LAYERS[kind];
-  const multiply = (a: Value, b: Value) => operator.build(new Call(tracing, { ...call.step, types: [FLOAT] }, [a, b])) as Value;
+  const multiply = (a: Value, b: Value) =>
+    operator.build(new Call(tracing, { ...call.step, types: [FLOAT] }, [a, b])) as Value;
   const found = usable(call, kind, weight);
   if (!found) return multiply(x, weight);
 

@@ -28,7 +28,10 @@ function factorOf(call: Call, at: number): Operand | undefined {
   const axis = call.axis(1);
   if (size === 0) return along(factor, shape, axis);
   const blocks = shape.with(axis, Math.ceil(shape[axis] / size));
-  expectShape(String(factor.shape) === String(blocks), `${show(factor.shape)} must be ${show(blocks)}, for blocks of ${size}`);
+  expectShape(
+    String(factor.shape) === String(blocks),
+    `${show(factor.shape)} must be ${show(blocks)}, for blocks of ${size}`,
+  );
   const blockOfEach = Known.make([shape[axis]], "i32", (place) => Math.floor(place / size));
   return floatOf(call.tracing, factor).take(call.tracing.value(blockOfEach), axis);
 }
@@ -138,12 +141,19 @@ function productToFloat(call: Call): Value {
 }
 
 /** An operator on `count` operands that each have a scale and a zero point, as has its result. */
-function onCodes(count: number, compute: (values: Value[], call: Call) => Value, attributes?: Operator["attributes"]): Operator {
+function onCodes(
+  count: number,
+  compute: (values: Value[], call: Call) => Value,
+  attributes?: Operator["attributes"],
+): Operator {
   return {
     inputs: [2, 3 * count + 2],
     attributes,
     givesFloats: true,
-    refuse: ({ inputs }) => (inputs.length > 3 * count && inputs.every((name, at) => name || at % 3 === 2 || at > 3 * count) ? undefined : "a scale left out"),
+    refuse: ({ inputs }) =>
+      inputs.length > 3 * count && inputs.every((name, at) => name || at % 3 === 2 || at > 3 * count)
+        ? undefined
+        : "a scale left out",
     build(call) {
       const operands = Array.from({ length: count }, (_, at) => operandOf(call, [3 * at, 3 * at + 1, 3 * at + 2], 0));
       return requantise(call, compute(operands, call), 3 * count);
@@ -182,9 +192,19 @@ export const QUANTISED: Record<string, Operator> = {
   DequantizeLinear: DEQUANTIZE,
   DynamicQuantizeLinear: { outputs: 3, givesFloats: true, types: () => [UINT8, FLOAT, UINT8], build: dynamicQuantize },
   MatMulInteger: { ...INTEGER, build: (call) => integerProduct(call, "MatMul") },
-  ConvInteger: { ...INTEGER, attributes: convAttributes, refuse: convRefusal, build: (call) => integerProduct(call, "Conv") },
+  ConvInteger: {
+    ...INTEGER,
+    attributes: convAttributes,
+    refuse: convRefusal,
+    build: (call) => integerProduct(call, "Conv"),
+  },
   QLinearMatMul: { ...LINEAR, inputs: [8, 8], build: (call) => linearProduct(call, "MatMul", 6) },
-  QLinearConv: { ...LINEAR, inputs: [8, 9], attributes: convAttributes, build: (call) => linearProduct(call, "Conv", 6, 8) },
+  QLinearConv: {
+    ...LINEAR,
+    inputs: [8, 9],
+    attributes: convAttributes,
+    build: (call) => linearProduct(call, "Conv", 6, 8),
+  },
 
   "com.microsoft.QuantizeLinear": QUANTIZE,
   "com.microsoft.DequantizeLinear": DEQUANTIZE,
@@ -200,8 +220,12 @@ export const QUANTISED: Record<string, Operator> = {
   "com.microsoft.QLinearAdd": onCodes(2, ([a, b]) => a.add(b)),
   "com.microsoft.QLinearMul": onCodes(2, ([a, b]) => a.mul(b)),
   "com.microsoft.QLinearSigmoid": onCodes(1, ([x]) => x.sigmoid()),
-  "com.microsoft.QLinearLeakyRelu": onCodes(1, ([x], call) => x.leakyRelu(call.number("alpha", 0.01)), { alpha: "float" }),
-  "com.microsoft.QLinearGlobalAveragePool": onCodes(1, ([x]) => x.mean(x.shape.map((_, axis) => axis).slice(2), true), { channels_last: [0] }),
+  "com.microsoft.QLinearLeakyRelu": onCodes(1, ([x], call) => x.leakyRelu(call.number("alpha", 0.01)), {
+    alpha: "float",
+  }),
+  "com.microsoft.QLinearGlobalAveragePool": onCodes(1, ([x]) => x.mean(x.shape.map((_, axis) => axis).slice(2), true), {
+    channels_last: [0],
+  }),
 
   // By the time that these two are traced, blocks.ts has put one matrix in place of their codes, scales and zero points.
   "com.microsoft.MatMulNBits": {

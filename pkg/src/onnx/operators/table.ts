@@ -2,6 +2,7 @@
 import type { Operator } from "../call.js";
 import { ACTIVATIONS } from "./activations.js";
 import { ATTENTION } from "./attention.js";
+import { CONTROL } from "./control.js";
 import { ELEMENTWISE } from "./elementwise.js";
 import { STFT } from "./fourier.js";
 import { FUSED_ATTENTION } from "./fused-attention.js";
@@ -10,10 +11,12 @@ import { GRID_SAMPLE } from "./grid-sample.js";
 import { INDEXING } from "./indexing.js";
 import { LAYERS } from "./layers.js";
 import { MOVEMENT } from "./movement.js";
+import { QUANTISED } from "./quantised.js";
 import { RANDOM } from "./random.js";
 import { RECURRENT } from "./recurrent.js";
 import { REDUCTIONS } from "./reductions.js";
 import { RESIZES } from "./resize.js";
+import { SELECTION } from "./selection.js";
 import { SHAPES } from "./shapes.js";
 import { TRIGONOMETRY } from "./trigonometry.js";
 import { WINDOWS } from "./windows.js";
@@ -41,6 +44,9 @@ export const OPERATORS = new Map(
     ...FUSED,
     ...FUSED_ATTENTION,
     ...RESIZES,
+    ...CONTROL,
+    ...SELECTION,
+    ...QUANTISED,
     GridSample: GRID_SAMPLE,
     STFT,
   }),
