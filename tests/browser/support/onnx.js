@@ -4,7 +4,7 @@ import { assertAllMatch, fetchFile } from "./expected.js";
 
 const fromBase64 = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
 
-function tensorsOf(list) {
+export function tensorsOf(list) {
   const entries = list.map(({ name, dtype, shape, base64 }) => {
     const data = new (dtype === "f32" ? Float32Array : Int32Array)(fromBase64(base64).buffer);
     const largest = data.reduce((most, x) => (Number.isFinite(x) ? Math.max(most, Math.abs(x)) : most), 0);

@@ -5,7 +5,7 @@ import type { Graph } from "../../graph/graph.js";
 import type { Value } from "../../graph/value.js";
 import { sameShape, sizeOf } from "../../tensor.js";
 import { type Call, type Operand, type Operator, axesOf, expectShape } from "../call.js";
-import { Known, range, stridesOf } from "../known.js";
+import { Known, stridesOf } from "../known.js";
 import { pick } from "./movement.js";
 
 /** Checks the indices, and resolves those that are negative. */
