@@ -1,6 +1,7 @@
 // Finds or makes the model files that some cases need.
 import { join } from "node:path";
 import { downloadModel } from "../scripts/models.mjs";
+import { makeOnnxCases } from "../scripts/onnx-cases.mjs";
 import { CACHE, attempt, fail } from "../scripts/shell.mjs";
 
 export const PYTHON = process.env.PYTHON ?? "python3";
@@ -20,6 +21,12 @@ function modelsOfCase({ workload, peer, variant }) {
 
 export const modelsOf = (cases) => [...new Set(cases.flatMap(modelsOfCase).filter(Boolean))];
 
+/** By the names that tests/hub/onnx_reference.py knows. */
+function onnxCasesOf(cases) {
+  const names = cases.flatMap(({ workload }) => /^(?:file|sentence):(.*)/.exec(workload)?.[1] ?? []);
+  return [...new Set(names)];
+}
+
 /** Real MiniLM from the hub, so that its ONNX graph is an exporter's own; the other models with random weights. */
 export async function modelMounts(cases, { randomWeights }) {
   const needed = new Set(modelsOf(cases));
@@ -30,6 +37,8 @@ export async function modelMounts(cases, { randomWeights }) {
     const graphs = ["onnx/model.onnx", "onnx/model_quantized.onnx"];
     mounts["/models/minilm-onnx/"] = join(await downloadModel("Xenova/all-MiniLM-L6-v2", graphs), "onnx");
   }
+  const onnxCases = onnxCasesOf(cases);
+  if (onnxCases.length) mounts["/models/onnx-cases/"] = makeOnnxCases(onnxCases);
   if (needed.size && !attempt(PYTHON, ["bench/host/models.py", RANDOM_MODELS, ...needed])) {
     fail("these rows need Python with numpy: pip install numpy, or set PYTHON");
   }

@@ -114,6 +114,25 @@ function quantisedMinilm(group, size, target, variant) {
   return race(`${group}/minilm-q8/${size}`, ours, ORT, target, { minCosine: 0.999 });
 }
 
+/** Files as people have them, each with its case in tests/hub/onnx_reference.py. */
+function realFiles(backend) {
+  const file = (name, source, target, work) =>
+    race(`${backend}/file/${name}`, { backend: BACKENDS[backend], workload: `file:${source}` }, ORT, target, work);
+  const sentences = [{ backend: BACKENDS[backend], workload: "sentence:piper" }];
+  return [
+    // One flipped rounding changes all that follow, so no two runtimes agree. onnxruntime's own cosine is 0.98.
+    file("minilm-int8", "minilm_q", backend === "cpu" ? 1.3 : 1, { minCosine: 0.975 }),
+    file("piper", "piper", 1),
+    file("ssdlite", "ssdlite-torchscript", 1),
+    file("deeplab", "deeplab-torchscript", 1),
+    limit(`${backend}/file/piper-new-length`, sentences, ({ ms }) => [
+      "more than a known length",
+      "< 300 ms",
+      ms < 300,
+    ]),
+  ];
+}
+
 /** The cosines allow for the rounding of 32 products in a row. */
 const ENCODINGS = {
   f16: { memoryTarget: 0.55, minCosine: 0.9999 },
@@ -348,6 +367,7 @@ export const ROWS = [
   infer("cpu/onnx", "minilm", "1x128", 0.91, BUILT_IN_OR_ORT),
   infer("cpu/onnx", "resnet18", "1", 0.91, BUILT_IN_OR_ORT),
   infer("cpu/onnx", "mobilenet", "1", 1, { variant: "onnx" }),
+  ...realFiles("cpu"),
   limit("cpu/compile/5000", [{ workload: "compile:5000", once: true }], ({ ms }) => [
     "traced, compiled and run",
     "< 1000 ms",
@@ -372,6 +392,7 @@ export const ROWS = [
   infer("webgpu/infer", "resnet18", "1", 1.5),
   infer("webgpu/onnx", "minilm", "1x128", 0.91, BUILT_IN_OR_ORT),
   infer("webgpu/onnx", "resnet18", "1", 0.91, BUILT_IN_OR_ORT),
+  ...realFiles("webgpu"),
   limit(
     "webgpu/op/matmul-4096",
     [{ backend: "webgpu", workload: "op:matmul-4096", burst: 20 }],

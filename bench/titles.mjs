@@ -28,6 +28,10 @@ export const TITLES = {
     "onnx/minilm/1x128": "MiniLM from ONNX, 1×128",
     "onnx/resnet18/1": "ResNet-18 from ONNX",
     "onnx/mobilenet/1": "MobileNetV2 from ONNX",
+    "file/minilm-int8": "MiniLM from its int8 ONNX file, 1×128",
+    "file/piper": "Piper from ONNX, 1.8 s of speech",
+    "file/ssdlite": "SSDlite with NMS from ONNX, 320²",
+    "file/deeplab": "DeepLabV3 (MobileNetV3) from ONNX, 256²",
     "op/matmul": "matmul 1024²",
     "simd128/matmul": "matmul 1024², simd128 build",
     "op/matmul-4096": "matmul 4096²",
@@ -86,6 +90,7 @@ export const TITLES = {
     "op/topk": "`topk(50)` of 50,000 values",
     "op/cumsum": "`cumsum` of 100,000 values",
     "compile/5000": "a graph of 5,000 nodes: traced, compiled and run",
+    "file/piper-new-length": "what a new sentence length adds to a run of Piper",
     "first-step/lstm/32x1000": "the LSTM's first step at length 1,000: traced, compiled and run",
   },
   growth: {

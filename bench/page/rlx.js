@@ -2,6 +2,7 @@
 // variant=simd128 forces the build that Safari gets; variant=onnx imports the model instead of using the built-in one.
 // variant=sampled decodes with every sampling option, and variant=adapter with an adapter.
 // peer=released loads another build of Rlx.
+import { openCase, sentenceOf } from "./files.js";
 import { GROWTH, cosineHead } from "./growth.js";
 import { log, run } from "./measure.js";
 import { ADAMW, REAL } from "./real.js";
@@ -190,6 +191,32 @@ run({
     const open = (load) =>
       variant === "onnx" ? openOnnx(ONNX_FILES[name], inputs, load) : openBuiltIn(name, inputs, load);
     return inferenceStep(open, precision);
+  },
+
+  async file(name) {
+    const { url, inputs, unquantised } = await openCase(name);
+    const step = await inferenceStep((load) => openOnnx(url, inputs, load), "f32");
+    if (unquantised) cosineToF32 = async () => cosine(await step(), unquantised);
+    return step;
+  },
+
+  /** Each step speaks a sentence of a new length twice. Its time is how much longer the first run took. */
+  async sentence(name) {
+    const { url, inputs } = await openCase(name);
+    const model = await rlx.loadOnnx(url, { ...options, cache: false });
+    let length = 31;
+    const speak = async () => {
+      const start = performance.now();
+      const { output } = await model.run(sentenceOf(inputs, length));
+      return { data: output.data, ms: performance.now() - start };
+    };
+    await speak();
+    return async (computed) => {
+      length += 2;
+      const [first, second] = [await speak(), await speak()];
+      computed(first.ms - second.ms);
+      return first.data;
+    };
   },
 
   prefill: async (name, length) => prefillStep(await loadLanguageModel(name), length),
