@@ -30,12 +30,10 @@ HUB_FILES = {
 }
 
 
-def answers(file, inputs, optimised=True):
+def answers(file, inputs):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    if not optimised:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(FOLDER / file, options)
     return dict(zip([output.name for output in session.get_outputs()], session.run(None, inputs)))
 
@@ -76,7 +74,8 @@ def piper(small):
     phonemes = [1, *(hello[:2] if small else 2 * (hello + world))]
     ids = np.int64([[*(id for phoneme in phonemes for id in (phoneme, 0)), 2]])
     inputs = {"input": ids, "input_lengths": np.int64([ids.size]), "scales": np.float32([0, 1, 0])}
-    return case(downloaded("piper"), inputs)
+    # The vocoder magnifies rounding: onnxruntime and Rlx are each about 1e-4 of the peak from the answer in f64.
+    return case(downloaded("piper"), inputs) | {"tolerance": 3e-4}
 
 
 def kokoro_inputs(small):
@@ -86,27 +85,51 @@ def kokoro_inputs(small):
     return {"input_ids": ids, "style": style, "speed": np.float32([4 if small else 1])}
 
 
-def kokoro(small):
-    """The voice reads the phases of a source's spectrum, many of which are rounding noise. The measure of that noise is
-    onnxruntime's answer without its optimiser."""
-    file, inputs = downloaded("kokoro"), kokoro_inputs(small)
-    return case(file, inputs) | {"noise": "phase", "again": tensors(answers(file, inputs, optimised=False))}
-
-
-def kokoro_pinned(small):
-    """Kokoro with that spectrum as an input, which leaves no noise. The pitch that it came from is an output."""
-    spectrum, pitch = "/decoder/decoder/generator/Concat_3_output_0", "/encoder/F0_proj/Conv_output_0"
-    file, inputs, model = "kokoro_pinned.onnx", kokoro_inputs(small), onnx.load(FOLDER / downloaded("kokoro"))
-    model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, [pitch, spectrum]))
+def pin_kokoro(runs):
+    """Writes a Kokoro that takes the spectrum of its source as an input, and gives the source's pitch as an output.
+    Returns the file, and the source and the spectrum that the original computes for the inputs of each run."""
+    source, spectrum = (f"/decoder/decoder/generator/{node}_output_0" for node in ["Reshape_3", "Concat_3"])
+    file, model = "kokoro_pinned.onnx", onnx.load(FOLDER / downloaded("kokoro"))
+    exposed = ["/encoder/F0_proj/Conv_output_0", source, spectrum]
+    model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, exposed))
     onnx.save(model, FOLDER / file)
-    inputs["spectrum"] = answers(file, inputs)[spectrum]
+    inner = [answers(file, inputs) for inputs in runs]
 
-    model.graph.output.pop()
+    del model.graph.output[-2:]
     model.graph.input.append(onnx.helper.make_tensor_value_info("spectrum", onnx.TensorProto.FLOAT, [1, 22, "frames"]))
     for node in model.graph.node:
         node.input[:] = ["spectrum" if name == spectrum else name for name in node.input]
     onnx.save(model, FOLDER / file)
-    return case(file, inputs)
+    return file, [outputs[source] for outputs in inner], [outputs[spectrum] for outputs in inner]
+
+
+def spectrum_by_torch(source):
+    signal = torch.tensor(source).reshape(1, -1)
+    bins = torch.stft(signal, 20, 5, window=torch.hann_window(20), center=False, return_complex=True)
+    phases = bins.angle()
+    # Where the last bin is negative, PyTorch's phase is π and the file's is -π.
+    phases[:, -1] = -phases[:, -1].abs()
+    return torch.cat([bins.abs(), phases], 1).numpy()
+
+
+def kokoro(small):
+    """The voice reads the phases of that spectrum, many of which are rounding noise. The measure of the noise is
+    onnxruntime's answers when the spectrum comes from PyTorch's STFT, and from a style whose last bits differ."""
+    inputs = kokoro_inputs(small)
+    runs = [inputs | {"style": inputs["style"] * np.float32(1 + 2e-7 * run)} for run in range(8 if small else 1)]
+    pinned, sources, _ = pin_kokoro(runs)
+    again = {
+        f"run {run}": answers(pinned, inputs | {"spectrum": spectrum_by_torch(source)})["waveform"]
+        for run, source in enumerate(sources)
+    }
+    return case(downloaded("kokoro"), inputs) | {"noise": "phase", "again": tensors(again)}
+
+
+def kokoro_pinned(small):
+    """With onnxruntime's own spectrum, no noise is left."""
+    inputs = kokoro_inputs(small)
+    file, _, [spectrum] = pin_kokoro([inputs])
+    return case(file, inputs | {"spectrum": spectrum})
 
 
 def picture(size):

@@ -28,16 +28,18 @@ function distance(actual, expected) {
 /** For each kind of noise: what is compared, and how far off it may be, in units of the case's own noise. */
 const NOISES = {
   rounding: { view: (values) => values, allowed: 1 },
-  phase: { view: spectrum, allowed: 1.5 },
+  phase: { view: spectrum, allowed: 1.25 },
 };
 
-/** For a model in which a last bit can change the whole answer. `again` is another answer that is as good. */
+/** For a model in which a last bit can change the whole answer. `again` holds other answers that are as good. */
 function assertWithinNoise(results, { noise, outputs, again }) {
   const { view, allowed } = NOISES[noise];
   const [[name, { data, shape }]] = Object.entries(tensorsOf(outputs));
   assertEqual(results[name].shape, shape, `${name}: shape`);
   const expected = view(data);
-  const [ours, theirs] = [results, tensorsOf(again)].map((answer) => distance(view(answer[name].data), expected));
+  const distanceOf = (answer) => distance(view(answer.data), expected);
+  const ours = distanceOf(results[name]);
+  const theirs = Math.max(...Object.values(tensorsOf(again)).map(distanceOf));
   assert(ours <= allowed * theirs, `${name} is off by ${ours}, and the model's own noise is ${theirs}`);
   return { distance: Number(ours.toPrecision(2)), noise: Number(theirs.toPrecision(2)) };
 }
@@ -52,7 +54,8 @@ export default async function (test, { rlx, backend, query }) {
       const item = await read(name);
       const model = await rlx.loadOnnx(await fetchBytes(`${folder}${item.file}`), { backend });
       const results = await model.run(tensorsOf(item.inputs)).finally(() => model.dispose());
-      return item.noise ? assertWithinNoise(results, item) : assertAllMatch(results, tensorsOf(item.outputs));
+      if (item.noise) return assertWithinNoise(results, item);
+      return assertAllMatch(results, tensorsOf(item.outputs), { tolerance: item.tolerance });
     });
   }
 }

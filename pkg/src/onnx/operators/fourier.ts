@@ -9,6 +9,13 @@ import { Known } from "../known.js";
 /** The matrix has the square of this many elements, twice over. */
 const LONGEST_FRAME = 1 << 13;
 
+/**
+ * The first bin of a real signal is real, and if it is negative its phase is π. PyTorch exports `angle` in a form that
+ * gives π only if the imaginary part is above 0, and -π at 0, which ruins a voice that reads phases. So that bin is
+ * turned by this angle, which is far below any rounding error. onnxruntime's rounding errors turn it the same way.
+ */
+const FIRST_BIN_TURN = -(2 ** -60);
+
 /** [length, bins, 2]: the real and imaginary parts of exp(-2πi × sample × bin / length). */
 function transformMatrix({ g, tracing }: Call, length: number, bins: number): Value {
   const roots = Known.make([length, 2], "f32", (at) => {
@@ -17,7 +24,9 @@ function transformMatrix({ g, tracing }: Call, length: number, bins: number): Va
     // An exact 0 keeps the first and the middle bin of a real signal real.
     return Math.abs(part) < 1e-12 ? 0 : part;
   });
-  return tracing.value(roots).take(g.arange(length).unsqueeze(1).mul(g.arange(bins)).remainder(length));
+  const powers = g.arange(length).unsqueeze(1).mul(g.arange(bins)).remainder(length);
+  const turn = Known.make([bins, 2], "f32", (at) => (at === 1 ? FIRST_BIN_TURN : 0));
+  return tracing.value(roots).take(powers).add(tracing.value(turn));
 }
 
 function stft(call: Call): Value {
