@@ -29,6 +29,7 @@ export function compose(tracing: Tracing, given: Factors): Value {
 }
 
 function difference(tracing: Tracing, a: Operand, b: Operand): Operand {
+  if (a === b) return Known.of([0], "f32", []);
   if (!(a instanceof Known && b instanceof Known)) return floatOf(tracing, a).sub(floatOf(tracing, b));
   const shape = broadcastShapes([a.shape, b.shape]);
   const [left, right] = [a.expand(shape).data, b.expand(shape).data];

@@ -6,14 +6,14 @@ import { type Call, type Operand, type Operator, expectShape } from "../call.js"
 import { ELEMENTS, type Element, FLOAT, INT32, UINT8, limitsOf } from "../elements.js";
 import { Known } from "../known.js";
 import type { FileNode } from "../proto.js";
-import { type Product, alongOutputs, dequantise, floatOf, product } from "./factors.js";
+import { type Product, alongOutputs, compose, dequantise, floatOf, product } from "./factors.js";
 import { WINDOWS } from "./windows.js";
 
 const float = (call: Call, at: number) => floatOf(call.tracing, call.inputs[at]!);
 
 /** A scale or a zero point that is one number or a vector along `axis`, as a scalar or with the rank of `shape`. */
 function along<T extends Operand>(factor: T, shape: number[], axis: number): T {
-  if (sizeOf(factor.shape) === 1) return factor.reshape([]) as T;
+  if (sizeOf(factor.shape) === 1) return factor.shape.length > 0 ? (factor.reshape([]) as T) : factor;
   if (factor.shape.length === shape.length && shape.length > 1) return factor;
   const fits = factor.shape.length === 1 && factor.shape[0] === shape.at(axis);
   expectShape(fits, `a scale or a zero point of ${show(factor.shape)} does not fit axis ${axis} of ${show(shape)}`);
@@ -24,7 +24,7 @@ function along<T extends Operand>(factor: T, shape: number[], axis: number): T {
 function factorOf(call: Call, at: number): Operand | undefined {
   const [factor, size, { shape }] = [call.inputs[at], call.number("block_size", 0), call];
   if (!factor) return undefined;
-  if (sizeOf(factor.shape) === 1) return factor.reshape([]);
+  if (sizeOf(factor.shape) === 1) return along(factor, shape, 0);
   const axis = call.axis(1);
   if (size === 0) return along(factor, shape, axis);
   const blocks = shape.with(axis, Math.ceil(shape[axis] / size));
@@ -37,22 +37,17 @@ function factorOf(call: Call, at: number): Operand | undefined {
 }
 
 /** The gradient passes straight through the rounding, as in PyTorch's fake quantisation. */
-function quantise(call: Call, x: Value, scale: Value, zero: Value | undefined, type: Element): Value {
-  const [low, high] = limitsOf(type);
+function quantise({ g, tracing }: Call, x: Value, scale: Value, zero: Operand | undefined, type: Element): Value {
+  // The zero point is added last, so that a reader which subtracts it again does neither.
+  const [low, high] = limitsOf(type).map((limit) => (zero ? g.constant(limit).sub(floatOf(tracing, zero)) : limit));
   const exact = x.div(scale);
-  let rounded = exact.round();
-  if (call.tracing.trains) {
-    const finite = exact.clamp(-1e30, 1e30);
-    rounded = rounded.detach().add(finite.sub(finite.detach()));
-  }
-  const code = zero ? rounded.add(zero) : rounded;
-  if (!call.tracing.trains) return code.clamp(low, high);
-  return call.g.where(code.lt(low), low, call.g.where(code.gt(high), high, code));
+  let codes = exact.round().maximum(low).minimum(high);
+  if (tracing.trains) codes = codes.detach().add(g.where(codes.eq(exact.round()), exact.sub(exact.detach()), 0));
+  return compose(tracing, { codes, offset: zero, isStored: false });
 }
 
 function quantizeLinear(call: Call): Value {
-  const [scale, zero] = [1, 2].map((at) => factorOf(call, at)).map((factor) => factor && floatOf(call.tracing, factor));
-  return quantise(call, float(call, 0), scale!, zero, call.type);
+  return quantise(call, float(call, 0), floatOf(call.tracing, factorOf(call, 1)!), factorOf(call, 2), call.type);
 }
 
 function dequantizeLinear(call: Call): Value {
@@ -106,8 +101,8 @@ export const READ_AS_FLOAT = "read as float";
 
 /** A result in the scale and the zero point that are the inputs `at` and the next. */
 function requantise(call: Call, y: Value, at: number): Value {
-  const [scale, zero] = [at, at + 1].map((place) => call.inputs[place] && along(float(call, place), y.shape, -2));
-  return scale ? quantise(call, y, scale, zero, call.type) : y;
+  const [scale, zero] = [at, at + 1].map((place) => call.inputs[place] && along(call.inputs[place], y.shape, -2));
+  return scale ? quantise(call, y, floatOf(call.tracing, scale), zero, call.type) : y;
 }
 
 /** The inputs are the codes, scale and zero point of each operand. An integer bias has the product of the scales. */
