@@ -4,11 +4,13 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { gunzipSync } from "node:zlib";
 import { build } from "esbuild";
-import { EVERY_BACKEND, ONCE, ROOT, testSuite } from "./harness.mjs";
+import { EVERY_BACKEND, EVERY_BUILD, ONCE, ROOT, testSuite } from "./harness.mjs";
 import { withOnnxModels } from "./models.mjs";
 
 testSuite("onnx-operators", EVERY_BACKEND);
 testSuite("onnx-models", EVERY_BACKEND);
+testSuite("onnx-graphs", EVERY_BACKEND);
+testSuite("onnx-quantised", EVERY_BUILD);
 testSuite("onnx-files", ONCE);
 testSuite("onnx-attention", ONCE, withOnnxModels);
 
@@ -37,6 +39,7 @@ test("docs/onnx.md lists exactly the supported operators, and each has a case", 
   });
   assert.deepEqual(listed.sort(), supported);
 
-  const cases = JSON.parse(gunzipSync(readFileSync(join(ROOT, "tests/fixtures/onnx-operators.json.gz"))));
-  assert.deepEqual([...new Set(cases.map(({ op }) => op))].sort(), supported);
+  const read = (name) => JSON.parse(gunzipSync(readFileSync(join(ROOT, `tests/fixtures/onnx-${name}.json.gz`))));
+  const cases = ["operators", "graphs", "quantised"].flatMap(read);
+  assert.deepEqual([...new Set(cases.flatMap(({ op }) => op ?? []))].sort(), supported);
 });

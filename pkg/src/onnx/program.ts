@@ -11,6 +11,7 @@ import { READ_AS_FLOAT } from "./operators/quantised.js";
 import { OPERATORS } from "./operators/table.js";
 import { recognise } from "./patterns.js";
 import type { FileGraph, FileModel, FileNode, FilePort, FileTensor } from "./proto.js";
+import { restoreBiases, separateCopies } from "./restore.js";
 import { type Candidate, type Weight, chooseWeights } from "./weights.js";
 
 /** A stored tensor with more floats than this is taken for a weight, and the host does not compute shapes from it. */
@@ -94,26 +95,6 @@ export function live(steps: Step[], outputs: string[]): Step[] {
   return steps.toReversed().filter(isLive).reverse();
 }
 
-/**
- * PyTorch's exporter keeps one of several equal weights, and gives it their names with Identity nodes. Each becomes an
- * initialiser again, so that they train apart. Gives each one's original.
- */
-function separateCopies(graph: FileGraph): Map<string, string> {
-  const stored = new Map(graph.initializers.map((tensor) => [tensor.name, tensor]));
-  const readers = new Map<string, number>();
-  for (const name of allNodes(graph.nodes).flatMap(({ inputs }) => inputs))
-    readers.set(name, (readers.get(name) ?? 0) + 1);
-  const copies = new Map<string, string>();
-  graph.nodes = graph.nodes.filter(({ op, inputs: [original], outputs: [name], guards }) => {
-    const tensor = stored.get(original);
-    if (op !== "Identity" || guards?.length || !tensor || readers.get(original) === 1) return true;
-    if (ELEMENTS[tensor.type]!.integer || graph.inputs.some((input) => input.name === original)) return true;
-    copies.set(name, original);
-    return false;
-  });
-  return copies;
-}
-
 function markProductsReadAsFloats(steps: Step[], results: string[]): void {
   const isFloatCast = ({ op, types }: Step) => op === "Cast" && !types[0].integer;
   const asIntegers = new Set([
@@ -149,6 +130,7 @@ export function prepare(graph: FileModel, given: FileTensor[]): Prepared {
   const blocked = takeBlocked(graph.nodes, given);
   const copies = separateCopies(graph);
   for (const [name, original] of copies) tensors.set(name, { ...tensors.get(original)!, name });
+  restoreBiases(graph, tensors);
   const initialisers = new Set([...namesOf(graph.initializers), ...copies.keys()]);
   const candidates: Candidate[] = [
     ...[...tensors.values()].map(({ name, shape, type }): Candidate => {

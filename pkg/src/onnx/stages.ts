@@ -59,7 +59,7 @@ export function stagesOf(block: Block, program: Program): Stage[] {
   }
   for (const name of block.outputs) {
     if (stageOf.has(name)) stages[stageOf.get(name)!].gives.add(name);
-    else if (isOnDevice(name)) stages.at(-1)!.gives.add(name);
+    else if (isOnDevice(name) || program.constants.has(name)) stages.at(-1)!.gives.add(name);
   }
   markHostSteps(stages, block !== program.main, program);
   return stages;

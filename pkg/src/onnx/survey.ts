@@ -38,7 +38,7 @@ export function declare(program: Program, declarations: DeclarationsHandle): num
     try {
       const standIns = new Map(inputs.map((input) => [input.name, standIn(trace, input, exampleShape(input))]));
       const translation = new Translation(program, new Tracing(trace, program.opset), standIns).runAll(steps);
-      for (const name of gives) if (translation.has(name)) translation.find(name);
+      for (const name of program.main.outputs) if (gives.has(name) && translation.has(name)) translation.value(name);
     } catch (error) {
       // Sizes that were guessed may be ones that the model does not take.
       if (!(isGuess && isMisfit(error))) throw error;

@@ -146,10 +146,12 @@ class Roles {
     return this.#some(name, ({ step, at }) => PARAMETERS.get(bare(step))?.includes(at));
   }
 
-  /** A running statistic, or a scale of quantised tensors. */
+  /** A running statistic, a table of angles or the like, or a scale of quantised tensors. */
   #isStatistic({ step, at }: Use, rank: number): boolean {
     const op = bare(step);
     if (op === "BatchNormalization") return at >= 3;
+    if (op === "STFT" || op === "OneHot" || op === "RotaryEmbedding") return at > 0;
+    if (op === "GroupQueryAttention") return at === 7 || at === 8;
     if (op === "Mul") return this.#producers.get(step.inputs[1 - at])?.op === "DynamicQuantizeLinear";
     if (op === "DynamicQuantizeMatMul" || op === "MatMulIntegerToFloat") return at === 2 || at === 3;
     if (op.endsWith("uantizeLinear")) return at > 0;

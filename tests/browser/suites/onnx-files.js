@@ -70,17 +70,15 @@ export default async function (test, { rlx, RlxError, backend }) {
     const lines = [
       /operator Det: node "first det" and 1 more/,
       /operator com.example.FusedConv: node "fused"/,
-      /Resize with mode "cubic": node "zoom"/,
-      /Resize with antialias 1: node "zoom"/,
+      /Resize with coordinate_transformation_mode "tf_crop_and_resize": node "zoom"/,
       /Relu with the attribute slope: node "rectifier"/,
       /MaxPool with the output Indices: node "pool"/,
       /Conv with a window of 3 axes: node "volume"/,
       /Cast to the element type string: node "words"/,
       /Dropout with training_mode true: node "drop"/,
-      /Reshape .* ArgMax computes from data: node "largest"/,
     ];
     await assertFails(() => load(cases.unsupported.model), "unsupported", ...lines);
-    await assertFails(() => load(cases["old opset"].model), "unsupported", "Resize before opset 11", 'gives "y"');
+    await assertFails(() => load(cases["old opset"].model), "unsupported", "Tile before opset 6", 'gives "y"');
   });
 
   test("names the node at fault in a graph that cannot run", async () => {
