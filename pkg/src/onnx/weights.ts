@@ -154,6 +154,7 @@ class Roles {
     if (op === "GroupQueryAttention") return at === 7 || at === 8;
     if (op === "Mul") return this.#producers.get(step.inputs[1 - at])?.op === "DynamicQuantizeLinear";
     if (op === "DynamicQuantizeMatMul" || op === "MatMulIntegerToFloat") return at === 2 || at === 3;
+    if (op === "DynamicQuantizeLSTM") return at >= 8;
     if (op.endsWith("uantizeLinear")) return at > 0;
     return rank <= 1 && (op.startsWith("QLinear") || op === "QGemm");
   }

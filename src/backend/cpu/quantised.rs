@@ -141,9 +141,10 @@ impl Driver for Quantised {
                 left,
             );
             for row in 0..rows.len() {
-                // The weights are 0 past the end, so any value will do there that does not widen the block's range.
+                // Past the end, a value must not widen the block's range. The weights are 0 there, unless they are shifted.
                 let (values, end) = (left.add(row * A_PITCH), left.add(row * A_PITCH + depth.len()));
-                fill(end, depth.len().next_multiple_of(Blocks::LEN) - depth.len(), V::splat(*end.sub(1)));
+                let filling = if dots::suits(self.blocks) { *end.sub(1) } else { 0.0 };
+                fill(end, depth.len().next_multiple_of(Blocks::LEN) - depth.len(), V::splat(filling));
                 let (first, count) = ((depth.start - terms.start) / Blocks::LEN, depth.len().div_ceil(Blocks::LEN));
                 if dots::suits(self.blocks) {
                     inputs.add(row, first, count, values);

@@ -2,11 +2,12 @@
 import { show } from "../../check.js";
 import type { Value } from "../../graph/value.js";
 import { sizeOf } from "../../tensor.js";
-import { type Call, type Operand, type Operator, expectShape } from "../call.js";
+import { Call, type Operand, type Operator, expectShape } from "../call.js";
 import { ELEMENTS, type Element, FLOAT, INT32, UINT8, limitsOf } from "../elements.js";
 import { Known } from "../known.js";
 import type { FileNode } from "../proto.js";
 import { type Product, alongOutputs, compose, dequantise, floatOf, product } from "./factors.js";
+import { RECURRENT } from "./recurrent.js";
 import { WINDOWS } from "./windows.js";
 
 const float = (call: Call, at: number) => floatOf(call.tracing, call.inputs[at]!);
@@ -156,6 +157,18 @@ function onCodes(
   };
 }
 
+/** An LSTM with each weight's last two axes swapped. Its inputs are not rounded, which onnxruntime does at every step. */
+function quantisedLstm(call: Call): Operand | Operand[] {
+  const [weight, recurrence] = [1, 2].map((at) => {
+    const [scale, zero] = [6 + 2 * at, 7 + 2 * at].map((place) => {
+      expectShape(call.inputs[place] !== undefined, `input ${place} is missing`);
+      return float(call, place).reshape([call.inputs[at]!.shape[0], 1, -1]);
+    });
+    return dequantise(call.tracing, call.inputs[at]!, zero, scale).transpose(1, 2);
+  });
+  return RECURRENT.LSTM.build(new Call(call.tracing, call.step, call.inputs.toSpliced(1, 2, weight, recurrence).slice(0, 8)));
+}
+
 function statedType({ attributes }: FileNode): Element | undefined {
   return ELEMENTS[attributes.get("output_dtype")?.value as number];
 }
@@ -205,6 +218,7 @@ export const QUANTISED: Record<string, Operator> = {
   "com.microsoft.DequantizeLinear": DEQUANTIZE,
   "com.microsoft.DynamicQuantizeMatMul": { inputs: [3, 5], build: dynamicProduct },
   "com.microsoft.MatMulIntegerToFloat": { inputs: [4, 7], types: (inputs) => [inputs[2]], build: productToFloat },
+  "com.microsoft.DynamicQuantizeLSTM": { ...RECURRENT.LSTM, inputs: [3, 12], build: quantisedLstm },
   "com.microsoft.QGemm": {
     inputs: [6, 9],
     attributes: { alpha: "float", transA: "int", transB: "int" },
