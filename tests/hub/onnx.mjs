@@ -1,5 +1,5 @@
 // `npm run test:onnx`: real ONNX files against onnxruntime, on the CPU and, at a small size, on both GPU backends.
-// It downloads 1.1 GB and writes 2.3 GB, so `npm test` leaves it out. scripts/onnx-cases.mjs says what Python it needs.
+// It downloads 1.1 GB and writes 2.2 GB, so `npm test` leaves it out. scripts/onnx-cases.mjs says what Python it needs.
 import { makeOnnxCases } from "../../scripts/onnx-cases.mjs";
 import { EVERY_BACKEND, testSuite } from "../browser/harness.mjs";
 

@@ -99,7 +99,9 @@ type Reduction = keyof typeof REDUCTIONS;
 function replaceRows(call: Call, table: Value, rows: Operand, updates: Value): Value {
   const [{ g }, [height], [count]] = [call, table.shape, rows.shape];
   const both = g.concat([table, updates]);
-  if (!(rows instanceof Known)) return both.take(g.arange(height).scatter(0, rows, g.arange(count).add(height)));
+  if (!(rows instanceof Known && call.folds([height]))) {
+    return both.take(g.arange(height).scatter(0, call.tracing.value(rows), g.arange(count).add(height)));
+  }
   const sources = Known.make([height], "i32", (row) => row);
   rows.data.forEach((row, at) => (sources.data[row] = height + at));
   return pick(call, both, 0, sources);
