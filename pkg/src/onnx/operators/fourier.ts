@@ -9,12 +9,19 @@ import { Known } from "../known.js";
 /** The matrix has the square of this many elements, twice over. */
 const LONGEST_FRAME = 1 << 13;
 
+/** Far below any rounding error. */
+const NUDGE = 2 ** -60;
+
 /**
- * The first bin of a real signal is real, and if it is negative its phase is π. PyTorch exports `angle` in a form that
- * gives π only if the imaginary part is above 0, and -π at 0, which ruins a voice that reads phases. So that bin is
- * turned by this angle, which is far below any rounding error. onnxruntime's rounding errors turn it the same way.
+ * PyTorch exports `angle` in a form that gives NaN for 0, and -π where it should give π for a negative real number. Either
+ * ruins a voice that reads phases. An FFT's rounding errors hide that, but a product's sums can be exact. So each bin gains
+ * a trace of the first, and is turned by a tiny angle.
  */
-const FIRST_BIN_TURN = -(2 ** -60);
+function nudged({ g }: Call, spectrum: Value): Value {
+  const [exact, imaginary] = spectrum.split(1, 3);
+  const real = exact.add(exact.slice(2, 0, 1).mul(NUDGE));
+  return g.concat([real, imaginary.sub(real.mul(NUDGE))], 3);
+}
 
 /** [length, bins, 2]: the real and imaginary parts of exp(-2πi × sample × bin / length). */
 function transformMatrix({ g, tracing }: Call, length: number, bins: number): Value {
@@ -25,8 +32,7 @@ function transformMatrix({ g, tracing }: Call, length: number, bins: number): Va
     return Math.abs(part) < 1e-12 ? 0 : part;
   });
   const powers = g.arange(length).unsqueeze(1).mul(g.arange(bins)).remainder(length);
-  const turn = Known.make([bins, 2], "f32", (at) => (at === 1 ? FIRST_BIN_TURN : 0));
-  return tracing.value(roots).take(powers).add(tracing.value(turn));
+  return tracing.value(roots).take(powers);
 }
 
 function stft(call: Call): Value {
@@ -51,7 +57,7 @@ function stft(call: Call): Value {
     const frames = signal.reshape([batch, samples]).take(places, 1);
     return (window ? frames.mul(window) : frames).matmul(matrix).reshape([batch, count, bins, 2]);
   };
-  if (parts === 1) return transform(call.value(0));
+  if (parts === 1) return nudged(call, transform(call.value(0)));
   const [ofReal, ofImaginary] = call.value(0).split(1, 2).map(transform);
   // Times i, a + bi becomes -b + ai.
   return ofReal.add(ofImaginary.flip(3).mul(g.constant({ data: Float32Array.of(-1, 1), shape: [2] })));
