@@ -20,7 +20,13 @@ export function withDeclarations<T>(use: (declarations: DeclarationsHandle) => T
 }
 
 export type StorageOf = (name: string) => Storage;
-const fresh: StorageOf = () => ({ precision: "f32", isChosen: false, isLoaded: false, isOptional: false, isShifted: false });
+const fresh: StorageOf = () => ({
+  precision: "f32",
+  isChosen: false,
+  isLoaded: false,
+  isOptional: false,
+  isShifted: false,
+});
 
 export class Store {
   readonly life: Lifetime;

@@ -166,7 +166,9 @@ function quantisedLstm(call: Call): Operand | Operand[] {
     });
     return dequantise(call.tracing, call.inputs[at]!, zero, scale).transpose(1, 2);
   });
-  return RECURRENT.LSTM.build(new Call(call.tracing, call.step, call.inputs.toSpliced(1, 2, weight, recurrence).slice(0, 8)));
+  return RECURRENT.LSTM.build(
+    new Call(call.tracing, call.step, call.inputs.toSpliced(1, 2, weight, recurrence).slice(0, 8)),
+  );
 }
 
 function statedType({ attributes }: FileNode): Element | undefined {
