@@ -32,6 +32,23 @@ function exposeGlue(outputs) {
   publish(join(SOURCE, "generated"), new Map(files));
 }
 
+/** The modules that a page fetches on first use. */
+const LATE =
+  /[\\/]pkg[\\/]src[\\/]((adapters|export|hub|language|onnx|pretrained|tokenizer)[\\/].*|images[\\/]batch)\.ts$/;
+
+/**
+ * esbuild makes a chunk for each set of importers, which would cut the first download into many small files that compress
+ * badly. It stays in one piece when every late module imports all of it.
+ */
+const keepTogether = {
+  name: "keep-together",
+  setup: ({ onLoad }) =>
+    onLoad({ filter: LATE }, ({ path }) => ({
+      contents: `${readFileSync(path, "utf8")}\nimport ${JSON.stringify(join(SOURCE, "rlx.ts"))};`,
+      loader: "ts",
+    })),
+};
+
 async function bundle(outputs) {
   const { build } = await import("esbuild");
   const glue = {
@@ -56,7 +73,7 @@ async function bundle(outputs) {
     format: "esm",
     target: "es2022",
     external: ["node:*"],
-    plugins: [glue],
+    plugins: [glue, keepTogether],
     // wasm-bindgen lists the same import twice.
     logOverride: { "duplicate-object-key": "silent" },
     metafile: true,
