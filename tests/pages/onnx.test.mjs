@@ -149,3 +149,112 @@ test("a run fails, and says why, when the file has changed or gone since it was 
   await press(page, "Run");
   assert.match((await alerts(page))[0], /changing\.onnx: cannot be read: if it has changed or moved/);
 });
+
+async function downloadedOutputs(page) {
+  const [download] = await Promise.all([page.waitForEvent("download"), page.click("#download")]);
+  return JSON.parse(readFileSync(await download.path(), "utf8"));
+}
+
+test("takes JSON as people save it, and says why a file does not fit", async (t) => {
+  const page = await open(t, "onnx");
+  const name = "<b>ids</b>";
+  const inputs = [
+    { name, type: 7, shape: ["batch", "length"] },
+    { name: "x", shape: ["batch", 3] },
+  ];
+  await choose(page, "Choose files", file("two.onnx", identities(inputs)));
+  await tick(page, ["cpu"]);
+  const give = (contents, fileName = "in.json") => drop(page.locator("#input-drop"), [file(fileName, contents)]);
+  const sources = () => page.locator("#given .muted").allTextContents();
+
+  const forms = [
+    "[[0.5, 2, 1]]",
+    "\uFEFF[0.5,\r\n 2, 1]\r\n",
+    Buffer.from("\uFEFF[0.5, 2, true]", "utf16le"),
+    '{ "data": [0.5, 2, 1], "shape": [1, 3] }',
+    JSON.stringify({ cpuData: Float32Array.of(0.5, 2, 1), dims: [1, 3], type: "float32" }),
+    '{ "inputs": [{ "name": "x", "shape": [1, 3], "data": [0.5, 2, "1"] }] }',
+  ];
+  for (const [at, form] of forms.entries()) {
+    await choose(page, "Choose a file for x", file(`${at}.json`, form));
+    assert.deepEqual([await alerts(page), (await sources())[1]], [[], `${at}.json [1, 3]`]);
+  }
+  await give(`{ "${name}": [[7, 8], [9, 10]], "x": [[0.1, 3, -1], [NaN, 0, -Infinity]] }`);
+  assert.deepEqual(
+    [await page.getByLabel("length").inputValue(), await page.getByLabel("length").isDisabled()],
+    ["2", true],
+  );
+
+  const refused = [
+    ['{ "x": [[1, 2, 3], [4, 5]] }', /"x", its lists at depth 2 are not all 3 long/],
+    ['{ "x": [[1, 2], [3, 4]] }', /shape \[2, 2\], but the input takes \[batch, 3\]/],
+    ['{ "x": [1, 2, 3] }', /batch is 1 in "x", but 2 in "<b>ids<\/b>"/],
+    ['{ "x": [1, null, 3] }', /null where a number should be/],
+    ['{ "x": { "data": [1, 2], "shape": [1, 3] } }', /needs 3 values, and it has 2/],
+    [`{ "${name}": [1.5] }`, /1\.5, but the input takes whole numbers/],
+    ['{ "y": [1] }', /it has "y", but the model's inputs are/],
+    ["[1, 2, 3]", /which input/],
+    ["[1, 2,", /nor valid JSON/],
+  ];
+  for (const [contents, message] of refused) {
+    await give(contents, "bad.json");
+    assert.match((await alerts(page))[0], message);
+  }
+  await give("not a picture", "bad.png");
+  assert.match((await alerts(page))[0], /cannot read it as a picture/);
+  await give(readFileSync(new URL("../fixtures/linear-gamma.png", import.meta.url)), "good.png");
+  assert.match((await alerts(page))[0], /a picture needs an input with 1 or 3 channels/);
+
+  await press(page, "Run");
+  assert.deepEqual(await downloadedOutputs(page), {
+    [`${name} out`]: { shape: [2, 2], data: [7, 8, 9, 10] },
+    "x out": { shape: [2, 3], data: [0.1, 3, -1, "NaN", 0, "-Infinity"] },
+  });
+  assert.deepEqual(await page.locator("#answers h3").allTextContents(), [`${name} out [2, 2]`, "x out [2, 3]"]);
+  assert.equal(await page.textContent("#answers pre"), "7, 8\n9, 10");
+
+  await press(page, `Remove the file for ${name}`);
+  await give('{ "x": [0, 2, 1] }');
+  await press(page, "Run");
+  assert.deepEqual(await page.locator("#answers .bar").allTextContents(), [
+    "Class 166.5% (2)",
+    "Class 224.5% (1)",
+    "Class 09.0% (0)",
+  ]);
+});
+
+test("takes a picture in either layout, and shows pictures and sound", async (t) => {
+  const page = await open(t, "onnx");
+  const inputs = [
+    { name: "first", shape: [1, 3, 8, 8] },
+    { name: "last", type: 2, shape: [1, 8, 8, 3] },
+    { name: "audio", shape: [1, 4000] },
+  ];
+  await choose(page, "Choose files", file("pictures.onnx", identities(inputs)));
+  await tick(page, ["cpu"]);
+  const url = await page.evaluate(() => {
+    const canvas = Object.assign(document.createElement("canvas"), { width: 20, height: 10 });
+    Object.assign(canvas.getContext("2d"), { fillStyle: "rgb(255 51 0)" }).fillRect(0, 0, 20, 10);
+    return canvas.toDataURL();
+  });
+  const orange = file("orange.png", Buffer.from(url.split(",")[1], "base64"));
+  await drop(page.locator("#input-drop"), [orange]);
+  assert.match((await alerts(page))[0], /several inputs take a picture/);
+  for (const name of ["first", "last"]) await choose(page, `Choose a file for ${name}`, orange);
+  await press(page, "Run");
+  const corners = await page
+    .locator("#answers .picture")
+    .evaluateAll((all) => all.map((canvas) => canvas.getContext("2d").getImageData(0, 0, 1, 1).data.join()));
+  assert.deepEqual(corners, ["255,51,0,255", "255,51,0,255"]);
+  assert.equal(await page.getByLabel("Show audio out as").inputValue(), "Sound");
+  await press(page, "Play");
+
+  await page.selectOption("#scale", "signed");
+  await press(page, "Run");
+  const outputs = await downloadedOutputs(page);
+  assert.deepEqual(
+    [0, 64, 128].map((at) => outputs["first out"].data[at]),
+    [1, -0.6, -1],
+  );
+  assert.deepEqual(outputs["last out"].data.slice(0, 4), [255, 51, 0, 255]);
+});

@@ -7,17 +7,21 @@ import { job, showStatus, start } from "../shared/job.js";
 import { offerRecovery, withdraw } from "../shared/notices.js";
 import { count, difference, duration, figure, megabytes } from "../shared/numbers.js";
 import { Refusal, isAbort, isDeviceLost, messageOf } from "../shared/remote.js";
+import { acceptInputFiles, readGiven, showInputs } from "./given.js";
+import { showOutputs } from "./outputs.js";
 import { readShapes, showSizeFields } from "./sizes.js";
-import type { Api, Description, Shapes, Source } from "./worker.js";
+import type { Api, Description, Request, Source, Timing } from "./worker.js";
 
 interface Run {
   source: Source;
-  shapes: Shapes;
+  request: Request;
   backends: Backend[];
   rows: Map<Backend, HTMLElement>;
   /** Why a backend's row has no figures. */
   problems: Map<Backend, string>;
   stopped: boolean;
+  /** Whether the outputs on show are this run's. They come from the first backend that finishes. */
+  hasOutputs: boolean;
 }
 
 let source: Source | undefined;
@@ -25,6 +29,7 @@ const worker = connect<Api>("onnx", (): unknown => source && worker.use(source))
 const table = byId<HTMLTableElement>("results");
 /** A run takes the place of the last only once it has something to show. */
 let onShow: Run | undefined;
+let runs = 0;
 
 const listed = (backends: Backend[]) => new Intl.ListFormat("en").format(backends.map((backend) => NAMES[backend]));
 
@@ -45,6 +50,7 @@ function showModel(title: string, { inputs, outputs, operators }: Description): 
     ...uses.map(([name, times]) => element("li", {}, name, element("span", { className: "muted" }, ` ×${times}`))),
   );
   showSizeFields(inputs);
+  showInputs(inputs);
   withdraw("offer");
   if (onShow) showRun(onShow);
   byId("model").hidden = false;
@@ -64,13 +70,19 @@ const open = (picked: Picked[]) =>
     showStatus(`Loaded ${name}.`);
   });
 
+/** Each input's shape, and its file if it has one. */
+function inputsOf({ shapes, given }: Request): string {
+  const fileOf = (name: string) => (Object.hasOwn(given, name) ? ` from ${given[name].fileName}` : "");
+  const inputs = Object.entries(shapes).map(([name, shape]) => `${name} [${shape.join(", ")}]${fileOf(name)}`);
+  return inputs.length > 0 ? `, with ${inputs.join(", ")}` : "";
+}
+
 /** What the results belong to. */
 function captionOf(run: Run): string {
   const file = run.source === source ? run.source.file : `${run.source.file} (opened earlier)`;
-  const inputs = Object.entries(run.shapes).map(([name, shape]) => `${name} [${shape.join(", ")}]`);
   const unfinished = run.backends.filter((backend) => !run.rows.has(backend));
   const stopped = run.stopped && unfinished.length > 0 ? ` Stopped before ${listed(unfinished)} finished.` : "";
-  return `${file}${inputs.length > 0 ? `, with ${inputs.join(", ")}` : ""}.${stopped}`;
+  return `${file}${inputsOf(run.request)}.${stopped}`;
 }
 
 function showRun(run: Run): void {
@@ -79,10 +91,10 @@ function showRun(run: Run): void {
   byId("about").textContent = captionOf(run);
   table.tBodies[0].replaceChildren(...run.rows.values());
   table.hidden = false;
+  byId("answers-card").hidden = !run.hasOutputs;
 }
 
-async function measure(backend: Backend, shapes: Shapes): Promise<HTMLElement> {
-  const timing = await worker.time(backend, shapes);
+function rowOf(backend: Backend, timing: Timing): HTMLElement {
   const times = [timing.loadMs, timing.firstMs, timing.ms].map(duration);
   return resultRow(table, seriesLabel(backend), [...times, figure(timing.largest), difference(timing.difference)]);
 }
@@ -99,7 +111,11 @@ async function measureEach(backends: Backend[], run: Run): Promise<void> {
   for (const [done, backend] of backends.entries()) {
     showStatus(`Running on ${NAMES[backend]}…`, done / backends.length);
     try {
-      run.rows.set(backend, await measure(backend, run.shapes));
+      const timing = await worker.time(backend, run.request);
+      run.rows.set(backend, rowOf(backend, timing));
+      if (!run.hasOutputs)
+        showOutputs(timing.outputs, `${run.source.file} on ${NAMES[backend]}${inputsOf(run.request)}.`);
+      run.hasOutputs = true;
       run.problems.delete(backend);
       showRun(run);
     } catch (error) {
@@ -121,11 +137,12 @@ function runModel(): Promise<void> {
   const backends = chosenBackends();
   const run: Run = {
     source: source!,
-    shapes: readShapes(),
+    request: { run: ++runs, shapes: readShapes(), ...readGiven() },
     backends,
     rows: new Map(),
     problems: new Map(),
     stopped: false,
+    hasOutputs: false,
   };
   return measureEach(backends, run);
 }
@@ -133,6 +150,7 @@ function runModel(): Promise<void> {
 onSubmit("form", () => job(runModel));
 byId("choose").onclick = () => pickFiles({}, open);
 acceptDrops(byId("drop"), open);
+acceptInputFiles(worker.readJson);
 
 await start(async () => {
   showBackendChoices(await worker.listBackends());
