@@ -6,18 +6,41 @@ use crate::ir::Value;
 use crate::nn::Layers;
 use crate::ops::activation;
 
-pub(super) type Activation = fn(Value) -> Value;
+#[derive(Clone, Copy)]
+pub(super) enum Activation {
+    Gelu,
+    GeluTanh,
+    Relu,
+    Silu,
+    Tanh,
+    Sigmoid,
+    Identity,
+}
+
+impl Activation {
+    pub fn apply(self, x: Value) -> Value {
+        match self {
+            Self::Gelu => activation::gelu(x, false),
+            Self::GeluTanh => activation::gelu(x, true),
+            Self::Relu => x.relu(),
+            Self::Silu => x * x.sigmoid(),
+            Self::Tanh => x.tanh(),
+            Self::Sigmoid => x.sigmoid(),
+            Self::Identity => x,
+        }
+    }
+}
 
 /// By the names of transformers, timm or torch.nn, in lower case.
 pub(super) fn activation_named(name: &str) -> Option<Activation> {
     Some(match name {
-        "gelu" | "gelu_python" => |x| activation::gelu(x, false),
-        "gelu_new" | "gelu_fast" | "gelu_pytorch_tanh" => |x| activation::gelu(x, true),
-        "relu" => |x| x.relu(),
-        "silu" | "swish" => |x| x * x.sigmoid(),
-        "tanh" => |x| x.tanh(),
-        "sigmoid" => |x| x.sigmoid(),
-        "identity" | "linear" => |x| x,
+        "gelu" | "gelu_python" => Activation::Gelu,
+        "gelu_new" | "gelu_fast" | "gelu_pytorch_tanh" => Activation::GeluTanh,
+        "relu" => Activation::Relu,
+        "silu" | "swish" => Activation::Silu,
+        "tanh" => Activation::Tanh,
+        "sigmoid" => Activation::Sigmoid,
+        "identity" | "linear" => Activation::Identity,
         _ => return None,
     })
 }

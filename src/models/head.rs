@@ -1,6 +1,7 @@
 //! The layers that turn a body's features into a score for each label.
 
 use super::config::{Activation, dropout};
+use super::description::{Describe, Description};
 use crate::error::Result;
 use crate::ir::Value;
 use crate::nn::{Init, Layers};
@@ -30,8 +31,14 @@ impl Head {
             None => nn.linear(name, x, features, true),
         };
         if let Some(dense) = &self.dense {
-            x = (dense.activation)(linear(dense.name, dropout(nn, x, dense.dropout)?, x.size(1))?);
+            x = dense.activation.apply(linear(dense.name, dropout(nn, x, dense.dropout)?, x.size(1))?);
         }
         linear(self.output, dropout(nn, x, self.dropout)?, labels)
+    }
+}
+
+impl Describe for Dense {
+    fn describe(&self) -> Description {
+        Description::record(&[("name", &self.name), ("activation", &self.activation)])
     }
 }

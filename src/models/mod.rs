@@ -2,8 +2,10 @@
 //!
 //! `vision` has the four benchmark models. The rest read a hub's config.json: `text`, `vit` and `resnet` each map it
 //! to a body and a `head`, which `pretrained` puts together. `language` has the models that generate text.
+//! `description` states their settings for the ONNX exporter.
 
 mod config;
+pub(crate) mod description;
 mod head;
 pub(crate) mod language;
 pub(crate) mod pretrained;

@@ -1,6 +1,7 @@
 //! A model from a hub: the body that its config.json describes, and perhaps a head.
 
 use super::config::Config;
+use super::description::{Describe, Description};
 use super::head::Head;
 use super::{Architecture, resnet, text, vit};
 use crate::error::{Result, bail, ensure};
@@ -47,7 +48,7 @@ impl Task {
 }
 
 /// A network without its head. As an `Architecture`, it gives the last hidden state.
-pub(crate) trait Body: Architecture {
+pub(crate) trait Body: Architecture + Describe {
     /// [batch, features]: what a head for whole texts or pictures reads.
     fn features<'g>(&self, nn: Layers<'g>, inputs: &[Value<'g>]) -> Result<Value<'g>>;
 }
@@ -168,6 +169,14 @@ impl Pretrained {
             Task::Features | Task::Whole => body.features(nn, inputs)?,
         };
         if task.has_head() { head.forward(nn, x, self.labels) } else { Ok(x) }
+    }
+}
+
+impl Describe for Pretrained {
+    fn describe(&self) -> Description {
+        let Parts { body, head, .. } = &self.parts;
+        let head = Description::record(&[("dense", &head.dense), ("output", &head.output), ("labels", &self.labels)]);
+        Description::record(&[("body", &body.describe()), ("head", &head)])
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::Architecture;
 use super::config::{Activation, Config, drop_path};
+use super::description::{Describe, Description};
 use super::head::Head;
 use super::pretrained::{Body, Parts, Task};
 use crate::error::{Result, bail, ensure};
@@ -110,12 +111,26 @@ struct Conv {
     dilation: usize,
 }
 
-fn normed_conv<'g>(nn: Layers<'g>, [conv, norm]: [String; 2], x: Value<'g>, shape: Conv) -> Result<Value<'g>> {
-    let Conv { channels, kernel, stride, dilation } = shape;
-    let padding = [kernel / 2 * dilation; 2];
-    let options = ConvOptions { stride: [stride; 2], padding, dilation: [dilation; 2], ..ConvOptions::default() };
-    let layer = Convolution { channels, kernel: &[kernel; 2], options, bias: false, transposed: false };
-    nn.batch_norm(&norm, nn.conv(&conv, x, layer)?, 1e-5, 0.1)
+/// A convolution and the batch norm after it.
+struct NormedConv {
+    names: [String; 2],
+    shape: Conv,
+}
+
+impl NormedConv {
+    fn forward<'g>(&self, nn: Layers<'g>, x: Value<'g>) -> Result<Value<'g>> {
+        let Conv { channels, kernel, stride, dilation } = self.shape;
+        let padding = [kernel / 2 * dilation; 2];
+        let options = ConvOptions { stride: [stride; 2], padding, dilation: [dilation; 2], ..ConvOptions::default() };
+        let layer = Convolution { channels, kernel: &[kernel; 2], options, bias: false, transposed: false };
+        nn.batch_norm(&self.names[1], nn.conv(&self.names[0], x, layer)?, 1e-5, 0.1)
+    }
+}
+
+struct Block {
+    branch: Vec<NormedConv>,
+    /// None where the input already has the result's shape.
+    shortcut: Option<NormedConv>,
 }
 
 impl ResNet {
@@ -130,7 +145,7 @@ impl ResNet {
             first_stride: 1,
             strided_conv: usize::from(bottleneck),
             output_stride: usize::MAX,
-            activation: |x| x.relu(),
+            activation: Activation::Relu,
             path_dropout: 0.0,
             drops_blocks: false,
         }
@@ -154,17 +169,11 @@ impl ResNet {
     }
 
     /// `shape` is that of the convolution that has the stride, and `later_dilation` is for any after it.
-    fn branch<'g>(
-        &self,
-        nn: Layers<'g>,
-        [stage, block]: [usize; 2],
-        mut x: Value<'g>,
-        shape: Conv,
-        later_dilation: usize,
-    ) -> Result<Value<'g>> {
+    fn branch(&self, [stage, block]: [usize; 2], shape: Conv, later_dilation: usize) -> Vec<NormedConv> {
         let kernels: &[usize] = if self.bottleneck { &[1, 3, 1] } else { &[3, 3] };
-        for (at, &kernel) in kernels.iter().enumerate() {
-            let conv = Conv {
+        let layer = |(at, &kernel)| NormedConv {
+            names: self.names(stage, block, Some(at)),
+            shape: Conv {
                 channels: if self.bottleneck && at < 2 { shape.channels / 4 } else { shape.channels },
                 kernel,
                 stride: if at == self.strided_conv { shape.stride } else { 1 },
@@ -173,11 +182,40 @@ impl ResNet {
                     _ if at > self.strided_conv => later_dilation,
                     _ => shape.dilation,
                 },
-            };
-            let input = if at > 0 { (self.activation)(x) } else { x };
-            x = normed_conv(nn, self.names(stage, block, Some(at)), input, conv)?;
+            },
+        };
+        kernels.iter().enumerate().map(layer).collect()
+    }
+
+    fn stem(&self) -> NormedConv {
+        let names = match self.prefix {
+            Some(prefix) => pair_in(&[prefix, "embedder.embedder"].concat()),
+            None => ["conv1".into(), "bn1".into()],
+        };
+        NormedConv { names, shape: Conv { channels: self.stem_width, kernel: 7, stride: 2, dilation: 1 } }
+    }
+
+    fn blocks(&self) -> Vec<Block> {
+        let mut blocks = Vec::new();
+        let (mut shrunk, mut dilation, mut inputs) = (4, 1, self.stem_width);
+        for (stage, (&depth, &channels)) in self.depths.iter().zip(&self.widths).enumerate() {
+            let stride = if stage == 0 { self.first_stride } else { 2 };
+            let mut shape = Conv { channels, kernel: 1, stride, dilation };
+            if shrunk >= self.output_stride {
+                (shape.stride, dilation) = (1, dilation * stride);
+            }
+            shrunk *= shape.stride;
+            for block in 0..depth {
+                let shortcut = (shape.stride > 1 || inputs != channels).then(|| NormedConv {
+                    names: self.names(stage, block, None),
+                    shape: Conv { dilation: 1, ..shape },
+                });
+                blocks.push(Block { branch: self.branch([stage, block], shape, dilation), shortcut });
+                shape = Conv { stride: 1, dilation, ..shape };
+                inputs = channels;
+            }
         }
-        Ok(x)
+        blocks
     }
 }
 
@@ -192,38 +230,55 @@ impl Architecture for ResNet {
 
     fn forward<'g>(&self, nn: Layers<'g>, inputs: &[Value<'g>]) -> Result<Value<'g>> {
         ensure!(!(nn.training && self.drops_blocks), Unsupported, "training with drop_block_rate is not supported");
-        let names = match self.prefix {
-            Some(prefix) => pair_in(&[prefix, "embedder.embedder"].concat()),
-            None => ["conv1".into(), "bn1".into()],
-        };
-        let stem = Conv { channels: self.stem_width, kernel: 7, stride: 2, dilation: 1 };
-        let mut x = (self.activation)(normed_conv(nn, names, inputs[0], stem)?);
+        let mut x = self.activation.apply(self.stem().forward(nn, inputs[0])?);
         x = conv::pool(Pool::Max, x, 2, [3; 2], Geometry::new([2; 2], [1; 2], [1; 2]), false)?;
 
-        let dropout_step = self.path_dropout / (self.depths.iter().sum::<usize>() - 1).max(1) as f64;
-        let (mut shrunk, mut dilation, mut dropout) = (4, 1, 0.0);
-        for (stage, (&depth, &channels)) in self.depths.iter().zip(&self.widths).enumerate() {
-            let stride = if stage == 0 { self.first_stride } else { 2 };
-            let mut shape = Conv { channels, kernel: 1, stride, dilation };
-            if shrunk >= self.output_stride {
-                (shape.stride, dilation) = (1, dilation * stride);
-            }
-            shrunk *= shape.stride;
-            for block in 0..depth {
-                x = nn.block(x, || {
-                    let y = drop_path(nn, self.branch(nn, [stage, block], x, shape, dilation)?, dropout)?;
-                    let shortcut = if shape.stride > 1 || x.size(1) != channels {
-                        normed_conv(nn, self.names(stage, block, None), x, Conv { dilation: 1, ..shape })?
-                    } else {
-                        x
-                    };
-                    Ok((self.activation)(y + shortcut))
-                })?;
-                shape = Conv { stride: 1, dilation, ..shape };
-                dropout += dropout_step;
-            }
+        let blocks = self.blocks();
+        let dropout_step = self.path_dropout / (blocks.len() - 1).max(1) as f64;
+        let mut dropout = 0.0;
+        for Block { branch, shortcut } in blocks {
+            x = nn.block(x, || {
+                let mut y = branch[0].forward(nn, x)?;
+                for layer in &branch[1..] {
+                    y = layer.forward(nn, self.activation.apply(y))?;
+                }
+                let y = drop_path(nn, y, dropout)?;
+                Ok(self.activation.apply(y + shortcut.map_or(Ok(x), |layer| layer.forward(nn, x))?))
+            })?;
+            dropout += dropout_step;
         }
         Ok(x)
+    }
+}
+
+impl Describe for NormedConv {
+    fn describe(&self) -> Description {
+        let Conv { channels, kernel, stride, dilation } = &self.shape;
+        Description::record(&[
+            ("conv", &self.names[0]),
+            ("norm", &self.names[1]),
+            ("channels", channels),
+            ("kernel", kernel),
+            ("stride", stride),
+            ("dilation", dilation),
+        ])
+    }
+}
+
+impl Describe for Block {
+    fn describe(&self) -> Description {
+        Description::record(&[("branch", &self.branch), ("shortcut", &self.shortcut)])
+    }
+}
+
+impl Describe for ResNet {
+    fn describe(&self) -> Description {
+        Description::record(&[
+            ("kind", &"resnet"),
+            ("stem", &self.stem()),
+            ("blocks", &self.blocks()),
+            ("activation", &self.activation),
+        ])
     }
 }
 

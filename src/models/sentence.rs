@@ -1,6 +1,7 @@
 //! The modules of sentence-transformers, which make one vector of a text's hidden states.
 
 use super::config::{Activation, Config, activation_named};
+use super::description::{Describe, Description};
 use crate::error::{Result, bail, ensure, error};
 use crate::formats::json;
 use crate::ir::{Binary, Reducer, Value};
@@ -100,12 +101,35 @@ impl Sentence {
         let mut x = Value::concat(&pooled, 1);
         for (at, step) in self.steps.iter().enumerate() {
             x = match step {
-                Step::Dense { name, width, bias, activation } => activation(nn.linear(name, x, *width, *bias)?),
+                Step::Dense { name, width, bias, activation } => activation.apply(nn.linear(name, x, *width, *bias)?),
                 Step::Normalize if may_normalize || at + 1 < self.steps.len() => norm::normalize(x, 1)?,
                 Step::Normalize => x,
             };
         }
         Ok(x)
+    }
+}
+
+impl Describe for Pooling {
+    fn describe(&self) -> Description {
+        POOLINGS.iter().find(|(pooling, ..)| pooling == self).map(|&(_, name, _)| name).describe()
+    }
+}
+
+impl Describe for Step {
+    fn describe(&self) -> Description {
+        match self {
+            Self::Dense { name, width, bias, activation } => {
+                Description::record(&[("name", name), ("width", width), ("bias", bias), ("activation", activation)])
+            }
+            Self::Normalize => "normalize".describe(),
+        }
+    }
+}
+
+impl Describe for Sentence {
+    fn describe(&self) -> Description {
+        Description::record(&[("poolings", &self.poolings), ("steps", &self.steps)])
     }
 }
 

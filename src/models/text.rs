@@ -1,7 +1,8 @@
 //! Text encoders: BERT and its relatives, with the transformers library's names for the weights.
 
 use super::Architecture;
-use super::config::{Config, dropout};
+use super::config::{Activation, Config, dropout};
+use super::description::{Describe, Description};
 use super::head::{Dense, Head};
 use super::pretrained::{Body, Parts, Task};
 use super::transformer::{Keys, Names, Transformer, USUAL_KEYS};
@@ -14,7 +15,7 @@ use crate::ops::scan;
 pub(super) fn bert(config: &Config, task: Task) -> Result<Parts> {
     let encoder = Encoder::read(config, &USUAL_KEYS, &BERT, task.prefix("bert."), 30522)?;
     let rate = config.number("classifier_dropout", encoder.dropout)?;
-    let pooler = Dense { name: "bert.pooler.dense", dropout: 0.0, activation: |x| x.tanh() };
+    let pooler = Dense { name: "bert.pooler.dense", dropout: 0.0, activation: Activation::Tanh };
     encoder.with_head(config, task, "Bert", (pooler, "classifier"), rate)
 }
 
@@ -26,7 +27,7 @@ pub(super) fn distilbert(config: &Config, task: Task) -> Result<Parts> {
     encoder.transformer.eps = 1e-12;
     encoder.transformer.branch_dropout[0] = 0.0;
     let rate = if task == Task::Tokens { encoder.dropout } else { config.number("seq_classif_dropout", 0.2)? };
-    let dense = Dense { name: "pre_classifier", dropout: 0.0, activation: |x| x.relu() };
+    let dense = Dense { name: "pre_classifier", dropout: 0.0, activation: Activation::Relu };
     Ok(Parts { unused: "", ..encoder.with_head(config, task, "DistilBert", (dense, "classifier"), rate)? })
 }
 
@@ -54,7 +55,7 @@ pub(super) fn mpnet(config: &Config, task: Task) -> Result<Parts> {
 }
 
 fn roberta_head(dropout: f64) -> (Dense, &'static str) {
-    (Dense { name: "classifier.dense", dropout, activation: |x| x.tanh() }, "classifier.out_proj")
+    (Dense { name: "classifier.dense", dropout, activation: Activation::Tanh }, "classifier.out_proj")
 }
 
 pub(super) const BERT: Names = Names {
@@ -101,6 +102,9 @@ const DISTILBERT_KEYS: Keys = Keys {
     dropout: "dropout",
     attention_dropout: "attention_dropout",
 };
+
+/// The least distance in each of the buckets of MPNet's attention bias that hold several.
+const WIDER_BUCKETS_START: [usize; 7] = [12, 16, 23, 32, 46, 64, 91];
 
 struct Encoder {
     transformer: Transformer,
@@ -202,12 +206,11 @@ impl Encoder {
     /// [heads, queries, keys]. Each direction has a bucket for each distance below 8, and eight that widen
     /// geometrically.
     fn distance_bias<'g>(&self, nn: Layers<'g>, positions: Value<'g>) -> Result<Value<'g>> {
-        const WIDER_BUCKETS_START: [u8; 7] = [12, 16, 23, 32, 46, 64, 91];
         let ahead = positions - positions.reshape(&[positions.count(), 1]);
         let distance = ahead.binary(Binary::Max, ahead * -1.0);
         let mut bucket = distance.binary(Binary::Min, 8.0) + ahead.gt(0.0) * 16.0;
         for start in WIDER_BUCKETS_START {
-            bucket = bucket + distance.gt(f64::from(start - 1));
+            bucket = bucket + distance.gt((start - 1) as f64);
         }
         let name = self.transformer.name("encoder.relative_attention_bias");
         Ok(nn.embedding(&name, bucket, self.distance_buckets, self.transformer.heads)?.permute(&[2, 0, 1]))
@@ -221,6 +224,21 @@ impl Architecture for Encoder {
 
     fn forward<'g>(&self, nn: Layers<'g>, inputs: &[Value<'g>]) -> Result<Value<'g>> {
         self.encode(nn, inputs, false)
+    }
+}
+
+impl Describe for Encoder {
+    fn describe(&self) -> Description {
+        Description::record(&[
+            ("kind", &"text"),
+            ("transformer", &self.transformer),
+            ("vocabulary", &self.vocabulary),
+            ("positions", &self.positions),
+            ("tokenTypes", &self.token_types),
+            ("padding", &self.padding),
+            ("distanceBuckets", &self.distance_buckets),
+            ("widerBucketsStart", &WIDER_BUCKETS_START.to_vec()),
+        ])
     }
 }
 

@@ -1,6 +1,7 @@
 //! The one transformer block. An architecture chooses its options, and says what its files call each part.
 
 use super::config::{Activation, Config, drop_path, dropout};
+use super::description::{Describe, Description};
 use super::rotation::Rotation;
 use crate::error::{Result, ensure};
 use crate::ir::Value;
@@ -228,6 +229,36 @@ impl Transformer {
     }
 }
 
+/// The settings that an encoder can have.
+impl Describe for Transformer {
+    fn describe(&self) -> Description {
+        let names = Description::record(&[
+            ("layer", &self.names.layer),
+            ("query", &self.names.query),
+            ("key", &self.names.key),
+            ("value", &self.names.value),
+            ("attentionOutput", &self.names.attention_output),
+            ("attentionNorm", &self.names.attention_norm),
+            ("mlpInput", &self.names.mlp_input),
+            ("mlpOutput", &self.names.mlp_output),
+            ("mlpNorm", &self.names.mlp_norm),
+        ]);
+        Description::record(&[
+            ("prefix", &self.prefix),
+            ("names", &names),
+            ("layers", &self.layers),
+            ("width", &self.width),
+            ("heads", &self.heads),
+            ("mlpWidth", &self.mlp_width),
+            ("activation", &self.activation),
+            ("epsBits", &self.eps),
+            ("normFirst", &self.norm_first),
+            ("queryKeyValueBias", &self.query_key_value_bias),
+            ("layerScale", &self.layer_scale),
+        ])
+    }
+}
+
 struct Block<'a, 'g> {
     options: &'a Transformer,
     nn: Layers<'g>,
@@ -325,10 +356,10 @@ impl<'g> Block<'_, 'g> {
     fn mlp(&self, x: Value<'g>) -> Result<Value<'g>> {
         let Transformer { names, width, mlp_width, activation, mlp_bias, .. } = *self.options;
         let wide = if names.mlp_gate.is_empty() {
-            activation(self.linears(&[(names.mlp_input, mlp_width)], x, mlp_bias)?)
+            activation.apply(self.linears(&[(names.mlp_input, mlp_width)], x, mlp_bias)?)
         } else {
             let both = self.linears(&[(names.mlp_gate, mlp_width), (names.mlp_input, mlp_width)], x, mlp_bias)?;
-            activation(both.narrow(2, 0, mlp_width)) * both.narrow(2, mlp_width, mlp_width)
+            activation.apply(both.narrow(2, 0, mlp_width)) * both.narrow(2, mlp_width, mlp_width)
         };
         self.linears(&[(names.mlp_output, width)], wide, mlp_bias)
     }

@@ -2,6 +2,7 @@
 
 use super::Architecture;
 use super::config::{Config, dropout};
+use super::description::{Describe, Description};
 use super::head::Head;
 use super::pretrained::{Body, Parts, Task};
 use super::text::BERT;
@@ -135,6 +136,18 @@ impl Architecture for Vit {
 
     fn forward<'g>(&self, nn: Layers<'g>, inputs: &[Value<'g>]) -> Result<Value<'g>> {
         self.encode(nn, inputs[0], false)
+    }
+}
+
+impl Describe for Vit {
+    fn describe(&self) -> Description {
+        Description::record(&[
+            ("kind", &"vit"),
+            ("transformer", &self.transformer),
+            ("picture", &self.picture.to_vec()),
+            ("patch", &self.patch.to_vec()),
+            ("givesMeanPatch", &self.gives_mean_patch),
+        ])
     }
 }
 

@@ -7,6 +7,7 @@ use super::adapter::adaptable;
 use super::attributes::{Attribute, choices};
 use super::trace::TraceHandle;
 use crate::error::Result;
+use crate::models::description::Description;
 use crate::models::pretrained::{Origin, Parts, Pretrained, Task};
 use crate::models::sentence::{Pooling, Sentence};
 use crate::models::{Architecture, vision::Vision};
@@ -66,6 +67,11 @@ impl PretrainedHandle {
         format!(
             r#"{{"class":"{class}","layer":"{layer}","unused":"{unused}","head":["{first}","{last}"],"task":{task},"labels":{labels},"width":{width},"longest":{longest},"inputs":{inputs},"example":{shape:?}}}"#
         )
+    }
+
+    /// The SDK's `Description`, as JSON.
+    pub fn description(&self) -> String {
+        Description::record(&[("model", &self.model), ("sentence", &self.sentence)]).0
     }
 
     pub fn output(

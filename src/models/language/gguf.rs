@@ -6,9 +6,9 @@ use super::{
 };
 use crate::error::{Result, bail, ensure, error};
 use crate::formats::gguf::{Gguf, Metadata};
+use crate::models::config::Activation;
 use crate::models::rotation;
 use crate::models::transformer::{HEAD_NORMS, Transformer};
-use crate::ops::activation;
 
 /// The metadata whose keys start with the architecture's name.
 struct Settings<'a> {
@@ -48,7 +48,7 @@ impl Settings<'_> {
     /// The rest of Llama's block, and the rope's frequencies.
     fn llama(&self, sizes @ [_, width, heads, _]: [usize; 4]) -> Result<(Transformer, Vec<f32>)> {
         ensure!(self.number("expert_count", 0.0)? == 0.0, Unsupported, "a mixture of experts is not supported");
-        let mut block = llama_block(sizes, |x| x * x.sigmoid(), self.number("attention.layer_norm_rms_epsilon", 1e-5)?);
+        let mut block = llama_block(sizes, Activation::Silu, self.number("attention.layer_norm_rms_epsilon", 1e-5)?);
         block.key_heads = self.count("attention.head_count_kv", heads, MOST_HEADS)?;
         block.head_width = self.count("attention.key_length", width / heads, WIDEST)?;
         for key in ["attention.value_length", "rope.dimension_count"] {
@@ -93,7 +93,7 @@ impl Language {
         let is_gpt2 = architecture == "gpt2";
         let (transformer, frequencies) = if is_gpt2 {
             let eps = settings.number("attention.layer_norm_epsilon", 1e-5)?;
-            (gpt2_block(sizes, |x| activation::gelu(x, true), eps)?, Vec::new())
+            (gpt2_block(sizes, Activation::GeluTanh, eps)?, Vec::new())
         } else {
             settings.llama(sizes)?
         };
