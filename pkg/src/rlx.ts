@@ -177,14 +177,14 @@ export default class Rlx {
   model(slug: VisionSlug, options?: Options): Model;
   model(design: VisionSlug | ((inputs: never, nn: Layers) => Some<Value>), options: Options = {}): unknown {
     if (typeof design === "function") return new Model(networkOfFunction(design as Written, options));
-    return new Model(networkOfArchitecture(visionArchitecture(design), options));
+    return new Model(networkOfArchitecture(visionArchitecture(design), design, options));
   }
 
   async loadTokenizer(source: Source | Blob, options?: LoadOptions & { file?: string }): Promise<Tokenizer> {
     return (await fetched(import("./tokenizer/tokenizer.js"))).loadTokenizer(source, options);
   }
 
-  /** BERT, DistilBERT, RoBERTa, XLM-RoBERTa or MPNet, with the head that the files hold. `labels` gives a fresh one. */
+  /** BERT, DistilBERT, RoBERTa, XLM-RoBERTa or MPNet, with the head that the files hold, or with `file` an ONNX export. */
   async loadTextModel(source: Source, options?: TextModelOptions): Promise<TextModel> {
     return (await fetched(import("./pretrained/text-model.js"))).loadTextModel(source, options);
   }

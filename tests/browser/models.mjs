@@ -13,6 +13,13 @@ const MINILM_FILES = [
 ];
 
 export const downloadMiniLm = () => downloadModel("sentence-transformers/all-MiniLM-L6-v2", MINILM_FILES);
+export const downloadQuantisedMiniLm = () =>
+  downloadModel("Xenova/all-MiniLM-L6-v2", [
+    "config.json",
+    "onnx/model_quantized.onnx",
+    "tokenizer.json",
+    "tokenizer_config.json",
+  ]);
 export const downloadResNet18 = () => downloadModel("timm/resnet18.a1_in1k", ["config.json", "model.safetensors"]);
 
 /** `runSuite`'s options for a suite that reads /models/OWNER/NAME/. Each model is downloaded once, into the cache. */

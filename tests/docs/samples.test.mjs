@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { after, before, test } from "node:test";
 import { serve } from "../../scripts/serve.mjs";
 import { DIST, ROOT, launch } from "../browser/harness.mjs";
-import { withModels } from "../browser/models.mjs";
+import { downloadQuantisedMiniLm, withModels } from "../browser/models.mjs";
 
 const PAGES = ["README.md", ...readdirSync(join(ROOT, "docs")).map((name) => `docs/${name}`)]
   .filter((name) => name.endsWith(".md"))
@@ -14,6 +14,7 @@ const IMPORT_MAP = `<script type="importmap">{ "imports": { "rlx": "./rlx.js" } 
 
 let browser, models, hub, site, html;
 before(async () => {
+  await downloadQuantisedMiniLm();
   models = (await withModels()).mounts["/models/"];
   const cors = () => ({ "access-control-allow-origin": "*" });
   hub = await serve({ mounts: { "/": models }, headers: cors });

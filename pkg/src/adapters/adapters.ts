@@ -80,7 +80,7 @@ export class Adapters {
       try {
         if (tensors) checkTensors(declarations.weights(), tensors);
         const store = new Store("adapter", { backend, seed, owner: life }, declarations);
-        return { store, handle: store.life.own(handle) };
+        return { store, handle: store.life.own(handle), pairs: layout.pairs };
       } catch (error) {
         handle.free();
         throw error;

@@ -5,6 +5,7 @@ import type { Store } from "../graph/store.js";
 import type { Weight } from "../graph/weights.js";
 import type { Trainer } from "../training/trainer.js";
 import type { Backend } from "../types.js";
+import type { Pair } from "./layout.js";
 import type { AdapterTrainOptions } from "./types.js";
 
 /** A linear layer or a convolution. */
@@ -20,6 +21,7 @@ export interface Layer {
 export interface Attached {
   store: Store;
   handle: AdapterHandle;
+  pairs: Pair[];
 }
 
 export interface Base {

@@ -24,6 +24,7 @@ export class Graph {
     const tensor = toTensor(value, "the constant");
     const shape = Uint32Array.from(tensor.shape);
     const constant = this.#trace.value(this.#trace.handle.constant(wordsOf(tensor), shape, isInteger(tensor)));
+    this.#trace.recorder?.constant(constant, tensor);
     const { data } = tensor;
     if (!isInteger(tensor) && data.every((item) => item === 0 || item === 1) && data.includes(1)) {
       zerosAndOnes.add(constant);

@@ -1,6 +1,7 @@
 // The graph that is being built, and the link from each Value to its node.
 import * as check from "../check.js";
 import { RlxError } from "../errors.js";
+import type { Recorder } from "../export/recorder.js";
 import type { Calls, TraceHandle, VariableHandle } from "../generated/relaxed.js";
 import type { DType } from "../types.js";
 import type { Stored } from "./feed.js";
@@ -27,12 +28,21 @@ export class Trace {
   readonly awaited = new Set<Stored>();
   /** Whose weights or variables it uses. None while it only finds out what a function needs. */
   readonly store: Store | undefined;
+  /** @internal While a model is exported, what hears of all that is added to the graph. */
+  recorder: Recorder | undefined;
   readonly #handle: TraceHandle;
   /** The Trace that began the graph. */
   readonly #root: Trace;
   #isOpen = true;
 
-  private constructor(handle: TraceHandle, store?: Store, caller?: Trace) {
+  private constructor(
+    handle: TraceHandle,
+    store?: Store,
+    caller?: Trace,
+    /** Whether it is of a model that is called in training mode. */
+    readonly isCalledToTrain = false,
+  ) {
+    this.recorder = caller?.recorder;
     this.called = caller?.called ?? new Set();
     this.#handle = handle;
     this.store = store;
@@ -68,7 +78,7 @@ export class Trace {
     this.#root.store?.checkBackend(store, "the model that is called");
     this.called.add(store);
     store.isCalled = true;
-    return new Trace(this.handle.calling(store.handle, training), store, this).#enter(build);
+    return new Trace(this.handle.calling(store.handle, training), store, this, training).#enter(build);
   }
 
   get handle(): TraceHandle {
@@ -128,6 +138,7 @@ export class Trace {
     );
     const results = Array.from(handle.call(name, nodes, attributes), (node) => this.value(node));
     checkCall(call, inputs, attributes, results[0]);
+    this.recorder?.row(this, name, inputs, attributes, results);
     return results;
   }
 

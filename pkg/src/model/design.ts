@@ -8,7 +8,7 @@ import type { Value } from "../graph/value.js";
 import type { Weight } from "../graph/weights.js";
 import { isNamed, itemsOf, mapSome } from "../some.js";
 import type { Named, Some, Tensor } from "../types.js";
-import type { Signature } from "./signature.js";
+import type { Port, Signature } from "./signature.js";
 
 export interface Design {
   signature: Signature;
@@ -20,6 +20,13 @@ export interface Design {
   tally?(loss: Value): Value;
   /** Brings a saved file up to date, if the design once had other weights. `state` is the optimizer's, for a checkpoint. */
   upgrade?(tensors: Named<Tensor>, state?: Weight[]): Named<Tensor>;
+  /**
+   * For an ONNX file whose inputs are not just the signature's: those inputs, the usual sizes of their axes, and the
+   * batch size that an imported graph was written for.
+   */
+  exportedInputs?(): { ports: Port[]; sizes?: Named<number>; batch?: number };
+  /** What an ONNX file calls an output that has no name. By default, "output". */
+  outputName?: string;
 }
 
 /** The design's outputs, checked, for inputs of either type. */

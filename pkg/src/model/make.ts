@@ -6,6 +6,7 @@ import type { ArchitectureHandle, DeclarationsHandle } from "../generated/relaxe
 import { type StorageOf, Store, withDeclarations } from "../graph/store.js";
 import type { Value } from "../graph/value.js";
 import type { Options, Some } from "../types.js";
+import type { VisionSlug } from "../vision.js";
 import { type Design, type Survey, isMisfit, survey } from "./design.js";
 import { type Layers, layersOf } from "./layers.js";
 import { Network } from "./network.js";
@@ -15,7 +16,7 @@ import { type InputOptions, Signature } from "./signature.js";
 export type Written = (inputs: Some<Value>, nn: Layers) => Some<Value>;
 
 /** A function must be traced to find its weights. Its named axes get the first of these sizes that it takes. */
-const TRIAL_SIZES = [32, 16, 8, 4, 2, 1, 60, 64, 224, 256, 512, 840, 4096, 16000];
+export const TRIAL_SIZES = [32, 16, 8, 4, 2, 1, 60, 64, 224, 256, 512, 840, 4096, 16000];
 
 /** Chooses the backend, and allocates the declared weights there. */
 export function placed(
@@ -72,10 +73,15 @@ export function networkOfFunction(written: Written, options: Options & InputOpti
   throw new RlxError(cause.code, `${cause.message} (${advice})`, { cause });
 }
 
-function designOf(architecture: ArchitectureHandle): Design {
+/** Only a design with a `slug` can be exported. */
+function designOf(architecture: ArchitectureHandle, slug?: VisionSlug): Design {
   return {
     signature: Signature.bare([...architecture.example()]),
-    forward: (trace, { x }) => trace.value(architecture.forward(trace.handle, trace.node(x, "x"))),
+    forward(trace, { x }) {
+      const logits = trace.value(architecture.forward(trace.handle, trace.node(x, "x")));
+      trace.recorder?.native(trace, logits, { slug: slug!, x });
+      return logits;
+    },
   };
 }
 
@@ -84,11 +90,11 @@ export function surveyArchitecture(architecture: ArchitectureHandle, declaration
 }
 
 /** The network takes the architecture over. */
-export function networkOfArchitecture(architecture: ArchitectureHandle, options: Options): Network {
+export function networkOfArchitecture(architecture: ArchitectureHandle, slug: VisionSlug, options: Options): Network {
   try {
     check.fields(options, "model", "backend seed");
     const network = withDeclarations((declarations) =>
-      placed(designOf(architecture), options, surveyArchitecture(architecture, declarations), declarations),
+      placed(designOf(architecture, slug), options, surveyArchitecture(architecture, declarations), declarations),
     );
     network.life.own(architecture);
     return network;

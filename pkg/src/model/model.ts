@@ -1,4 +1,5 @@
 import * as check from "../check.js";
+import { fetched } from "../core/fetched.js";
 import type { Checked } from "../graph/feed.js";
 import { type Invocation, TracedFunction } from "../graph/function.js";
 import { Graph } from "../graph/graph.js";
@@ -125,6 +126,15 @@ export class Model<Input = Some<Value>, Output = Value> extends Resource {
     return metadata;
   }
 
+  /**
+   * The whole model in one file, for `loadOnnx` and onnxruntime, in evaluation mode. The batch axis is open. `sizes`
+   * fixes named axes; one that it leaves out stays open too, or is asked for if the graph cannot do without it.
+   */
+  async exportOnnx(options: { sizes?: Named<number> } = {}): Promise<Uint8Array> {
+    const [weights, { exportOnnx }] = await Promise.all([this.weights(), fetched(import("../export/export.js"))]);
+    return exportOnnx(this.#network, weights, options);
+  }
+
   /** Each weight's name, shape and size, and the totals. */
   summary(): string {
     const { store, work, life } = this.#network;
@@ -151,4 +161,4 @@ export class Model<Input = Some<Value>, Output = Value> extends Resource {
   }
 }
 
-watchArguments(Model.prototype, { call: 2, save: 1, load: 2 });
+watchArguments(Model.prototype, { call: 2, save: 1, load: 2, exportOnnx: 1 });

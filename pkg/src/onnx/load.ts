@@ -68,6 +68,29 @@ function upload(prepared: Prepared, options: LoadOptions): OnnxModel {
   });
 }
 
+/** @internal Without a name, the file is the usual one. */
+export async function loadFrom(
+  repository: Repository,
+  named: string | undefined,
+  options: LoadOptions,
+): Promise<OnnxModel> {
+  const read = (file: string) =>
+    repository.bytes(file, (bytes) => {
+      const graph = flatten(readModel(bytes));
+      const tensors = tensorsOf(graph);
+      checkSupport(graph, tensors);
+      return { file, graph, tensors };
+    });
+  const usual = () =>
+    either(
+      () => read("onnx/model.onnx"),
+      () => read("model.onnx"),
+    );
+  const { file, graph, tensors } = await (named === undefined ? usual() : read(named));
+  await readExternal(repository, file, tensors);
+  return upload(prepare(graph, tensors), options);
+}
+
 /** @internal */
 export async function loadOnnx(
   source: Source | Contents,
@@ -78,21 +101,5 @@ export async function loadOnnx(
   chooseBackend(options, 0);
   const { folder, candidates } = await locate(source, "onnx", { file: asked, signal: options.signal });
   const named = candidates.length === 1 ? candidates[0] : undefined;
-  return withRepository(folder, options, async (repository) => {
-    const read = (file: string) =>
-      repository.bytes(file, (bytes) => {
-        const graph = flatten(readModel(bytes));
-        const tensors = tensorsOf(graph);
-        checkSupport(graph, tensors);
-        return { file, graph, tensors };
-      });
-    const usual = () =>
-      either(
-        () => read("onnx/model.onnx"),
-        () => read("model.onnx"),
-      );
-    const { file, graph, tensors } = await (named === undefined ? usual() : read(named));
-    await readExternal(repository, file, tensors);
-    return upload(prepare(graph, tensors), options);
-  });
+  return withRepository(folder, options, (repository) => loadFrom(repository, named, options));
 }

@@ -1,6 +1,7 @@
 import * as check from "../check.js";
 import { Lifetime } from "../core/lifetime.js";
 import { RlxError } from "../errors.js";
+import { exportableDesign } from "../export/imported.js";
 import type { Store } from "../graph/store.js";
 import type { Value } from "../graph/value.js";
 import { watchArguments } from "../ignored.js";
@@ -12,7 +13,7 @@ import { Resource } from "../resource.js";
 import { toTensor } from "../tensor.js";
 import type { Backend, DType, Named, ProfileRow, Some, Tensor, TensorLike } from "../types.js";
 import { dtypeOf } from "./call.js";
-import { checkInputShape, designOf } from "./design.js";
+import { checkInputShape } from "./design.js";
 import { BOOL, usualName } from "./elements.js";
 import { type Held, fetchTensor } from "./held.js";
 import { MOST_ITERATIONS } from "./loops.js";
@@ -144,8 +145,13 @@ export class OnnxModel extends Resource {
     const { output, outputs } = check.fields(options, "asModel", "output outputs");
     if (output !== undefined && outputs !== undefined) throw new RlxError("argument", "output cannot go with outputs");
     const wanted = outputs === undefined ? (output ?? this.outputs[0].name) : check.list(outputs, "outputs");
-    const design = { ...designOf(this.#program, wanted), upgrade: this.#upgrade };
-    return new Model(new Network(this.#store, design, this.#work, new Lifetime("model", this.#store.life)));
+    return new Model(OnnxModel.networkOf(this, wanted));
+  }
+
+  /** @internal It borrows the model's store. */
+  static networkOf(model: OnnxModel, wanted: string | string[]): Network {
+    const design = { ...exportableDesign(model.#program, wanted), upgrade: model.#upgrade };
+    return new Network(model.#store, design, model.#work, new Lifetime("model", model.#store.life));
   }
 }
 

@@ -76,6 +76,7 @@ export class AdaptableModel<Input = Some<Value>> extends Model<Input> {
 
   get #adapters(): Adapters {
     this.#loaded.network.life.check();
+    this.#loaded.architecture.checkLayersKnown("an adapter");
     return (this.#made ??= new Adapters(baseOf(this.#loaded)));
   }
 

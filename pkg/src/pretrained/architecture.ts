@@ -114,9 +114,12 @@ export class Architecture {
 
   /** By default, the model's own output. */
   output(trace: Trace, inputs: Named<Value>, task = this.task): Value {
-    const { adapter } = this;
-    if (!adapter) return this.#output(trace, trace.handle, inputs, task);
-    return trace.calling(adapter.store, false, (own) => this.adapted({ base: trace, own, adapter }, inputs, task));
+    const { adapter, handle } = this;
+    const output = adapter
+      ? trace.calling(adapter.store, false, (own) => this.adapted({ base: trace, own, adapter }, inputs, task))
+      : this.#output(trace, trace.handle, inputs, task);
+    trace.recorder?.native(trace, output, { handle, inputs: Object.values(inputs), task, adapter });
+    return output;
   }
 
   /** The same with a given adapter. `base` is the trace with the model's weights, and `own` that with the adapter's. */
@@ -136,6 +139,9 @@ export class Architecture {
   #output(trace: Trace, layers: TraceHandle, inputs: Named<Value>, task: Task): Value {
     return trace.value(this.handle.output(layers, trace.nodes(Object.values(inputs), "the inputs"), task));
   }
+
+  /** Fails for a method that finds layers by their names, if the model has none. */
+  checkLayersKnown(_method: string): void {}
 
   /** The error for a method that this head cannot serve. */
   refusal(method: string, needed: string): RlxError {

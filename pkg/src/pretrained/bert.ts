@@ -13,7 +13,7 @@ import { loadEncoder } from "../tokenizer/files.js";
 import { noVocabulary } from "../tokenizer/tokenizer.js";
 import type { EmbedOptions, LoadOptions, Named, ProfileRow, Some, Source, Tensor, TensorLike } from "../types.js";
 import { type Architecture, withArchitecture } from "./architecture.js";
-import { loadWeights } from "./load.js";
+import { type Plan, loadWeights } from "./load.js";
 import { loadSentenceSettings } from "./sentence.js";
 import { TEXT_PORTS, Texts } from "./texts.js";
 
@@ -29,6 +29,9 @@ const SIGNATURE = new Signature([
   ...TEXT_PORTS,
   { ...TEXT_PORTS[0], name: "positionIds", usual: (position, [, length]) => position % length },
 ]);
+
+/** An ONNX file has no optional inputs, so it numbers the positions itself. */
+const PLAN: Plan = { signature: SIGNATURE, exportedInputs: () => ({ ports: TEXT_PORTS }) };
 
 /** `forward`, `explain` and `profile` take an object that has other fields too. */
 function ownInputs(inputs: BertInputs | Some<TensorLike | Variable>): Some<TensorLike | Variable> {
@@ -115,7 +118,7 @@ export function loadBert(source: Source, options: LoadOptions = {}): Promise<Ber
       const settings = await loadSentenceSettings(repository, architecture, true);
       const [encoder, loaded] = await Promise.all([
         loadEncoder(repository, architecture.config, settings.lowercase).catch(asReason),
-        loadWeights(repository, architecture, { signature: SIGNATURE }, options, onFailure),
+        loadWeights(repository, architecture, PLAN, options, onFailure),
       ]);
       return new Bert(new Texts(loaded, encoder ?? noVocabulary(), settings));
     }),

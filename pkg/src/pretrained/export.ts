@@ -53,6 +53,7 @@ function unusedWeights({ architecture: { outline, config }, network, unused }: L
 export async function exportFiles(loaded: Loaded): Promise<Files> {
   const { architecture, network, folders } = loaded;
   network.life.check();
+  architecture.checkLayersKnown("exportFiles");
   const weights = { ...(await network.store.weights.read()), ...unusedWeights(loaded) };
   const write = (tensors: Named<Tensor>) => writeSafetensors(tensors, { format: "pt" }, true);
 

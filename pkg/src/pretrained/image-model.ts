@@ -134,6 +134,18 @@ async function recipeOf(repository: Repository, architecture: Architecture, isSt
   };
 }
 
+/** For an ONNX file: pictures as `preprocess` makes them or, where that fails, of the size that the config states. */
+function pictureInput({ outline }: Architecture, recipe: () => Recipe) {
+  const [channels, height, width] = outline.example;
+  const { ports } = Signature.bare([channels, "height", "width"]);
+  try {
+    return { ports, sizes: { height: recipe().height, width: recipe().width } };
+  } catch (error) {
+    if (error instanceof RlxError) return { ports, sizes: { height, width } };
+    throw error;
+  }
+}
+
 function load(source: Source, options: LoadOptions, wanted: Wanted | undefined, onlyResNet: boolean) {
   const accept = ({ outline, name }: Architecture) => {
     if (outline.inputs > 1) throw new RlxError("unsupported", `"${name}" is a text model: use loadTextModel`);
@@ -143,7 +155,7 @@ function load(source: Source, options: LoadOptions, wanted: Wanted | undefined, 
   return withRepository(source, options, (repository) =>
     withArchitecture(repository, { wanted, accept }, async (architecture, onFailure) => {
       const recipe = await recipeOf(repository, architecture, !onlyResNet);
-      const plan = { signature: Signature.bare(undefined) };
+      const plan = { signature: Signature.bare(undefined), exportedInputs: () => pictureInput(architecture, recipe) };
       return new ImageModel(await loadWeights(repository, architecture, plan, options, onFailure), recipe);
     }),
   );

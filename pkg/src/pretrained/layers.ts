@@ -5,6 +5,7 @@ import type { Loaded } from "./load.js";
 
 /** Weights are listed in the order of their use, so the last layers and the head are the end of that list. */
 export function lastLayers({ architecture, network, folders }: Loaded, count: number): (name: string) => boolean {
+  architecture.checkLayersKnown("lastLayers");
   const { layer, head } = architecture.outline;
   const names = network.store.weights.list.map(({ name }) => name);
   const numberOf = (name: string) => (name.startsWith(layer) ? parseInt(name.slice(layer.length)) : NaN);

@@ -32,6 +32,7 @@ export interface Loaded {
 
 export interface Plan {
   signature: Signature;
+  exportedInputs?: Design["exportedInputs"];
   /** The sentence-transformers modules that have weights, and a function that uses those. */
   modules?: { folders: string[]; forward: Design["forward"] };
 }
@@ -43,11 +44,13 @@ export function useAdapter({ architecture, network }: Loaded, adapter: Attached 
   dropPlansOf(network.store.session);
 }
 
-function networkOf(architecture: Architecture, { signature, modules }: Plan, options: LoadOptions): Network {
+function networkOf(architecture: Architecture, plan: Plan, options: LoadOptions): Network {
+  const { signature, exportedInputs, modules } = plan;
   const { handle, outline } = architecture;
   const storage = loadedStorage(options, (name) => ORIGINS[handle.origin(name)]);
   const design: Design = {
     signature,
+    exportedInputs,
     forward(trace, inputs, training) {
       if (!training || !architecture.adapter) return architecture.output(trace, inputs);
       const advice = "use adapter.trainer, or set model.adapter to null";

@@ -1,4 +1,6 @@
 import * as check from "../check.js";
+import { chooseBackend } from "../core/backends.js";
+import { fetched } from "../core/fetched.js";
 import { RlxError } from "../errors.js";
 import { Trace } from "../graph/trace.js";
 import type { Value } from "../graph/value.js";
@@ -177,11 +179,36 @@ function accept({ outline, name }: Architecture): void {
   if (outline.inputs === 1) throw new RlxError("unsupported", `"${name}" is an image model: use loadImageModel`);
 }
 
+async function loadFromOnnx(source: Source, file: string, options: TextModelOptions): Promise<TextModel> {
+  check.expect(/\.onnx$/i.test(file), "file", "the name of an .onnx file", file);
+  if (options.labels !== undefined) {
+    throw new RlxError("unsupported", "labels cannot go with file: a fresh head needs the repository's safetensors");
+  }
+  // A wrong backend is refused before anything is downloaded.
+  chooseBackend(options, 0);
+  const { loadOnnxText } = await fetched(import("./onnx-text.js"));
+  return withRepository(source, options, async (repository) => {
+    const onFailure = new Set<{ dispose(): void }>();
+    try {
+      const loaded = await loadOnnxText(repository, file, options, onFailure);
+      const settings = await loadSentenceSettings(repository, loaded.architecture);
+      if (settings.folders.length > 0) {
+        throw new RlxError("unsupported", "a Dense module cannot follow an ONNX file: leave out the option file");
+      }
+      const encoder = await loadEncoder(repository, loaded.architecture.config, settings.lowercase);
+      return new TextModel(new Texts(loaded, encoder ?? noVocabulary(), settings));
+    } catch (error) {
+      for (const made of onFailure) made.dispose();
+      throw error;
+    }
+  });
+}
+
 /** @internal */
 export function loadTextModel(source: Source, options: TextModelOptions = {}): Promise<TextModel> {
-  const { file } = check.only<TextModelOptions & { file?: string }>(options, `${LOAD_OPTIONS} labels task file`);
-  if (file !== undefined) throw new RlxError("unsupported", "file is not supported: loadOnnx reads an ONNX file");
+  const { file } = check.only(options, `${LOAD_OPTIONS} labels task file`);
   const wanted = wantedBy(options);
+  if (file !== undefined) return loadFromOnnx(source, check.text(file, "file"), options);
   return withRepository(source, options, (repository) =>
     withArchitecture(repository, { wanted, accept }, async (architecture, onFailure) => {
       // A fresh head makes it a plain classifier, as in transformers.

@@ -39,9 +39,13 @@ export function pool({ handle }: Architecture, trace: Trace, hidden: Value, mask
   const nodeOfHidden = trace.node(hidden, "the hidden states");
   trace.node(mask, "the mask");
   const kept = skipped > 0 ? mask.mul(new Graph(trace).arange(mask.shape.at(-1)!).ge(skipped)) : mask;
-  const node = handle.pool(trace.handle, nodeOfHidden, trace.node(kept, "the mask"), pooling, normalize === undefined);
+  const mayNormalize = normalize === undefined;
+  const whole = trace.value(
+    handle.pool(trace.handle, nodeOfHidden, trace.node(kept, "the mask"), pooling, mayNormalize),
+  );
+  trace.recorder?.native(trace, whole, { handle, pooled: { hidden, mask: kept, pooling, mayNormalize } });
   // As in sentence-transformers, the files' own Normalize comes before the cut, and the caller's after it.
-  const vectors = trace.value(node).slice(1, 0, keptWidth);
+  const vectors = whole.slice(1, 0, keptWidth);
   return normalize ? vectors.normalize(1) : vectors;
 }
 

@@ -153,7 +153,6 @@ export default function (test, { rlx, backend }) {
     ]) {
       await assertFails(() => loadText(of("bert"), options), "argument", word);
     }
-    await assertFails(() => loadText(of("bert"), { file: "model.onnx" }), "unsupported", "loadOnnx");
     await assertFails(() => rlx.loadBert(of("mpnet"), usual), "unsupported", "loadTextModel");
     await assertFails(() => rlx.loadResNet(of("vit"), usual), "unsupported", "loadImageModel");
   });

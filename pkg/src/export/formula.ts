@@ -1,0 +1,98 @@
+// Finds how a number follows from the sizes of the open axes, given its value at many of them.
+import { range } from "./axes.js";
+import type { Builder, Element, Wire } from "./builder.js";
+import type { Sizes } from "./draft.js";
+
+/** A factor, times each axis's size to a power. */
+interface Term {
+  factor: number;
+  powers: number[];
+}
+
+/** The sum of the terms, over the divisor. For an integer, every number in it is whole. */
+export interface Formula {
+  terms: Term[];
+  divisor: number;
+}
+
+export interface Point {
+  sizes: Sizes;
+  value: number;
+}
+
+/** More than an f32's rounding, and far less than the step between neighbouring sizes. */
+const TOLERANCE = 1e-6;
+const LARGEST_DIVISOR = 1024;
+/** The most axes in one product. */
+const LONGEST_PRODUCT = 3;
+
+const productOf = (powers: number[], sizes: Sizes) => powers.reduce((all, power, at) => all * sizes[at] ** power, 1);
+
+/** The powers of each term that is tried, simplest first. The first is a constant. */
+function candidates(axes: number, type: Element): number[][] {
+  const none = range(axes).fill(0);
+  const products = [none];
+  for (const powers of products) {
+    if (powers.filter(Boolean).length === LONGEST_PRODUCT) break;
+    for (let axis = powers.findLastIndex(Boolean) + 1; axis < axes; axis++) products.push(powers.with(axis, 1));
+  }
+  const squares = products.flatMap((powers) => range(axes).flatMap((at) => (powers[at] ? [powers.with(at, 2)] : [])));
+  const raised = (power: number) => products.slice(1).map((powers) => powers.map((own) => own * power));
+  return [...products, ...squares, ...(type === "float" ? [-1, 0.5, -0.5].flatMap(raised) : [])];
+}
+
+/** The factors that these one or two terms would need, from the first point and the one that tells the most beside it. */
+function factorsOf(terms: number[][], points: Point[]): number[] {
+  const rows = points.map(({ sizes, value }) => [...terms.map((powers) => productOf(powers, sizes)), value]);
+  if (terms.length === 1) return [rows[0][1] / rows[0][0]];
+  const [a, b, value] = rows[0];
+  const determinant = (row: number[]) => a * row[1] - b * row[0];
+  const other = rows.reduce((best, row) => (Math.abs(determinant(row)) > Math.abs(determinant(best)) ? row : best));
+  return [value * other[1] - b * other[2], a * other[2] - value * other[0]].map((top) => top / determinant(other));
+}
+
+function formulaWith(terms: number[][], points: Point[], type: Element): Formula | undefined {
+  const factors = factorsOf(terms, points);
+  const sumAt = (sizes: Sizes) => terms.reduce((sum, powers, at) => sum + factors[at] * productOf(powers, sizes), 0);
+  const allowed = (value: number) => (type === "float" ? TOLERANCE * Math.abs(value) : TOLERANCE);
+  if (!points.every(({ sizes, value }) => Math.abs(sumAt(sizes) - value) <= allowed(value))) return undefined;
+  if (type === "float") return { terms: terms.map((powers, at) => ({ powers, factor: factors[at] })), divisor: 1 };
+
+  for (let divisor = 1; divisor <= LARGEST_DIVISOR; divisor++) {
+    const whole = factors.map((factor) => Math.round(factor * divisor));
+    if (whole.some((factor, at) => Math.abs(factor - factors[at] * divisor) > TOLERANCE)) continue;
+    return { terms: terms.map((powers, at) => ({ powers, factor: whole[at] })), divisor };
+  }
+  return undefined;
+}
+
+/** A formula of one or two terms that holds at every point, if there is one. */
+export function fit(points: Point[], type: Element): Formula | undefined {
+  const [{ sizes, value }] = points;
+  const all = candidates(sizes.length, type);
+  if (points.every((point) => Object.is(point.value, value))) {
+    return { terms: [{ factor: value, powers: all[0] }], divisor: 1 };
+  }
+  const pairs = all.flatMap((powers, at) => all.slice(at + 1).map((other) => [powers, other]));
+  for (const terms of [...all.map((powers) => [powers]), ...pairs]) {
+    const formula = formulaWith(terms, points, type);
+    if (formula) return formula;
+  }
+  return undefined;
+}
+
+/** Adds the nodes that compute it, as a list of one number. `sizes` are such lists too. */
+export function computed(b: Builder, { terms, divisor }: Formula, type: Element, sizes: Wire[]): Wire {
+  const number = (value: number) => b.constant([value], [1], type);
+  const raised = (size: Wire, power: number) => {
+    if (power === 1) return size;
+    return power === 2 ? b.add("Mul", [size, size]) : b.add("Pow", [size, number(power)]);
+  };
+  const termOf = ({ factor, powers }: Term) => {
+    const parts = powers.flatMap((power, axis) => (power ? [raised(b.cast(sizes[axis], type), power)] : []));
+    if (factor !== 1 || parts.length === 0) parts.push(number(factor));
+    return parts.reduce((product, part) => b.add("Mul", [product, part]));
+  };
+  const sum = terms.map(termOf).reduce((total, term) => b.add("Add", [total, term]));
+  return divisor === 1 ? sum : b.add("Div", [sum, number(divisor)]);
+}
