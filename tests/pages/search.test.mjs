@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import Rlx from "../../pkg/dist/rlx.js";
 import {
-  MINILM,
+  QUANTISED_MINILM,
   alerts,
   choose,
   drop,
@@ -18,7 +18,7 @@ import {
 } from "./site.mjs";
 import { serveAs, smallBert } from "./small-bert.mjs";
 
-const open = useSite(MINILM);
+const open = useSite(QUANTISED_MINILM);
 
 async function assertBest(page, query, text) {
   await page.fill("#query", query);
@@ -27,7 +27,7 @@ async function assertBest(page, query, text) {
 
 test("ranks pasted text and files by meaning", async (t) => {
   const page = await open(t, "search");
-  await stall(page, "**/model.safetensors", () => page.click("#sample"));
+  await stall(page, "**/model_quantized.onnx", () => page.click("#sample"));
   await drop(page.locator("#drop"), [file("early.txt", "Too early.")], { wait: false });
   await page.getByText("Wait for the running work").waitFor();
   await stop(page);

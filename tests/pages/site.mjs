@@ -28,6 +28,9 @@ export const MINILM = {
     "1_Pooling/config.json",
   ],
 };
+export const QUANTISED_MINILM = {
+  "Xenova/all-MiniLM-L6-v2": ["config.json", "onnx/model_quantized.onnx", "tokenizer.json", "tokenizer_config.json"],
+};
 export const RESNET = { "timm/resnet18.a1_in1k": ["config.json", "model.safetensors"] };
 
 export async function startSite(models = {}) {

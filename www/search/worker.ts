@@ -1,12 +1,14 @@
 // Reads files, embeds texts and reranks hits, away from the page's thread.
-import type { Backend, Bert, TextModel } from "rlx";
+import type { Backend, TextModel } from "rlx";
 import { type Placement, common, downloadOptions, engine } from "../shared/engine.js";
 import { type Progress, expose, isDeviceLost } from "../shared/remote.js";
 
-const MODEL = "sentence-transformers/all-MiniLM-L6-v2";
+const MODEL = "Xenova/all-MiniLM-L6-v2";
+/** In 8 bits, which is a quarter of the download. */
+const MODEL_FILE = "onnx/model_quantized.onnx";
 const RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2";
 
-let loaded: { bert: Bert; asked: Placement["backend"] } | undefined;
+let loaded: { model: TextModel; asked: Placement["backend"] } | undefined;
 /** It is only there while `loaded` is, and was asked for the same backend. */
 let reranker: TextModel | undefined;
 
@@ -17,7 +19,7 @@ function unloadReranker(): void {
 
 function unload(): void {
   unloadReranker();
-  loaded?.bert.dispose();
+  loaded?.model.dispose();
   loaded = undefined;
 }
 
@@ -37,20 +39,20 @@ const api = {
     if (loaded?.asked !== placement.backend) {
       unload();
       await progress("Loading the model…", 0);
-      const bert = await (await engine()).loadBert(MODEL, downloadOptions(placement, progress));
-      loaded = { bert, asked: placement.backend };
+      const options = { file: MODEL_FILE, ...downloadOptions(placement, progress) };
+      loaded = { model: await (await engine()).loadTextModel(MODEL, options), asked: placement.backend };
     }
-    return loaded.bert.backend;
+    return loaded.model.backend;
   },
 
   /** A vector of length 1 for each text. */
   async embed(texts: string[]): Promise<Float32Array[]> {
-    const { bert } = loaded!;
+    const { model } = loaded!;
     try {
-      const { data } = await bert.embed(texts, { normalize: true });
-      return texts.map((_, i) => data.slice(i * bert.hiddenSize, (i + 1) * bert.hiddenSize) as Float32Array);
+      const { data, shape } = await model.embed(texts, { normalize: true });
+      return texts.map((_, i) => data.slice(i * shape[1], (i + 1) * shape[1]) as Float32Array);
     } catch (error) {
-      if (isDeviceLost(error) && loaded?.bert === bert) unload();
+      if (isDeviceLost(error) && loaded?.model === model) unload();
       throw error;
     }
   },
