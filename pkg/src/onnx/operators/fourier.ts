@@ -13,14 +13,13 @@ const LONGEST_FRAME = 1 << 13;
 const NUDGE = 2 ** -60;
 
 /**
- * PyTorch exports `angle` in a form that gives NaN for 0, and -π where it should give π for a negative real number. Either
- * ruins a voice that reads phases. An FFT's rounding errors hide that, but a product's sums can be exact. So each bin gains
- * a trace of the first, and is turned by a tiny angle.
+ * PyTorch exports `angle` in a form that gives NaN for 0, and -π for a negative real number. Either ruins a voice that reads
+ * phases. onnxruntime's rounding errors keep its bins off 0, and give a negative first bin a phase of π. A product's sums
+ * can be exact, so a trace of the first bin is added to each real part, and taken from that bin's imaginary part.
  */
-function nudged({ g }: Call, spectrum: Value): Value {
-  const [exact, imaginary] = spectrum.split(1, 3);
-  const real = exact.add(exact.slice(2, 0, 1).mul(NUDGE));
-  return g.concat([real, imaginary.sub(real.mul(NUDGE))], 3);
+function nudged({ tracing }: Call, spectrum: Value): Value {
+  const shares = Known.make(spectrum.shape.slice(2), "f32", (at) => (at === 1 ? -NUDGE : at % 2 ? 0 : NUDGE));
+  return spectrum.add(spectrum.slice(2, 0, 1).slice(3, 0, 1).mul(tracing.value(shares)));
 }
 
 /** [length, bins, 2]: the real and imaginary parts of exp(-2πi × sample × bin / length). */
