@@ -28,6 +28,8 @@ export interface Operator {
   required?: string[];
   /** The inputs whose values must be known while tracing, since they decide a shape. */
   known?: number[];
+  /** In place of `known`, where a node's attributes decide that. */
+  knownFor?(node: FileNode): number[];
   /** An input of which only the shape or the type matters. */
   unread?: number;
   /** Whether it gives a Known when its inputs are known. */

@@ -14,6 +14,8 @@ export interface Element {
   read(view: DataView, offset: number): number;
   /** What a cast to this type makes of a number. */
   fit(value: number): number;
+  /** Set for a sequence, to the type of its tensors. */
+  item?: Element;
 }
 
 function fromHalf(bits: number): number {

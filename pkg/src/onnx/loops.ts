@@ -57,6 +57,7 @@ export function unroll(call: Call, translation: Translation): Operand[] {
   };
   const trips = tripsOf(known(call.inputs[0], "its trip count"));
   const scans = noScans<Operand>(body);
+  const steps = body.steps.map((step) => ({ ...step, guards: [...call.step.guards, ...step.guards] }));
   let condition = known(call.inputs[1], "its condition") ?? scalar(1);
   let carried = call.inputs.slice(2, body.inputs.length) as Operand[];
   for (let trip = 0; trip < trips && isTrue(condition); trip++) {
@@ -64,7 +65,7 @@ export function unroll(call: Call, translation: Translation): Operand[] {
       throw new RlxError("limit", `a Model's loops are unrolled, and may have ${MOST_ITERATIONS} iterations in all`);
     }
     [scalar(trip), condition, ...carried].forEach((operand, at) => translation.tensors.set(body.inputs[at], operand));
-    translation.runAll(body.steps);
+    translation.runAll(steps);
     const [next, ...results] = body.outputs.map((name) => translation.find(name));
     condition = known(next, "its condition")!;
     carried = results.slice(0, carried.length);

@@ -1,4 +1,5 @@
 // A checked graph, made ready to trace: its steps, and which of its tensors are weights and which are constants.
+import { RlxError } from "../errors.js";
 import type { Store } from "../graph/store.js";
 import { sizeOf } from "../tensor.js";
 import { type Blocked, takeBlocked } from "./blocks.js";
@@ -6,8 +7,9 @@ import { type Block, type Step, dtypeOf, knownReadsOf, readsOf } from "./call.js
 import { BOOL, ELEMENTS, type Element, FLOAT, INT64, numbersOfTensor } from "./elements.js";
 import { Known } from "./known.js";
 import { Level, findNeeds } from "./needs.js";
-import { allNodes, nameOf } from "./nesting.js";
+import { allNodes, damaged, nameOf } from "./nesting.js";
 import { READ_AS_FLOAT } from "./operators/quantised.js";
+import { takesSequence } from "./operators/sequences.js";
 import { OPERATORS } from "./operators/table.js";
 import { recognise } from "./patterns.js";
 import type { FileGraph, FileModel, FileNode, FilePort, FileTensor } from "./proto.js";
@@ -65,7 +67,10 @@ const allSteps = (steps: Step[]): Step[] =>
 /** `types` has those of the node's inputs, and gains those of its outputs. */
 function stepOf(node: FileNode, types: Map<string, Element>): Step {
   const { op, inputs, outputs, guards = [] } = node;
-  const [operator, given] = [OPERATORS.get(op)!, inputs.map((name) => types.get(name)!)];
+  const [declared, given] = [OPERATORS.get(op)!, inputs.map((name) => types.get(name)!)];
+  const operator = declared.knownFor ? { ...declared, known: declared.knownFor(node) } : declared;
+  const odd = inputs.find((_, at) => given[at]?.item && !takesSequence(op, at));
+  if (odd) damaged(node, `"${odd}" is a sequence`);
   node.body?.inputs.forEach(({ name }, at) => types.set(name, [INT64, BOOL][at] ?? given[at]));
   const body = node.body && blockOf(node.body, types);
   const own = body?.outputs.slice(1).map((name) => types.get(name)!) ?? operator.types?.(given, node) ?? [given[0]];
@@ -75,7 +80,9 @@ function stepOf(node: FileNode, types: Map<string, Element>): Step {
     if (kind !== "graph") attributes.set(name, kind === "tensor" ? [...numbersOfTensor(value)] : value!);
   }
   const title = `${op}, ${nameOf(node)}`;
-  return { title, op, operator, inputs, outputs, attributes, types: own, needed: false, guards, body };
+  // Only the host can hold a sequence.
+  const host = [...given, ...own].some((type) => type?.item) ? "always" : undefined;
+  return { title, op, operator, inputs, outputs, attributes, types: own, needed: false, guards, body, host };
 }
 
 function blockOf({ nodes, inputs, outputs }: FileGraph, types: Map<string, Element>): Block {
@@ -151,6 +158,8 @@ export function prepare(graph: FileModel, given: FileTensor[]): Prepared {
     levels.set(name, isSetting ? Level.Fixed : Level.Computed);
   }
   const main = blockOf(graph, types);
+  const sequence = main.outputs.find((name) => types.get(name)!.item);
+  if (sequence) throw new RlxError("unsupported", `the output "${sequence}" is a sequence, and Rlx gives only tensors`);
   const needed = findNeeds(main, levels);
 
   const required = main.inputs.filter((name) => !initialisers.has(name));

@@ -21,7 +21,8 @@ export type Attribute =
   | { kind: "strings"; value: string[] }
   | { kind: "tensor"; value: FileTensor }
   | { kind: "graph"; value: FileGraph }
-  | { kind: "other"; value?: undefined };
+  /** In a function's body, `refersTo` names the attribute of the calling node that this one stands for. */
+  | { kind: "other"; value?: undefined; refersTo?: string };
 
 export interface FileNode {
   name: string;
@@ -31,6 +32,8 @@ export interface FileNode {
   inputs: string[];
   outputs: string[];
   attributes: Map<string, Attribute>;
+  /** Which of the file's functions of that name it calls. */
+  overload?: string;
   /** These two are not the file's, but set by nesting.ts: the branches that it is in, and a Loop's body. */
   guards?: Guard[];
   body?: FileGraph;
@@ -57,8 +60,14 @@ export interface FileGraph {
   hasSparse: boolean;
 }
 
+/** An operator that the file defines by other ones. Its attributes are the defaults. */
+export interface FileFunction extends FileNode {
+  nodes: FileNode[];
+}
+
 export interface FileModel extends FileGraph {
   opset: number;
+  functions: FileFunction[];
 }
 
 const WIRE = { varint: 0, fixed64: 1, bytes: 2, fixed32: 5 };
@@ -172,7 +181,7 @@ function readAttribute(message: Uint8Array): [string, Attribute] {
   const lists = { floats: [] as number[], ints: [] as number[], strings: [] as string[] };
   const values = { float: 0, int: 0, string: "", ...lists };
   let [name, kind] = ["", "other" as Attribute["kind"]];
-  let [tensor, graph, stated]: [FileTensor?, FileGraph?, number?] = [];
+  let [tensor, graph, stated, refersTo]: [FileTensor?, FileGraph?, number?, string?] = [];
   read(message, {
     1: (field) => (name = field.text()),
     2: (field) => ([kind, values.float] = ["float", field.float()]),
@@ -184,11 +193,15 @@ function readAttribute(message: Uint8Array): [string, Attribute] {
     8: (field) => ((kind = "ints"), field.ints(values.ints)),
     9: (field) => ((kind = "strings"), values.strings.push(field.text())),
     20: (field) => (stated = field.int()),
+    21: (field) => (refersTo = field.text()),
   });
+  if (refersTo) return [name, { kind: "other", refersTo }];
   if (stated) kind = KINDS[stated] ?? "other";
   const value = { ...values, tensor, graph, other: undefined }[kind];
   return [name, { kind: value === undefined ? "other" : kind, value } as Attribute];
 }
+
+const qualified = (domain: string, op: string) => (OWN_DOMAINS.includes(domain) ? op : `${domain}.${op}`);
 
 function readNode(message: Uint8Array): FileNode {
   const node: FileNode = { name: "", op: "", inputs: [], outputs: [], attributes: new Map() };
@@ -200,8 +213,25 @@ function readNode(message: Uint8Array): FileNode {
     4: (field) => (node.op = field.text()),
     5: (field) => node.attributes.set(...readAttribute(field.bytes())),
     7: (field) => (domain = field.text()),
+    8: (field) => (node.overload = field.text()),
   });
-  return OWN_DOMAINS.includes(domain) ? node : { ...node, op: `${domain}.${node.op}` };
+  return { ...node, op: qualified(domain, node.op) };
+}
+
+function readFunction(message: Uint8Array, readImport: (field: Field) => void): FileFunction {
+  const own: FileFunction = { name: "", op: "", inputs: [], outputs: [], attributes: new Map(), nodes: [] };
+  let domain = "";
+  read(message, {
+    1: (field) => (own.name = field.text()),
+    4: (field) => own.inputs.push(field.text()),
+    5: (field) => own.outputs.push(field.text()),
+    7: (field) => own.nodes.push(readNode(field.bytes())),
+    9: readImport,
+    10: (field) => (domain = field.text()),
+    11: (field) => own.attributes.set(...readAttribute(field.bytes())),
+    13: (field) => (own.overload = field.text()),
+  });
+  return { ...own, op: qualified(domain, own.name) };
 }
 
 function readShape(message: Uint8Array): (number | string)[] {
@@ -243,17 +273,21 @@ function readGraph(message: Uint8Array): FileGraph {
 
 export function readModel(file: Uint8Array): FileModel {
   let [graph, opset, imports]: [Uint8Array | undefined, number, number] = [undefined, 0, 0];
+  const definitions: Uint8Array[] = [];
+  // A function's opset counts only where the model states none.
+  const readImport = (field: Field, isFunction = false) => {
+    let [domain, version] = ["", 0];
+    read(field.bytes(), { 1: (part) => (domain = part.text()), 2: (part) => (version = part.int()) });
+    if (OWN_DOMAINS.includes(domain)) opset = isFunction ? opset || version : version;
+    imports += 1;
+  };
   // Every writer begins with ir_version, which is field 1 and a varint.
   const looksRight = file[0] === 8;
   try {
     read(file, {
       7: (field) => (graph = field.bytes()),
-      8(field) {
-        let [domain, version] = ["", 0];
-        read(field.bytes(), { 1: (part) => (domain = part.text()), 2: (part) => (version = part.int()) });
-        if (OWN_DOMAINS.includes(domain)) opset = version;
-        imports += 1;
-      },
+      8: readImport,
+      25: (field) => definitions.push(field.bytes()),
     });
     if (!graph || imports === 0) throw new CutOff();
   } catch (cause) {
@@ -264,7 +298,8 @@ export function readModel(file: Uint8Array): FileModel {
     throw new RlxError("format", message, { cause });
   }
   try {
-    return { ...readGraph(graph), opset };
+    const functions = definitions.map((definition) => readFunction(definition, (field) => readImport(field, true)));
+    return { ...readGraph(graph), opset, functions };
   } catch (cause) {
     const reason = cause instanceof CutOff ? "a field runs past its message" : (cause as Error).message;
     throw new RlxError("format", `the ONNX model is damaged: ${reason}`, { cause });

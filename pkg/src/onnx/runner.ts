@@ -68,7 +68,7 @@ class StageRunner {
 
   constructor(
     readonly stage: Stage,
-    program: Program,
+    private readonly program: Program,
     store: Store,
   ) {
     this.hostSteps = stage.steps.filter(({ host }) => host);
@@ -95,7 +95,8 @@ class StageRunner {
     if (gives.length === 0) return undefined;
     const { steps, reads, settings } =
       done.size > 0 ? workOf(this.stage.steps.filter((step) => !done.has(step))) : this.#whole;
-    const present = reads.filter((name) => held.has(name));
+    // The trace derives a tensor again. As an input it would hide its values from the shapes that follow from it.
+    const present = reads.filter((name) => held.has(name) && (settings.has(name) || !this.program.derived.has(name)));
     const known = new Map(
       present.filter((name) => settings.has(name)).map((name) => [name, toKnown(held.get(name) as Tensor)]),
     );
@@ -166,7 +167,7 @@ export class Runner {
       const [host, done] = [new Host(this.program, held), new Set<Step>()];
       for (const step of runner.hostSteps) {
         if (step.body && host.isTaken(step)) {
-          const inputs = step.inputs.map(find);
+          const inputs = step.inputs.map((name, at) => (at < step.body!.inputs.length ? find(name) : held.get(name)));
           const results = await repeat(step, inputs, this, run);
           step.outputs.forEach((name, at) => name && held.set(name, results[at]));
           made.push(...results.filter((result) => !inputs.includes(result)));

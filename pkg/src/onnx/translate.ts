@@ -110,10 +110,24 @@ export class Translation {
     });
   }
 
+  /**
+   * In training, an input of a step whose branch may not be taken. It gets no gradient then: the branch's own is 0, but
+   * that times a NaN, such as the root of a negative number, would spoil the weights.
+   */
+  #shielded(operand: Operand, { guards }: Step): Operand {
+    const { g, trains, factors } = this.tracing;
+    if (!trains || operand instanceof Known || operand.dtype !== "f32" || factors.get(operand)?.isStored)
+      return operand;
+    return guards.reduce((x, { name, value }) => {
+      const condition = this.find(name);
+      return condition instanceof Known ? x : g.where(condition.reshape([]).eq(Number(value)), x, x.detach());
+    }, operand);
+  }
+
   run(step: Step): void {
     if (!within(step, () => this.isTaken(step))) return;
     const names = step.op === "If" ? within(step, () => chosenInputs(step, this.find(step.inputs[0]))) : step.inputs;
-    const inputs = names.map((name) => (name ? this.find(name) : undefined));
+    const inputs = names.map((name) => (name ? this.#shielded(this.find(name), step) : undefined));
     const call = new Call(this.tracing, step, inputs);
     const results = within(step, () => this.interpose(call, () => (step.body ? unroll(call, this) : build(call))));
     results.forEach((result, at) => step.outputs[at] && this.tensors.set(step.outputs[at], result));

@@ -70,7 +70,7 @@ function usageOf({ step, at, transposed }: Use, rank: number): Usage {
   if (op === "EmbedLayerNormalization" && rank === 2) return "table";
   if (at !== (step.op === "com.microsoft.Attention" ? 1 : WEIGHT_AT.get(op))) return "plain";
   if (op.includes("Conv")) {
-    if (rank < 3) return "plain";
+    if (rank < 3 || rank > 4) return "plain";
     return op !== "ConvTranspose" && (attributes.get("group") ?? 1) === 1 ? "conv" : "groupedConv";
   }
   if (rank !== 2) return "plain";

@@ -73,7 +73,7 @@ export default async function (test, { rlx, RlxError, backend }) {
       /Resize with coordinate_transformation_mode "tf_crop_and_resize": node "zoom"/,
       /Relu with the attribute slope: node "rectifier"/,
       /MaxPool with the output Indices: node "pool"/,
-      /Conv with a window of 3 axes: node "volume"/,
+      /ConvTranspose with a window of 3 axes: node "volume"/,
       /Cast to the element type string: node "words"/,
       /Dropout with training_mode true: node "drop"/,
     ];

@@ -73,6 +73,9 @@ export default async function (test, { rlx, backend }) {
 
   test("refuses a cycle, and names what a subgraph needs", async () => {
     await assertFails(() => load("a cycle"), "format", "depends on its own result");
+    await assertFails(() => load("a branch that reads the other"), "format", "nothing before it gives");
+    await assertFails(() => load("a function that calls itself"), "limit", "nested");
+    await assertFails(() => load("a sequence as an output"), "unsupported", '"y" is a sequence');
     await assertFails(
       () => load("unsupported branches"),
       "unsupported",

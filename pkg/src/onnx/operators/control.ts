@@ -1,4 +1,4 @@
-// If and Loop, as nesting.ts leaves them. loops.ts runs a Loop.
+// If, Loop and Scan, as nesting.ts leaves them. loops.ts runs a Loop.
 import { show } from "../../check.js";
 import { RlxError } from "../../errors.js";
 import { sameShape } from "../../tensor.js";
@@ -34,6 +34,9 @@ function choose(call: Call): Operand[] {
   });
 }
 
+/** Its inputs are checked, and its types found, with its body. */
+const LOOP: Operator = { inputs: [0, Number.MAX_SAFE_INTEGER], outputs: Infinity, build: () => [] };
+
 export const CONTROL: Record<string, Operator> = {
   If: {
     inputs: [3, Infinity],
@@ -43,6 +46,6 @@ export const CONTROL: Record<string, Operator> = {
     types: (inputs, { outputs }) => inputs.slice(1, 1 + outputs.length),
     build: choose,
   },
-  // Its inputs are checked, and its types found, with its body.
-  Loop: { inputs: [0, Number.MAX_SAFE_INTEGER], outputs: Infinity, build: () => [] },
+  Loop: LOOP,
+  Scan: LOOP,
 };

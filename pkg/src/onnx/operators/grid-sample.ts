@@ -1,7 +1,7 @@
-// GridSample: reading a tensor at computed places, over any number of axes.
+// GridSample: reading a tensor at computed places, over any number of axes. AffineGrid computes such places.
 import { show } from "../../check.js";
 import type { Value } from "../../graph/value.js";
-import { sizeOf } from "../../tensor.js";
+import { checkShape, sameShape, sizeOf } from "../../tensor.js";
 import { type Call, type Operator, expectShape } from "../call.js";
 import { range } from "../known.js";
 
@@ -68,6 +68,31 @@ function gridSample(call: Call): Value {
   const sums = byPixel.take(pixels).mul(weights.unsqueeze(-1)).sum(0);
   return sums.transpose(1, 2).reshape([batch, channels, ...places]);
 }
+
+function affineGrid(call: Call): Value {
+  const [{ g }, theta, size] = [call, call.value(0), call.integers(1)!];
+  const [batch, , ...sizes] = checkShape(size, "size");
+  const fits = sizes.length > 0 && sameShape(theta.shape, [batch, sizes.length, sizes.length + 1]);
+  expectShape(fits, `theta ${show(theta.shape)} does not suit the size ${show(size)}`);
+  const coordinates = sizes.map((length, axis) => {
+    const span = call.number("align_corners", 0) ? Math.max(length - 1, 1) : length;
+    const line = g
+      .arange(length)
+      .mul(2)
+      .sub(length - 1)
+      .div(span);
+    return line.reshape(sizes.map(() => 1).with(axis, length)).expand(sizes);
+  });
+  const places = g.stack([...coordinates.reverse(), g.full(sizes, 1)], -1).flatten(0, -2);
+  return places.matmul(theta.transpose(1, 2)).reshape([batch, ...sizes, sizes.length]);
+}
+
+export const AFFINE_GRID: Operator = {
+  inputs: [2, 2],
+  attributes: { align_corners: [0, 1] },
+  known: [1],
+  build: affineGrid,
+};
 
 export const GRID_SAMPLE: Operator = {
   inputs: [2, 2],

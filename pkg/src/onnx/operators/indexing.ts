@@ -180,6 +180,16 @@ function oneHot(call: Call): Value {
   return g.where(g.where(indices.lt(0), indices.add(depth), indices).eq(classes), on, off);
 }
 
+/** Reverses the first `length` steps of each example, which have their own lengths. */
+function reverseSequence(call: Call): Value {
+  const [{ g, shape }, time] = [call, call.number("time_axis", 0)];
+  const fits = call.number("batch_axis", 1) !== time && sameShape(call.inputs[1]!.shape, [shape[1 - time]]);
+  expectShape(fits, `the lengths ${show(call.inputs[1]!.shape)} must be one for each example of ${show(shape)}`);
+  const along = (x: Value, axis: number) => x.reshape(shape.map((size, at) => (at === axis ? size : 1)));
+  const [steps, lengths] = [along(g.arange(shape[time]), time), along(call.value(1), 1 - time)];
+  return call.value(0).gather(time, g.where(steps.lt(lengths), lengths.sub(steps).sub(1), steps).expand(shape));
+}
+
 const reduction = Object.keys(REDUCTIONS);
 
 export const INDEXING: Record<string, Operator> = {
@@ -201,11 +211,19 @@ export const INDEXING: Record<string, Operator> = {
     folds: true,
     build: (call) => scatterRows(call, elementsOf(call)),
   },
+  // Its name before opset 11.
+  Scatter: {
+    inputs: [3, 3],
+    attributes: { axis: "int" },
+    folds: true,
+    build: (call) => scatterRows(call, elementsOf(call)),
+  },
   ScatterND: {
     inputs: [3, 3],
     attributes: { reduction },
     folds: true,
     build: (call) => scatterRows(call, slicesOf(call, 0)),
   },
+  ReverseSequence: { inputs: [2, 2], attributes: { batch_axis: [0, 1], time_axis: [0, 1] }, build: reverseSequence },
   OneHot: { inputs: [3, 3], attributes: { axis: "int" }, known: [1], types: (inputs) => [inputs[2]], build: oneHot },
 };

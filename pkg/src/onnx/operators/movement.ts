@@ -30,15 +30,11 @@ function transpose(call: Call): Operand {
   return call.operand().permute(axes);
 }
 
-function concat(call: Call): Operand {
-  const [axis, parts] = [call.axis(), call.inputs as Operand[]];
-  const known = call.allKnown([parts.reduce((sum, { shape }) => sum + sizeOf(shape), 0)]);
-  return known
-    ? Known.concat(known, axis)
-    : call.g.concat(
-        parts.map((_, at) => call.value(at)),
-        axis,
-      );
+export function join(call: Call, parts: Operand[], axis: number): Operand {
+  const size = parts.reduce((sum, { shape }) => sum + sizeOf(shape), 0);
+  if (call.folds([size]) && parts.every((part) => part instanceof Known)) return Known.concat(parts, axis);
+  const values = parts.map((part) => call.tracing.value(part));
+  return call.g.concat(values, axis);
 }
 
 function slice(call: Call): Operand {
@@ -164,7 +160,7 @@ export const MOVEMENT: Record<string, Operator> = {
     attributes: { axis: "int" },
     required: ["axis"],
     folds: true,
-    build: concat,
+    build: (call) => join(call, call.inputs as Operand[], call.axis()),
   },
   Slice: {
     inputs: [1, 5],

@@ -136,6 +136,9 @@ function productToFloat(call: Call): Value {
   return withBias(call, product(call, "MatMul", ...operands), 6);
 }
 
+/** The operand whose codes, scale and zero point are the inputs from `at` on. */
+const operandAt = (call: Call, at: number) => operandOf(call, [at, at + 1, at + 2], 0);
+
 /** An operator on `count` operands that each have a scale and a zero point, as has its result. */
 function onCodes(
   count: number,
@@ -151,10 +154,22 @@ function onCodes(
         ? undefined
         : "a scale left out",
     build(call) {
-      const operands = Array.from({ length: count }, (_, at) => operandOf(call, [3 * at, 3 * at + 1, 3 * at + 2], 0));
+      const operands = Array.from({ length: count }, (_, at) => operandAt(call, 3 * at));
       return requantise(call, compute(operands, call), 3 * count);
     },
   };
+}
+
+/** Before its attribute `opset` is 13, all the axes from `axis` on count as one. */
+function softmax([x]: Value[], call: Call): Value {
+  const axis = call.axis(-1);
+  return call.number("opset") >= 13 ? x.softmax(axis) : x.flatten(axis).softmax(-1).reshape(x.shape);
+}
+
+/** The result's scale and zero point come first. */
+function concatenate(call: Call): Value {
+  const parts = Array.from({ length: (call.inputs.length - 2) / 3 }, (_, at) => operandAt(call, 2 + 3 * at));
+  return requantise(call, call.g.concat(parts, call.number("axis")), 0);
 }
 
 /** An LSTM with each weight's last two axes swapped. Its inputs are not rounded, which onnxruntime does at every step. */
@@ -237,6 +252,27 @@ export const QUANTISED: Record<string, Operator> = {
   "com.microsoft.QLinearGlobalAveragePool": onCodes(1, ([x]) => x.mean(x.shape.map((_, axis) => axis).slice(2), true), {
     channels_last: [0],
   }),
+  "com.microsoft.QLinearAveragePool": {
+    ...onCodes(1, ([x], { tracing, step }) => WINDOWS.AveragePool.build(new Call(tracing, step, [x])) as Value),
+    attributes: { ...WINDOWS.AveragePool.attributes, channels_last: [0] },
+    required: ["kernel_shape"],
+  },
+  "com.microsoft.QLinearSoftmax": { ...onCodes(1, softmax, { axis: "int", opset: "int" }), required: ["opset"] },
+  "com.microsoft.QLinearConcat": {
+    inputs: [5, Infinity],
+    attributes: { axis: "int" },
+    required: ["axis"],
+    givesFloats: true,
+    types: (inputs) => [inputs[1]],
+    refuse: ({ inputs }) => (inputs.length % 3 === 2 ? undefined : "a scale or a zero point left out"),
+    build: concatenate,
+  },
+  "com.microsoft.QLinearWhere": {
+    inputs: [9, 9],
+    givesFloats: true,
+    types: (inputs) => [inputs[1]],
+    build: (call) => requantise(call, call.g.where(call.value(0), operandAt(call, 1), operandAt(call, 4)), 7),
+  },
 
   // By the time that these two are traced, blocks.ts has put one matrix in place of their codes, scales and zero points.
   "com.microsoft.MatMulNBits": {

@@ -32,6 +32,21 @@ function compress(call: Call): Operand {
   return x instanceof Known ? x.take(kept, axis) : pick(call, x, axis, kept);
 }
 
+/** The distinct elements, where each first is, which of them each element is, and how often each occurs. */
+function unique(call: Call): Known[] {
+  const { data } = call.inputs[0] as Known;
+  const firsts = new Map<number, number>();
+  data.forEach((value, at) => firsts.has(value) || firsts.set(value, at));
+  const values = Float64Array.from(firsts.keys());
+  if (call.number("sorted", 1)) values.sort();
+  const places = new Map([...values].map((value, at) => [value, at]));
+  const inverse = data.map((value) => places.get(value)!);
+  const counts = values.map(() => 0);
+  for (const place of inverse) counts[place] += 1;
+  const indices = [values.map((value) => firsts.get(value)!), inverse, counts];
+  return [Known.of(values, call.dtype), ...indices.map((list) => Known.of(list))];
+}
+
 /** Five numbers for each box: its low and its high edge on one axis, those on the other, and its area. */
 function edgesOf(boxes: Float64Array, areCentred: boolean): Float32Array {
   const edges = new Float32Array((boxes.length / 4) * 5);
@@ -138,6 +153,14 @@ const onHost = { folds: true, selects: true };
 
 export const SELECTION: Record<string, Operator> = {
   NonZero: { ...onHost, known: [0], types: () => [INT64], build: nonZero },
+  Unique: {
+    ...onHost,
+    outputs: 4,
+    attributes: { sorted: [0, 1] },
+    known: [0],
+    types: ([x]) => [x, INT64, INT64, INT64],
+    build: unique,
+  },
   Compress: { ...onHost, inputs: [2, 2], attributes: { axis: "int" }, known: [1], build: compress },
   NonMaxSuppression: {
     ...onHost,

@@ -2,12 +2,13 @@
 import type { Operator } from "../call.js";
 import { ACTIVATIONS } from "./activations.js";
 import { ATTENTION } from "./attention.js";
+import { BITWISE } from "./bitwise.js";
 import { CONTROL } from "./control.js";
 import { ELEMENTWISE } from "./elementwise.js";
-import { STFT } from "./fourier.js";
+import { FOURIER } from "./fourier.js";
 import { FUSED_ATTENTION } from "./fused-attention.js";
 import { FUSED } from "./fused.js";
-import { GRID_SAMPLE } from "./grid-sample.js";
+import { AFFINE_GRID, GRID_SAMPLE } from "./grid-sample.js";
 import { INDEXING } from "./indexing.js";
 import { LAYERS } from "./layers.js";
 import { MOVEMENT } from "./movement.js";
@@ -16,7 +17,9 @@ import { RANDOM } from "./random.js";
 import { RECURRENT } from "./recurrent.js";
 import { REDUCTIONS } from "./reductions.js";
 import { RESIZES } from "./resize.js";
+import { ROI_ALIGN } from "./roi-align.js";
 import { SELECTION } from "./selection.js";
+import { SEQUENCES } from "./sequences.js";
 import { SHAPES } from "./shapes.js";
 import { TRIGONOMETRY } from "./trigonometry.js";
 import { WINDOWS } from "./windows.js";
@@ -30,6 +33,7 @@ const CONSTANT: Omit<Operator, "build"> = {
 export const OPERATORS = new Map(
   Object.entries({
     ...ELEMENTWISE,
+    ...BITWISE,
     ...TRIGONOMETRY,
     ...ACTIVATIONS,
     ...SHAPES,
@@ -44,11 +48,14 @@ export const OPERATORS = new Map(
     ...FUSED,
     ...FUSED_ATTENTION,
     ...RESIZES,
+    ...FOURIER,
     ...CONTROL,
     ...SELECTION,
+    ...SEQUENCES,
     ...QUANTISED,
+    AffineGrid: AFFINE_GRID,
     GridSample: GRID_SAMPLE,
-    STFT,
+    RoiAlign: ROI_ALIGN,
   }),
 );
 

@@ -1,8 +1,8 @@
-// Convolutions and pools, over one or two axes.
+// Convolutions and pools, over up to three axes. The core has them for one and two.
 import { show } from "../../check.js";
 import { RlxError } from "../../errors.js";
 import type { Value } from "../../graph/value.js";
-import { sameShape } from "../../tensor.js";
+import { checkShape, sameShape, sizeOf } from "../../tensor.js";
 import { type Call, type Facts, type Operator, expectShape } from "../call.js";
 import { range } from "../known.js";
 import type { FileNode } from "../proto.js";
@@ -23,11 +23,13 @@ const WINDOW_ATTRIBUTES = {
   strides: "ints",
 } satisfies Operator["attributes"];
 
-const tooManyAxes = (dims: number) => (dims > 2 ? `a window of ${dims} axes` : undefined);
+function tooManyAxes(op: string, dims: number): string | undefined {
+  return dims > (op === "ConvTranspose" ? 2 : 3) ? `a window of ${dims} axes` : undefined;
+}
 
-function refuseAxes({ attributes, inputs }: FileNode, { rank }: Facts): string | undefined {
+function refuseAxes({ op, attributes, inputs }: FileNode, { rank }: Facts): string | undefined {
   const kernel = attributes.get("kernel_shape")?.value as number[] | undefined;
-  return tooManyAxes(kernel?.length ?? (rank(inputs[1]) ?? rank(inputs[0]) ?? 0) - 2);
+  return tooManyAxes(op, kernel?.length ?? (rank(inputs[1]) ?? rank(inputs[0]) ?? 0) - 2);
 }
 
 function perAxis(call: Call, name: string, otherwise: number, each = 1): number[] {
@@ -47,7 +49,8 @@ function spread(call: Call, totals: number[]): Pick<Window, "before" | "after"> 
 /** `same` gives the total padding that SAME_UPPER and SAME_LOWER call for. */
 function windowOf(call: Call, kernel: number[], same: (size: number, stride: number, reach: number) => number): Window {
   const [dims, mode] = [call.shape.length - 2, call.text("auto_pad", "NOTSET")];
-  if (dims > 2) throw new RlxError("unsupported", `${tooManyAxes(dims)} is not supported`);
+  const refused = tooManyAxes(call.step.op, dims);
+  if (refused) throw new RlxError("unsupported", `${refused} is not supported`);
   expectShape(
     dims > 0 && kernel.length === dims,
     `a kernel of ${show(kernel)} does not suit input ${show(call.shape)}`,
@@ -79,9 +82,33 @@ function kernelOf(call: Call): number[] {
   return kernel;
 }
 
-function convolve(call: Call, window: Window, transposed: boolean, bias?: Value): Value {
+/** A window's axes from `start` up to `end`. */
+function partOf({ strides, dilations, before, after }: Window, start: number, end: number): Window {
+  const cut = (sizes: number[]) => sizes.slice(start, end);
+  return { strides: cut(strides), dilations: cut(dilations), before: cut(before), after: cut(after) };
+}
+
+function convolve(call: Call, x: Value, weight: Value, window: Window, transposed: boolean, bias?: Value): Value {
   const attributes = { axes: window.strides.length, geometry: geometryOf(window), groups: call.number("group", 1) };
-  return call.tracing.trace.add("convolve", [call.value(0), call.value(1), bias], { ...attributes, transposed });
+  return call.tracing.trace.add("convolve", [x, weight, bias], { ...attributes, transposed });
+}
+
+function conv(call: Call): Value {
+  const [{ g }, x, weight, bias] = [call, call.value(0), call.value(1), call.optional(2)];
+  const window = windowOf(call, kernelOf(call), keepingSize);
+  if (x.shape.length < 5) return convolve(call, x, weight, window, false, bias);
+  // Each slice of the result's depth becomes an example, whose channels are those of all the slices that it reads.
+  const [[stride], [dilation], taps] = [window.strides, window.dilations, weight.shape[2]];
+  const padded = x.pad(x.shape.map((_, axis) => (axis === 2 ? [window.before[0], window.after[0]] : [0, 0])));
+  const depth = Math.floor((padded.shape[2] - (taps - 1) * dilation - 1) / stride) + 1;
+  expectShape(
+    stride > 0 && dilation > 0 && depth > 0,
+    `the weight ${show(weight.shape)} does not fit ${show(x.shape)}`,
+  );
+  const slices = padded.take(g.arange(depth).mul(stride).unsqueeze(1).add(g.arange(taps).mul(dilation)), 2);
+  const examples = slices.transpose(1, 2).flatten(2, 3).flatten(0, 1);
+  const y = convolve(call, examples, weight.flatten(1, 2), partOf(window, 1, 3), false, bias);
+  return y.reshape([x.shape[0], depth, ...y.shape.slice(1)]).transpose(1, 2);
 }
 
 function convTranspose(call: Call): Value {
@@ -105,8 +132,9 @@ function convTranspose(call: Call): Value {
   // A negative crop reaches past every tap, where the result is the bias alone.
   const crop = after.map((side, axis) => side - extra[axis]);
   const cropped = { strides, dilations, before, after: crop.map((side) => Math.max(side, 0)) };
-  if (crop.every((side) => side >= 0)) return convolve(call, cropped, true, bias);
-  const y = convolve(call, cropped, true).pad([0, 0, ...crop].map((side) => [0, Math.max(-side, 0)]));
+  const [x, weight] = [call.value(0), call.value(1)];
+  if (crop.every((side) => side >= 0)) return convolve(call, x, weight, cropped, true, bias);
+  const y = convolve(call, x, weight, cropped, true).pad([0, 0, ...crop].map((side) => [0, Math.max(-side, 0)]));
   return bias ? y.add(bias.reshape([y.shape[1], ...kernel.map(() => 1)])) : y;
 }
 
@@ -115,8 +143,53 @@ function pool(call: Call, countIncludePad?: boolean): Value {
   const window = windowOf(call, kernel, keepingSize);
   // With auto_pad, the specification gives the same size whichever way it rounds.
   const ceilMode = call.text("auto_pad", "NOTSET") === "NOTSET" && call.number("ceil_mode", 0) === 1;
-  const attributes = { axes: kernel.length, geometry: geometryOf(window), kernel: pair(kernel, 1) };
-  return call.tracing.trace.add("pool", [call.value(0)], { ...attributes, ceilMode, countIncludePad });
+  const over = (x: Value, sizes: number[], own: Window) => {
+    const attributes = { axes: sizes.length, geometry: geometryOf(own), kernel: pair(sizes, 1) };
+    return call.tracing.trace.add("pool", [x], { ...attributes, ceilMode, countIncludePad });
+  };
+  if (kernel.length < 3) return over(call.value(0), kernel, window);
+  // Each slice is pooled, and then the depth.
+  const [batch, channels, depth] = call.shape;
+  const slices = over(call.value(0).flatten(1, 2), kernel.slice(1), partOf(window, 1, 3));
+  const [rows, columns] = slices.shape.slice(2);
+  const alongDepth = {
+    strides: [window.strides[0], 1],
+    dilations: [window.dilations[0], 1],
+    before: [window.before[0], 0],
+    after: [window.after[0], 0],
+  };
+  const y = over(slices.reshape([batch, channels, depth, rows * columns]), [kernel[0], 1], alongDepth);
+  return y.reshape([batch, channels, y.shape[2], rows, columns]);
+}
+
+/** Adds up blocks, each at its place in an image. It is PyTorch's `fold`. */
+function colToImage(call: Call): Value {
+  const [{ g, shape }, sizes, kernel] = [call, checkShape(call.integers(1)!, "image_shape"), call.integers(2)!];
+  const [strides, dilations] = ["strides", "dilations"].map((name) => call.list(name) ?? sizes.map(() => 1));
+  const pads = call.list("pads") ?? range(2 * sizes.length).fill(0);
+  const padded = sizes.map((size, axis) => size + pads[axis] + pads[axis + sizes.length]);
+  const counts = padded.map(
+    (size, axis) => Math.floor((size - (kernel[axis] - 1) * dilations[axis] - 1) / strides[axis]) + 1,
+  );
+  const [batch, channels] = [shape[0], shape[1] / sizeOf(kernel)];
+  const fits =
+    kernel.length === sizes.length && Number.isInteger(channels) && sameShape(shape.slice(2), [sizeOf(counts)]);
+  expectShape(fits, `${show(shape)} does not hold the blocks of ${show(kernel)} in an image of ${show(sizes)}`);
+  // For each element of a block and each block, its flat place in the padded image.
+  let places = g.full([1, 1], 0, "i32");
+  padded.forEach((size, axis) => {
+    const taps = g.arange(kernel[axis]).mul(dilations[axis]).reshape([1, kernel[axis], 1, 1]);
+    const own = taps.add(g.arange(counts[axis]).mul(strides[axis]));
+    places = places.mul(size).unsqueeze(1).unsqueeze(3).add(own).flatten(2, 3).flatten(0, 1);
+  });
+  const blocks = call.value(0).reshape([batch, channels, sizeOf(places.shape)]);
+  const sums = g
+    .full([batch, channels, sizeOf(padded)], 0, blocks.dtype)
+    .scatterAdd(2, places.flatten().expand(blocks.shape), blocks);
+  return sizes.reduce(
+    (x, size, axis) => x.slice(axis + 2, pads[axis], pads[axis] + size),
+    sums.reshape([batch, channels, ...padded]),
+  );
 }
 
 export const WINDOWS: Record<string, Operator> = {
@@ -124,13 +197,19 @@ export const WINDOWS: Record<string, Operator> = {
     inputs: [2, 3],
     attributes: { ...WINDOW_ATTRIBUTES, group: "int" },
     refuse: refuseAxes,
-    build: (call) => convolve(call, windowOf(call, kernelOf(call), keepingSize), false, call.optional(2)),
+    build: conv,
   },
   ConvTranspose: {
     inputs: [2, 3],
     attributes: { ...WINDOW_ATTRIBUTES, group: "int", output_padding: "ints", output_shape: "ints" },
     refuse: refuseAxes,
     build: convTranspose,
+  },
+  Col2Im: {
+    inputs: [3, 3],
+    attributes: { dilations: "ints", pads: "ints", strides: "ints" },
+    known: [1, 2],
+    build: colToImage,
   },
   // storage_order is that of the indices.
   MaxPool: {
