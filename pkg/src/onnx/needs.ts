@@ -22,7 +22,8 @@ function markLevels(steps: Step[], levels: Map<string, Level>): void {
       level = Math.max(level, Math.min(levels.get(name)!, isOnHost ? Level.Given : Level.Computed));
       if (selects && isOnHost && levels.get(name) !== Level.Fixed) step.host = "always";
     });
-    if (step.host) level = Level.Given;
+    // A Loop may leave its results on the device.
+    if (step.host && !step.body) level = Level.Given;
     if (step.body) {
       step.host = "always";
       for (const name of step.body.inputs) levels.set(name, Level.Given);
