@@ -164,7 +164,7 @@ export function prepare(graph: FileModel, given: FileTensor[]): Prepared {
 
   const required = main.inputs.filter((name) => !initialisers.has(name));
   const free = candidates.filter(({ name, origin }) => origin === "blocks" || !needed.has(name));
-  const weights = chooseWeights(allSteps(main.steps), free, { inputs: required, outputs: main.outputs });
+  const weights = chooseWeights(allSteps(main.steps), free, { inputs: required, outputs: main.outputs }, types);
   const read = new Set([...allSteps(main.steps).flatMap(readsOf), ...main.outputs]);
   const constants = new Map<string, Known>();
   for (const [name, tensor] of tensors) {

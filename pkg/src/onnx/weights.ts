@@ -96,12 +96,17 @@ const GAINS = new Map([
   ...each("Gather", [0]),
 ]);
 const RESHAPES = new Set("Cast Identity Reshape Flatten Squeeze Unsqueeze Transpose Expand Slice".split(" "));
+const isVector = (shape: number[]) => sizeOf(shape) === Math.max(...shape);
+/** The names that exporters make up. An optimiser keeps them when it turns Constant nodes into initialisers. */
+const MADE_UP_NAME = /^val_[\d_]+$|(^|\/)Constant(_\d+)?_output_0$/;
 
 class Roles {
   readonly uses: Map<string, Use[]>;
   readonly #producers = new Map<string, Step>();
   /** The constants that shift and scale the graph's inputs. */
   readonly #normalisers = new Set<string>();
+  /** The constants that turn positions into angles, as in rotary embeddings. */
+  readonly #frequencies = new Set<string>();
   /** Whether the file keeps its layers' weights in Constant nodes alone. */
   readonly #isAllConstants: boolean;
 
@@ -109,10 +114,12 @@ class Roles {
     steps: Step[],
     inputs: string[],
     private readonly stored: Map<string, Candidate>,
+    private readonly types: Map<string, Element>,
   ) {
     this.uses = usesOf(steps);
     for (const step of steps) for (const name of step.outputs) this.#producers.set(name, step);
     this.#findNormalisers(steps, inputs);
+    for (const { op, inputs: names } of steps) if (op === "Sin" || op === "Cos") this.#findFrequencies(names[0]);
     const layers = [...stored.values()].filter(({ name }) => this.#isParameter(name));
     this.#isAllConstants = layers.length > 0 && layers.every(({ origin }) => origin === "constant");
   }
@@ -136,6 +143,36 @@ class Roles {
       if (normalises && op === "Sub") centred.add(outputs[0]);
       if (normalises || other?.shape.length === 0 || RESHAPES.has(op) || op === "Resize") raw.add(outputs[0]);
     }
+  }
+
+  /** Notes the stored vector, if `angles` are its product with integers. */
+  #findFrequencies(angles: string): void {
+    let product = this.#producers.get(angles);
+    while (product && (RESHAPES.has(product.op) || product.op === "Concat"))
+      product = this.#producers.get(product.inputs[0]);
+    if (!product || !["Mul", "MatMul", "FusedMatMul", "Einsum"].includes(bare(product))) return;
+    if (!product.inputs.some((name) => this.#isWhole(name))) return;
+    for (const tensor of product.inputs.map((name) => this.#source(name))) {
+      if (tensor && isVector(tensor.shape)) this.#frequencies.add(tensor.name);
+    }
+  }
+
+  /** Whether a tensor is integers, perhaps cast and in another shape. */
+  #isWhole(name: string): boolean {
+    for (let step; !this.types.get(name)?.integer; [name] = step.inputs) {
+      step = this.#producers.get(name);
+      if (!step || !RESHAPES.has(step.op)) return false;
+    }
+    return true;
+  }
+
+  /** Whether an initialiser is a number of the model's code, or the ones or zeros in a spelled-out group norm. */
+  #isLiteral({ name, shape }: Candidate): boolean {
+    if (!MADE_UP_NAME.test(name) || this.#isParameter(name)) return false;
+    const isSlope = this.#some(name, ({ step }) => step.op === "PRelu");
+    return sizeOf(shape) === 1
+      ? !isSlope
+      : this.#some(name, ({ step, at }) => step.op === "InstanceNormalization" && at > 0);
   }
 
   #some(name: string, test: (use: Use) => boolean | undefined): boolean {
@@ -163,11 +200,10 @@ class Roles {
   #isWeight({ name, shape }: Candidate): boolean {
     if (this.#isParameter(name)) return true;
     return this.#some(name, ({ step, at }) => {
-      const isVector = sizeOf(shape) === Math.max(...shape);
       if (this.#isAllConstants && GAINS.get(bare(step))?.includes(at)) return true;
       if (this.#isAllConstants && step.op === "Reshape" && at === 0)
         return this.#isWeight({ ...this.stored.get(name)!, name: step.outputs[0] });
-      if (!isVector || (step.op !== "Add" && step.op !== "Mul")) return false;
+      if (!isVector(shape) || (step.op !== "Add" && step.op !== "Mul")) return false;
       const layer = this.#producers.get(step.inputs[1 - at]);
       const isBias =
         step.op === "Add" && PARAMETERS.has(layer?.op ?? "") && this.#source(layer!.inputs[1])?.origin === "constant";
@@ -177,8 +213,9 @@ class Roles {
 
   trains(tensor: Candidate): boolean {
     const { name, shape, origin } = tensor;
-    if (this.#normalisers.has(name) || this.#some(name, (use) => this.#isStatistic(use, shape.length))) return false;
-    return origin === "initialiser" || this.#isWeight(tensor);
+    if (this.#normalisers.has(name) || this.#frequencies.has(name)) return false;
+    if (this.#some(name, (use) => this.#isStatistic(use, shape.length))) return false;
+    return origin === "initialiser" ? !this.#isLiteral(tensor) : this.#isWeight(tensor);
   }
 }
 
@@ -190,8 +227,9 @@ export function chooseWeights(
   steps: Step[],
   candidates: Candidate[],
   ends: { inputs: string[]; outputs: string[] },
+  types: Map<string, Element>,
 ): Map<string, Weight> {
-  const roles = new Roles(steps, ends.inputs, new Map(candidates.map((tensor) => [tensor.name, tensor])));
+  const roles = new Roles(steps, ends.inputs, new Map(candidates.map((tensor) => [tensor.name, tensor])), types);
   const weights = new Map<string, Weight>();
   for (const tensor of candidates) {
     const { name, shape, type, origin } = tensor;
