@@ -162,8 +162,10 @@ function onCodes(
 
 /** Before its attribute `opset` is 13, all the axes from `axis` on count as one. */
 function softmax([x]: Value[], call: Call): Value {
-  const axis = call.axis(-1);
-  return call.number("opset") >= 13 ? x.softmax(axis) : x.flatten(axis).softmax(-1).reshape(x.shape);
+  const [axis, [scale]] = [call.axis(-1), call.numbers(3)!];
+  const y = call.number("opset") >= 13 ? x.softmax(axis) : x.flatten(axis).softmax(-1).reshape(x.shape);
+  // onnxruntime rounds the reciprocal of the result's scale down, which makes 254 of its own quantiser's 1 / 255.
+  return y.mul(Math.floor(Math.fround(1 / scale)) * scale);
 }
 
 /** The result's scale and zero point come first. */
@@ -257,7 +259,11 @@ export const QUANTISED: Record<string, Operator> = {
     attributes: { ...WINDOWS.AveragePool.attributes, channels_last: [0] },
     required: ["kernel_shape"],
   },
-  "com.microsoft.QLinearSoftmax": { ...onCodes(1, softmax, { axis: "int", opset: "int" }), required: ["opset"] },
+  "com.microsoft.QLinearSoftmax": {
+    ...onCodes(1, softmax, { axis: "int", opset: "int" }),
+    required: ["opset"],
+    known: [3],
+  },
   "com.microsoft.QLinearConcat": {
     inputs: [5, Infinity],
     attributes: { axis: "int" },
