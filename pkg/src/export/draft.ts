@@ -67,23 +67,29 @@ export function draftOf(recording: Recording): Draft {
   const operands = new Map<Traced, Operand>();
   for (const [name, input] of Object.entries(inputs)) operands.set(input, { name, ...formOf(input), isGiven: true });
 
+  const steps = liveSteps(recording);
+  const readers = new Map(steps.flatMap(({ inputs, operation }) => inputs.map((input) => [input, operation] as const)));
+  /** An error says where a constant is used, which is all that tells one from another. */
+  const titleOf = (constant: Traced) =>
+    readers.has(constant) ? `a constant of ${readers.get(constant)}` : "a constant";
+
   const operandOf = (traced: Traced): Operand => {
     if (recorder.refused.has(traced)) throw refusal(recorder.refused.get(traced)!);
     if (!operands.has(traced)) {
       const { data, shape } = recorder.constants.get(traced)!;
-      builder.operation = "constant";
+      builder.operation = titleOf(traced);
       operands.set(traced, { ...builder.constant(data, shape, formOf(traced).type), shape, isGiven: true });
     }
     return operands.get(traced)!;
   };
 
-  for (const step of liveSteps(recording)) {
+  for (const step of steps) {
     const translate = (typeof step.row === "string" ? TRANSLATIONS[step.row] : kept(step.row)) as
       Translation<Row> | undefined;
     if (!translate) throw refusal(step.operation);
     const given = step.inputs.map((input) => input && operandOf(input));
     const results = step.results.map(formOf);
-    builder.operation = step.operation;
+    builder.operation = step.operation === "full" ? titleOf(step.results[0]) : step.operation;
     const context = { results, result: results[0], owner: step.owner };
     [translate(builder, given as never, step.attributes as never, context)].flat().forEach((wire, at) => {
       const { shape, type } = results[at];

@@ -9,10 +9,12 @@ interface Term {
   powers: number[];
 }
 
-/** The sum of the terms, over the divisor. For an integer, every number in it is whole. */
+/** The sum of the terms, over the divisor. For an integer, every number in it is whole, and it is rounded down. */
 export interface Formula {
   terms: Term[];
   divisor: number;
+  /** Added after the rounding, since ONNX would round a negative quotient up. */
+  offset?: number;
 }
 
 export interface Point {
@@ -23,6 +25,8 @@ export interface Point {
 /** More than an f32's rounding, and far less than the step between neighbouring sizes. */
 const TOLERANCE = 1e-6;
 const LARGEST_DIVISOR = 1024;
+/** The largest stride whose every remainder is among the sizes that are tried. */
+const LARGEST_STRIDE = 8;
 /** The most axes in one product. */
 const LONGEST_PRODUCT = 3;
 
@@ -53,15 +57,39 @@ function factorsOf(terms: number[][], points: Point[]): number[] {
 
 function formulaWith(terms: number[][], points: Point[], type: Element): Formula | undefined {
   const factors = factorsOf(terms, points);
-  const sumAt = (sizes: Sizes) => terms.reduce((sum, powers, at) => sum + factors[at] * productOf(powers, sizes), 0);
+  const sumAt = (own: number[], sizes: Sizes) =>
+    terms.reduce((sum, powers, at) => sum + own[at] * productOf(powers, sizes), 0);
+  const formulaOf = (own: number[], divisor: number) => ({
+    terms: terms.map((powers, at) => ({ powers, factor: own[at] })),
+    divisor,
+  });
   const allowed = (value: number) => (type === "float" ? TOLERANCE * Math.abs(value) : TOLERANCE);
-  if (!points.every(({ sizes, value }) => Math.abs(sumAt(sizes) - value) <= allowed(value))) return undefined;
-  if (type === "float") return { terms: terms.map((powers, at) => ({ powers, factor: factors[at] })), divisor: 1 };
+  if (!points.every(({ sizes, value }) => Math.abs(sumAt(factors, sizes) - value) <= allowed(value))) return undefined;
 
+  // A fraction is best for a float too: 21 / 7 is 3, but 21 times the f32 nearest to 1 / 7 is not.
   for (let divisor = 1; divisor <= LARGEST_DIVISOR; divisor++) {
     const whole = factors.map((factor) => Math.round(factor * divisor));
-    if (whole.some((factor, at) => Math.abs(factor - factors[at] * divisor) > TOLERANCE)) continue;
-    return { terms: terms.map((powers, at) => ({ powers, factor: whole[at] })), divisor };
+    if (whole.some((factor, at) => Math.abs(factor - factors[at] * divisor) > allowed(factor))) continue;
+    const isExact = ({ sizes, value }: Point) => Math.fround(sumAt(whole, sizes) / divisor) === Math.fround(value);
+    if (points.every(isExact)) return formulaOf(whole, divisor);
+  }
+  return type === "float" ? formulaOf(factors, 1) : undefined;
+}
+
+/** What a stride leaves of one axis. The points must have every remainder, or they would not show where it steps up. */
+function stridedFormula(points: Point[], axis: number): Formula | undefined {
+  const none = points[0].sizes.map(() => 0);
+  for (let divisor = 2; divisor <= LARGEST_STRIDE; divisor++) {
+    if (new Set(points.map(({ sizes }) => sizes[axis] % divisor)).size < divisor) continue;
+    for (const added of range(divisor)) {
+      const offsets = points.map(({ sizes, value }) => value - Math.floor((sizes[axis] + added) / divisor));
+      if (new Set(offsets).size > 1) continue;
+      const terms = [
+        { factor: 1, powers: none.with(axis, 1) },
+        { factor: added, powers: none },
+      ];
+      return { terms, divisor, offset: offsets[0] };
+    }
   }
   return undefined;
 }
@@ -78,11 +106,11 @@ export function fit(points: Point[], type: Element): Formula | undefined {
     const formula = formulaWith(terms, points, type);
     if (formula) return formula;
   }
-  return undefined;
+  return type === "float" ? undefined : sizes.map((_, axis) => stridedFormula(points, axis)).find(Boolean);
 }
 
 /** Adds the nodes that compute it, as a list of one number. `sizes` are such lists too. */
-export function computed(b: Builder, { terms, divisor }: Formula, type: Element, sizes: Wire[]): Wire {
+export function computed(b: Builder, { terms, divisor, offset }: Formula, type: Element, sizes: Wire[]): Wire {
   const number = (value: number) => b.constant([value], [1], type);
   const raised = (size: Wire, power: number) => {
     if (power === 1) return size;
@@ -94,5 +122,6 @@ export function computed(b: Builder, { terms, divisor }: Formula, type: Element,
     return parts.reduce((product, part) => b.add("Mul", [product, part]));
   };
   const sum = terms.map(termOf).reduce((total, term) => b.add("Add", [total, term]));
-  return divisor === 1 ? sum : b.add("Div", [sum, number(divisor)]);
+  const quotient = divisor === 1 ? sum : b.add("Div", [sum, number(divisor)]);
+  return offset ? b.add("Add", [quotient, number(offset)]) : quotient;
 }

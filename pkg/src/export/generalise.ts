@@ -19,7 +19,8 @@ type Recipe = (b: Builder, sizes: Wire[]) => Wire;
 /** Past this many elements, a constant is data and not a list of sizes. */
 const LONGEST_LIST = 16;
 
-function sameData(a: ArrayLike<number>, b: ArrayLike<number>): boolean {
+export function sameData(a: ArrayLike<number>, b: ArrayLike<number>): boolean {
+  if (a === b) return true;
   if (a.length !== b.length) return false;
   for (let at = 0; at < a.length; at++) if (a[at] !== b[at] && !Object.is(a[at], b[at])) return false;
   return true;

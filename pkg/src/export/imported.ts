@@ -13,8 +13,8 @@ import type { Attribute, Node } from "./builder.js";
 // prettier-ignore
 const KEPT = new Map(Object.entries({
   BatchNormalization: 9, Conv: 1, DepthToSpace: 1, Gather: 1, Gemm: 7, GlobalAveragePool: 1, GRU: 7, HardSigmoid: 6,
-  HardSwish: 14, InstanceNormalization: 6, LayerNormalization: 17, LRN: 1, LSTM: 7, PRelu: 7, Resize: 13, RNN: 7,
-  SpaceToDepth: 1,
+  HardSwish: 14, InstanceNormalization: 6, LayerNormalization: 17, LRN: 1, LSTM: 7, Pad: 11, PRelu: 7, Resize: 13,
+  RNN: 7, SpaceToDepth: 1,
 }));
 
 function attributesOf({ attributes, operator }: Step): Node["attributes"] {

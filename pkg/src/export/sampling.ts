@@ -5,15 +5,24 @@ import { isMisfit } from "../model/design.js";
 import { TRIAL_SIZES } from "../model/make.js";
 import { range } from "./axes.js";
 import { type Recording, type Sizes, draftOf } from "./draft.js";
-import { type Sample, difference, recipesOf } from "./generalise.js";
+import { type Sample, difference, recipesOf, sameData } from "./generalise.js";
 
 /** Odd and even, round and just past round, so that a rule which holds at all of them is no coincidence. */
 const BATCH_SIZES = [1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 33, 100, 257, 1025, 4099];
-const AXIS_SIZES = [1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 31, 48, 64, 100, 129, 224, 257, 384, 512, 1025, 2048];
+const AXIS_SIZES = [
+  1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 17, 30, 31, 48, 64, 100, 129, 224, 257, 384, 512, 1025, 2048, 4099, 16385,
+];
+/** No larger size is tried once a draft's constants have grown by this many elements, since the samples keep them. */
+const MOST_GROWTH = 1 << 20;
 /** A formula has up to two factors to find, so it takes more sizes than that to put it to the test. */
 const FEWEST_SIZES = 4;
 /** How many samples change all the axes at once. */
 const MIXTURES = 5;
+/** One more has every named axis at about this size, for a rule that changes only when several are large. */
+const LARGE_MIXTURE = 257;
+
+const elementsOf = ({ builder }: Sample) =>
+  [...builder.constants.values()].reduce((sum, { data }) => sum + data.length, 0);
 
 export class Sampler {
   readonly #first: Sample;
@@ -75,6 +84,11 @@ export class Sampler {
     if (operation !== undefined) throw this.#changed(axis, operation);
     // Only the first sample's nodes are needed from here on.
     draft.builder.nodes = [];
+    // One copy of a table serves all the samples.
+    for (const [name, constant] of draft.builder.constants) {
+      const { data } = this.#first.builder.constants.get(name)!;
+      if (sameData(constant.data, data)) constant.data = data;
+    }
     return [{ ...draft, sizes }];
   }
 
@@ -89,6 +103,8 @@ export class Sampler {
     for (const size of [...tried].sort((a, b) => a - b)) {
       samples.push(...this.#sample(this.#first.sizes.with(axis, size), axis, failures));
       if ((failures.at(-1) as RlxError | undefined)?.code === "limit") break;
+      const growth = elementsOf(samples.at(-1) ?? this.#first) - elementsOf(this.#first);
+      if (growth > MOST_GROWTH && samples.length >= FEWEST_SIZES) break;
     }
     if (samples.length + 1 < FEWEST_SIZES) {
       throw this.#pinned(axis, `the model fails at most other sizes (${(failures[0] as Error | undefined)?.message})`);
@@ -104,7 +120,12 @@ export class Sampler {
     const last = this.axes.length;
     // The first mixture has the least size of each axis.
     const mixture = (number: number) => alone.map((own, axis) => own[(number * (axis + 1)) % own.length].sizes[axis]);
-    const mixed = range(last > 0 ? MIXTURES : 0).flatMap((number) => this.#sample(mixture(number), last));
+    const large = alone.map((own, axis) => {
+      const sizes = own.map((sample) => sample.sizes[axis]);
+      return axis === 0 ? sizes[0] : (sizes.findLast((size) => size <= LARGE_MIXTURE) ?? sizes[0]);
+    });
+    const mixtures = last > 0 ? [...range(MIXTURES).map(mixture), large] : [];
+    const mixed = mixtures.flatMap((sizes) => this.#sample(sizes, last));
     const samples = [this.#first, ...alone.flat(), ...mixed];
     const recipes = recipesOf(samples);
     if (typeof recipes === "string") throw this.#changed(last, recipes);

@@ -97,8 +97,8 @@ export default async function (test, { rlx, backend }) {
     const changing = {
       tanh: (x) => (x.shape[0] === 1 ? x : x.tanh()),
       squeeze: (x) => x.squeeze(0),
-      full: (x) => x.mul(Math.min(x.shape[0], 500)),
-      slice: (x) => x.slice(0, 0, Math.ceil(x.shape[0] / 2)),
+      "a constant of mul": (x) => x.mul(Math.min(x.shape[0], 500)),
+      slice: (x) => x.slice(0, 0, Math.ceil(x.shape[0] / 32)),
       split: (x, { g }) => g.concat(x.split(1).reverse()),
       constant: (x, { g }) => x.add(g.constant(floats("noise", x.shape))),
       "most other sizes": (x) => x.reshape([2, 3]),
@@ -111,6 +111,10 @@ export default async function (test, { rlx, backend }) {
   test("sizes are checked", async () => {
     const loop = (x) => x.split(1, 1).reduce((sum, step) => sum.tanh().add(step));
     await assertFails(() => exportOf(loop, ["time"]), "argument", "sizes", '"time"');
+    const capped = (x) => x.slice(1, 0, Math.min(x.shape[1], 4096));
+    await assertFails(() => exportOf(capped, ["time"]), "argument", "sizes", '"time"', "slice");
+    const whenLarge = (x) => (Math.min(x.shape[1], x.shape[2]) > 64 ? x.neg() : x);
+    await assertFails(() => exportOf(whenLarge, ["height", "width"]), "argument", "sizes", "neg");
     await assertFails(() => exportOf((x, nn) => nn.linear("fc", x, 2), ["width"]), "argument", "sizes", '"width"');
     await assertFails(() => exportOf(loop, ["time"], { sizes: { tiem: 3 } }), "argument", '"tiem"', '"time"');
     await assertFails(() => exportOf(loop, ["time"], { sizes: { batch: 3 } }), "argument", "always open");

@@ -93,6 +93,23 @@ export const SIZE_CASES = [
       .mul(x.shape[1] ** -0.5),
   ),
   ofInput("a length less one", ["time"], (x) => x.slice(1, 1).sub(x.slice(1, 0, x.shape[1] - 1))),
+  {
+    name: "a seventh of a length of 21 is exactly 3",
+    make: (rlx, options) => ({
+      model: rlx.model((x) => x.lt(x.shape[1] / 7), { input: ["time"], ...options }),
+      batches: [f32(Array(21).fill(3), [1, 21])],
+    }),
+  },
+  ofInput("the length that a stride leaves", [2, "time"], (x, nn) => {
+    const y = nn.conv1d("second", nn.conv1d("first", x, 2, 3, { stride: 2, padding: 1 }), 2, 2, { stride: 2 });
+    return y.add(nn.param("positions", [40], { std: 1 }).slice(0, 0, y.shape[2]));
+  }),
+  ofInput("padding to a fixed length", ["time"], (x) =>
+    x.pad([
+      [0, 0],
+      [0, 10 - x.shape[1]],
+    ]),
+  ),
   ofInput("statistics over the batch", ["time", 3], (x) => ({
     spread: x.variance([0, 1]),
     best: x.argmax(),
@@ -303,6 +320,22 @@ export async function importCases() {
   const fromPyTorch = Object.values(files).filter(({ name }) =>
     /^(cnn|transformer|unet), (torchscript|dynamo)$/.test(name),
   );
+  const padded = (x, nn) =>
+    nn.conv1d(
+      "conv",
+      x.pad(
+        [
+          [0, 0],
+          [0, 0],
+          [2, 1],
+        ],
+        "reflect",
+      ),
+      2,
+      3,
+    );
+  const openPadded = async (rlx, options) =>
+    rlx.loadOnnx(await using(rlx.model(padded, { input: [2, "time"] }), (model) => model.exportOnnx()), options);
   const own = LAYER_CASES.filter(({ name }) => /^(a ConvNet|lstm|gru)$/.test(name)).map(({ name, make, operators }) => {
     const open = async (rlx, options) => {
       const bytes = await using((await make(rlx, options)).model, (model) => model.exportOnnx());
@@ -316,10 +349,9 @@ export async function importCases() {
   });
   return [
     ...fromPyTorch.map(({ name, model, inputs }) =>
-      importCase(name, (rlx, options) => rlx.loadOnnx(model, options), inputs, {
-        sizes: name.startsWith("unet") ? { height: inputs.x.shape[2], width: inputs.x.shape[3] } : undefined,
-      }),
+      importCase(name, (rlx, options) => rlx.loadOnnx(model, options), inputs),
     ),
     ...own,
+    importCase("a reflected border", openPadded, { x: floats("x", [9, 2, 11]) }, { operators: ["Pad"] }),
   ];
 }

@@ -40,9 +40,9 @@ function cropped(b: Builder, x: Wire, widths: Widths): Wire {
 }
 
 /** Applies the positive widths. */
-function padded(b: Builder, x: Wire, widths: Widths, mode: string, fill?: Wire): Wire {
+function padded(b: Builder, x: Wire, widths: Widths, mode: string): Wire {
   const pads = sidesOfWidths(widths).flatMap((side) => side.map((width) => Math.max(width, 0)));
-  return pads.length === 0 ? x : b.add("Pad", [x, b.integers(pads), fill], { mode });
+  return pads.length === 0 ? x : b.add("Pad", [x, b.integers(pads)], { mode });
 }
 
 /** Rlx clamps an index that was computed, where ONNX fails. */
@@ -116,8 +116,11 @@ export const MOVEMENT: Translations = {
       values.map((value) => b.cast(value, result.type)),
       { axis },
     ),
-  pad: (b, [x], { widths, value }, { result: { type } }) =>
-    padded(b, cropped(b, b.cast(x, type), widths), widths, "constant", b.scalar(value, type)),
+  // A width may be negative at some sizes only, as in padding to a fixed length, so the crop is left to Pad.
+  pad(b, [x], { widths, value }, { result: { type } }) {
+    const pads = sidesOfWidths(widths).flat();
+    return pads.length === 0 ? x : b.add("Pad", [b.cast(x, type), b.integers(pads), b.scalar(value, type)]);
+  },
   // A circle is cropped before it is joined, and the other modes read what is cropped too.
   padWith: (b, [x], { widths, mode }) =>
     mode === "circular"
