@@ -195,6 +195,7 @@ test("takes JSON as people save it, and says why a file does not fit", async (t)
     ['{ "y": [1] }', /it has "y", but the model's inputs are/],
     ["[1, 2, 3]", /which input/],
     ["[1, 2,", /nor valid JSON/],
+    ["{}", /an empty object/],
   ];
   for (const [contents, message] of refused) {
     await give(contents, "bad.json");
@@ -229,6 +230,7 @@ test("takes a picture in either layout, and shows pictures and sound", async (t)
     { name: "first", shape: [1, 3, 8, 8] },
     { name: "last", type: 2, shape: [1, 8, 8, 3] },
     { name: "audio", shape: [1, 4000] },
+    { name: "scores", shape: [40] },
   ];
   await choose(page, "Choose files", file("pictures.onnx", identities(inputs)));
   await tick(page, ["cpu"]);
@@ -247,6 +249,7 @@ test("takes a picture in either layout, and shows pictures and sound", async (t)
     .evaluateAll((all) => all.map((canvas) => canvas.getContext("2d").getImageData(0, 0, 1, 1).data.join()));
   assert.deepEqual(corners, ["255,51,0,255", "255,51,0,255"]);
   assert.equal(await page.getByLabel("Show audio out as").inputValue(), "Sound");
+  assert.equal(await page.getByLabel("Show scores out as").inputValue(), "Values");
   await press(page, "Play");
 
   await page.selectOption("#scale", "signed");

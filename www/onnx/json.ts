@@ -127,6 +127,7 @@ function byName(json: unknown, inputs: OnnxPort[]): Fields | undefined {
 /** The inputs that a file gives. A tensor with no name goes to `target`, or to the model's only input. */
 export function readInputs(text: string, inputs: OnnxPort[], target?: string): Record<string, Tensor> {
   const json = parse(text);
+  if (isFields(json) && Object.keys(json).length === 0) throw new Error("it is an empty object");
   const named = byName(json, inputs);
   if (!named) {
     const input = inputs.length === 1 ? inputs[0] : inputs.find(({ name }) => name === target);

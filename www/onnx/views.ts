@@ -68,7 +68,8 @@ function bestClasses(scores: Tensor["data"]): HTMLElement {
 const classes: View = {
   title: "Best classes",
   fits: (output) => isVectors(output) && output.data.every((score) => score < Infinity),
-  suits: ({ name }) => !/embed|hidden|feature|pool|box/i.test(name),
+  // A classifier's second axis is its classes. A detector's scores are one for each box.
+  suits: ({ name, shape }) => shape[1] > 1 && !/embed|hidden|feature|pool|box|detect/i.test(name),
   show(output) {
     const [width] = exampleSizes(output);
     const examples = output.data.length / width;
