@@ -32,7 +32,11 @@ function apply(call: Call, operands: Operand[], onDevice: OnDevice, onHost?: OnH
   const shape = broadcastShapes(operands.map((operand) => operand.shape));
   if (onHost && call.folds(shape) && operands.every((operand) => operand instanceof Known)) {
     const columns = operands.map((operand) => operand.expand(shape).data);
-    return Known.make(shape, call.dtype, (at) => call.type.fit(Number(onHost(...columns.map((data) => data[at])))));
+    const numbers = columns.map(() => 0);
+    return Known.make(shape, call.dtype, (at) => {
+      for (let column = 0; column < columns.length; column++) numbers[column] = columns[column][at];
+      return call.type.fit(Number(onHost(...numbers)));
+    });
   }
   return wrap(
     call,

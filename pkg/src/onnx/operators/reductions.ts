@@ -94,6 +94,31 @@ function cumulativeSum(call: Call): Operand {
   return inOrder((isExclusive ? shifted(inOrder(x)) : inOrder(x)).cumsum(axis));
 }
 
+/** The positions of the `k` first values of a row, in the device's order: stable, with NaN as the largest. */
+function ranked(row: Float64Array, k: number, largest: boolean): number[] {
+  const compare = (a: number, b: number) => (a === b ? 0 : a - b || Number(Number.isNaN(a)) - Number(Number.isNaN(b)));
+  const sign = largest ? -1 : 1;
+  // A typed array sorts quickly, and gives the value past which no position need be compared again.
+  const last = row.toSorted()[largest ? row.length - k : k - 1];
+  const candidates = range(row.length).filter((at) => sign * compare(row[at], last) <= 0);
+  return candidates.sort((a, b) => sign * compare(row[a], row[b])).slice(0, k);
+}
+
+function topKOnHost(x: Known, k: number, axis: number, largest: boolean): Known[] {
+  const swap = range(x.shape.length)
+    .with(axis, x.shape.length - 1)
+    .with(-1, axis);
+  const { data, shape } = x.permute(swap);
+  const size = x.shape[axis];
+  const positions = range(data.length / size).flatMap((row) =>
+    ranked(data.subarray(row * size, (row + 1) * size), k, largest),
+  );
+  const values = positions.map((position, at) => data[Math.floor(at / k) * size + position]);
+  return [Known.of(values, x.dtype, shape.with(-1, k)), Known.of(positions, "i32", shape.with(-1, k))].map((result) =>
+    result.permute(swap),
+  );
+}
+
 function topK(call: Call): Operand[] {
   const [axis, counts] = [call.axis(-1), call.integers(1, "k") ?? missing("k")];
   const [k] = counts;
@@ -101,7 +126,9 @@ function topK(call: Call): Operand[] {
   expectShape(fits, `k ${show(counts)} must be one number, from 0 to the ${call.shape[axis]} of axis ${axis}`);
   const shape = call.shape.with(axis, k);
   if (sizeOf(shape) === 0) return [Known.of([], call.dtype, shape), Known.of([], "i32", shape)];
-  const { values, indices } = call.value(0).topk(k, axis, call.number("largest", 1) === 1);
+  const [x, largest] = [call.operand(), call.number("largest", 1) === 1];
+  if (x instanceof Known) return topKOnHost(x, k, axis, largest);
+  const { values, indices } = x.topk(k, axis, largest);
   return [values, indices];
 }
 
@@ -136,6 +163,7 @@ export const REDUCTIONS: Record<string, Operator> = {
     outputs: 2,
     attributes: { axis: "int", k: "int", largest: [0, 1], sorted: [0, 1] },
     known: [1],
+    folds: true,
     types: ([x]) => [x, INT64],
     build: topK,
   },
