@@ -9,7 +9,7 @@ import type { Stage } from "./stages.js";
 import { NEEDS_DEVICE, Translation } from "./translate.js";
 
 /** What follows a selection stays on the host up to this size, since the device would compile for each new one. */
-const FOLLOWING_ELEMENTS = 1 << 18;
+export const FOLLOWING_ELEMENTS = 1 << 18;
 
 /** An operator that touches this trace is left for the device. */
 const NO_TRACE = new Proxy({} as Trace, {

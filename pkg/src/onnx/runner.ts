@@ -1,19 +1,16 @@
-// Runs a graph a stage at a time. Each stage is traced and compiled once for each set of shapes and settings.
+// Runs a graph a stage at a time.
 import { Pacer } from "../core/pace.js";
-import { type Invocation, TracedFunction } from "../graph/function.js";
-import type { Plan } from "../graph/plan.js";
 import type { Store } from "../graph/store.js";
-import type { Value } from "../graph/value.js";
 import { Variable } from "../graph/variable.js";
-import type { Named, ProfileRow, Tensor } from "../types.js";
-import { type Block, type Operand, type Step, Tracing, knownReadsOf, readsOf } from "./call.js";
-import { type Held, fetchKnown, toFeed, toKnown } from "./held.js";
+import type { Named, ProfileRow } from "../types.js";
+import type { Block, Step } from "./call.js";
+import { type Held, fetchKnown } from "./held.js";
 import { Host, wantedOnHost } from "./host.js";
-import { Known } from "./known.js";
 import { repeat } from "./loops.js";
+import { unpack } from "./parcels.js";
 import type { Program } from "./program.js";
-import { type Stage, stagesOf } from "./stages.js";
-import { Translation } from "./translate.js";
+import { StageProgram } from "./stage-program.js";
+import { stagesOf } from "./stages.js";
 
 /** One call of `run` or `profile`. */
 export class Run {
@@ -35,86 +32,8 @@ export class Run {
   }
 }
 
-/** The steps of a stage that are left for the device. */
-interface Work {
-  steps: Step[];
-  /** The earlier tensors that they read, and those of them whose values decide a shape or a branch. */
-  reads: string[];
-  settings: Set<string>;
-}
-
-function workOf(steps: Step[]): Work {
-  const reads = new Set(steps.flatMap(readsOf));
-  for (const { outputs } of steps) for (const name of outputs) reads.delete(name);
-  return { steps, reads: [...reads], settings: new Set(steps.flatMap(knownReadsOf)) };
-}
-
-/** One call's work, as a traced function's setting. */
-interface Request {
-  steps: Step[];
-  gives: string[];
-  known: Map<string, Known>;
-  /** Set if it is traced: the results that turned out to need no device. */
-  folded?: Map<string, Known>;
-  /** What tells one plan from another. Values are text, since JSON has no infinity. */
-  toJSON(): unknown;
-}
-
-class StageRunner {
-  readonly hostSteps: Step[];
-  readonly #whole: Work;
-  readonly #function: TracedFunction<Request>;
-  readonly #folded = new WeakMap<Plan, Map<string, Known>>();
-
-  constructor(
-    readonly stage: Stage,
-    private readonly program: Program,
-    store: Store,
-  ) {
-    this.hostSteps = stage.steps.filter(({ host }) => host);
-    this.#whole = workOf(stage.steps);
-    this.#function = new TracedFunction(store, store.life, {
-      build(trace, [inputs], request) {
-        const operands = new Map<string, Operand>([...Object.entries(inputs as Named<Value>), ...request.known]);
-        const translation = new Translation(program, new Tracing(trace, program.opset), operands).runAll(request.steps);
-        const values: [string, Value][] = [];
-        request.folded = new Map();
-        for (const name of request.gives.filter((given) => translation.has(given))) {
-          const result = translation.find(name);
-          if (result instanceof Known) request.folded.set(name, result);
-          else values.push([name, translation.value(name)]);
-        }
-        return Object.fromEntries(values);
-      },
-    });
-  }
-
-  /** Compiles what the host has not `done`, if anything is still to give. `held` gains the results that are known. */
-  bind(held: Map<string, Held>, done: Set<Step>): Invocation | undefined {
-    const gives = [...this.stage.gives].filter((name) => !held.has(name));
-    if (gives.length === 0) return undefined;
-    const { steps, reads, settings } =
-      done.size > 0 ? workOf(this.stage.steps.filter((step) => !done.has(step))) : this.#whole;
-    // The trace derives a tensor again. As an input it would hide its values from the shapes that follow from it.
-    const present = reads.filter((name) => held.has(name) && (settings.has(name) || !this.program.derived.has(name)));
-    const known = new Map(
-      present.filter((name) => settings.has(name)).map((name) => [name, toKnown(held.get(name) as Tensor)]),
-    );
-    const feeds = present.filter((name) => !known.has(name)).map((name) => [name, toFeed(held.get(name)!)]);
-    const toJSON = () => [
-      this.hostSteps.map((step) => Number(done.has(step))).join(""),
-      [...known].map(([name, { dtype, shape, data }]) => [name, dtype, shape, data.join()]),
-    ];
-    const request: Request = { steps, gives, known, toJSON };
-    const invocation = this.#function.bind([Object.fromEntries(feeds)], request);
-    if (request.folded) this.#folded.set(invocation.plan, request.folded);
-    for (const [name, result] of this.#folded.get(invocation.plan)!) held.set(name, result);
-    return invocation;
-  }
-}
-
 export class Runner {
-  readonly #stages = new Map<Block, StageRunner[]>();
+  readonly #stages = new Map<Block, StageProgram[]>();
 
   constructor(
     readonly program: Program,
@@ -124,7 +43,7 @@ export class Runner {
   }
 
   #prepare(block: Block): void {
-    const stages = stagesOf(block, this.program).map((stage) => new StageRunner(stage, this.program, this.store));
+    const stages = stagesOf(block, this.program).map((stage) => new StageProgram(stage, this.program, this.store));
     this.#stages.set(block, stages);
     for (const { body } of block.steps) if (body) this.#prepare(body);
   }
@@ -146,7 +65,7 @@ export class Runner {
     const hasLoop = first.hostSteps.some(({ body }) => body);
     const text = hasLoop
       ? ""
-      : first.bind(held, new Set(first.hostSteps.filter((step) => host.attempt(step))))?.explain();
+      : first.bind(held, new Set(first.hostSteps.filter((step) => host.attempt(step))))?.invocation.explain();
     const note = "The rest depends on the data, and is compiled as it runs. `profile` lists all its kernels.\n";
     return (text ?? "0 kernels\n") + (this.isOneProgram ? "" : note);
   }
@@ -156,8 +75,8 @@ export class Runner {
     const stages = this.#stages.get(block)!;
     const made: Held[] = [];
     const find = (name: string) => held.get(name) ?? this.program.constants.get(name);
-    for (const runner of stages) {
-      const wanted = wantedOnHost(runner.stage, held);
+    for (const part of stages) {
+      const wanted = wantedOnHost(part.stage, held);
       if (wanted.length > 0) {
         await Promise.all(wanted.map(async (name) => held.set(name, await fetchKnown(held.get(name)!))));
         if (run.signal) await run.pacer.pause();
@@ -165,7 +84,7 @@ export class Runner {
       run.signal?.throwIfAborted();
 
       const [host, done] = [new Host(this.program, held), new Set<Step>()];
-      for (const step of runner.hostSteps) {
+      for (const step of part.hostSteps) {
         if (step.body && host.isTaken(step)) {
           const inputs = step.inputs.map((name, at) => (at < step.body!.inputs.length ? find(name) : held.get(name)));
           const results = await repeat(step, inputs, this, run);
@@ -175,9 +94,10 @@ export class Runner {
         if (step.body || host.attempt(step)) done.add(step);
       }
 
-      const invocation = runner.bind(held, done);
-      if (!invocation) continue;
-      const isLast = block === this.program.main && runner === stages.at(-1);
+      const bound = part.bind(held, done);
+      if (!bound) continue;
+      const { invocation, parcels } = bound;
+      const isLast = block === this.program.main && part === stages.at(-1);
       if (run.rows) {
         for (const row of await invocation.profile()) run.rows.push(row);
         if (isLast) return [];
@@ -192,6 +112,7 @@ export class Runner {
             return variable;
           });
       for (const [name, result] of Object.entries(results as Named<Held>)) held.set(name, result);
+      if (parcels.length > 0) await Promise.all(parcels.map((parcel) => unpack(parcel, held)));
     }
     const outputs = block.outputs.map((name) => find(name)!);
     run.release(made, outputs);

@@ -8,10 +8,14 @@ export interface Stage {
   steps: Step[];
   /** The results that a later stage reads, or that are the block's outputs. */
   gives: Set<string>;
+  /** The tensors that some later stage reads back to the host, if they are small. */
+  fetched: Set<string>;
 }
 
 /** The stage of a tensor that is there before the first. */
 const BEFORE = -1;
+
+const emptyStage = (): Stage => ({ steps: [], gives: new Set(), fetched: new Set() });
 
 /** What the host has to have before it runs a step. A Loop's body finds the stored tensors by itself. */
 function awaitedBy(step: Step, { levels }: Program): string[] {
@@ -36,7 +40,7 @@ function markHostSteps(stages: Stage[], isBody: boolean, { levels }: Program): v
 
 /** Each step goes in the earliest stage that it can. */
 export function stagesOf(block: Block, program: Program): Stage[] {
-  const stages: Stage[] = [{ steps: [], gives: new Set() }];
+  const stages = [emptyStage()];
   const stageOf = new Map<string, number>();
   const isOnDevice = (name: string) => program.derived.has(name) || program.weights.has(name);
   for (const step of block.steps) {
@@ -53,7 +57,7 @@ export function stagesOf(block: Block, program: Program): Stage[] {
       const from = stageOf.get(name) ?? number;
       if (from < number) stages[from].gives.add(name);
     }
-    while (stages.length <= number) stages.push({ steps: [], gives: new Set() });
+    while (stages.length <= number) stages.push(emptyStage());
     stages[number].steps.push(step);
     for (const name of step.outputs) if (name) stageOf.set(name, number);
   }
@@ -62,5 +66,10 @@ export function stagesOf(block: Block, program: Program): Stage[] {
     else if (isOnDevice(name) || program.constants.has(name)) stages.at(-1)!.gives.add(name);
   }
   markHostSteps(stages, block !== program.main, program);
+  stages.forEach(({ steps }, number) => {
+    for (const { inputs } of steps.filter(({ host, body }) => host && host !== "may" && !body)) {
+      for (const name of inputs) if (stageOf.get(name)! < number) stages[stageOf.get(name)!].fetched.add(name);
+    }
+  });
   return stages;
 }
