@@ -4,7 +4,7 @@ import { RlxError } from "../errors.js";
 import { exportableDesign } from "../export/imported.js";
 import type { Store } from "../graph/store.js";
 import type { Value } from "../graph/value.js";
-import { watchArguments } from "../ignored.js";
+import { warnOnce, watchArguments } from "../ignored.js";
 import type { Design } from "../model/design.js";
 import { Model } from "../model/model.js";
 import { Network } from "../model/network.js";
@@ -47,6 +47,14 @@ function tensorFor(input: Input, given: TensorLike): Tensor {
   const { data, shape } = toTensor(given, `the input "${input.name}"`, input.type.integer);
   checkInputShape(input, shape);
   return { data: input.type === BOOL ? data.map(BOOL.fit) : data, shape };
+}
+
+/** Programs that were written before there were options may pass something else, such as onnxruntime's list of outputs. */
+function optionsOf(given: OnnxRunOptions, call: string): OnnxRunOptions {
+  if (Object.prototype.toString.call(given) === "[object Object]")
+    return check.fields(given, call, "signal maxIterations");
+  warnOnce(`${call} takes its options as an object, and ignores anything else`);
+  return {};
 }
 
 /** Settles as `work` does, or rejects as soon as the signal aborts. */
@@ -104,11 +112,7 @@ export class OnnxModel extends Resource {
   }
 
   #start(inputs: Record<string, TensorLike>, options: OnnxRunOptions, rows?: ProfileRow[]): Promise<Tensor[]> {
-    const { signal, maxIterations = MOST_ITERATIONS } = check.fields(
-      options,
-      rows ? "profile" : "run",
-      "signal maxIterations",
-    );
+    const { signal, maxIterations = MOST_ITERATIONS } = optionsOf(options, rows ? "profile" : "run");
     check.expect(signal === undefined || signal instanceof AbortSignal, "signal", "an AbortSignal", signal);
     const run = new Run(check.whole(maxIterations, "maxIterations", 0), signal, rows);
     const outputs = this.#runner.run(this.#program.main, this.#checked(inputs), run);

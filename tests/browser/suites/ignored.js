@@ -151,7 +151,7 @@ export default async function (test, { Rlx, rlx, backend }) {
     const file = onnxFile({ inputs: ["a"], nodes: [["Neg", ["a"], "b"]], outputs: ["b"] });
     const [onnx, bert] = [await rlx.loadOnnx(file, { backend }), await rlx.loadBert(files, { backend })];
     await assertWarnsOnce(() => rlx.loadOnnx(file, { executionProviders: ["wasm"] }), "executionProviders");
-    await assertWarnsOnce(() => onnx.run({ a: f32([1]) }, ["b"]), "run takes 1");
+    await assertWarnsOnce(() => onnx.run({ a: f32([1]) }, ["b"]), "run takes its options as an object");
     await assertWarnsOnce(() => onnx.asModel({ freeze: true }), "freeze");
     await assertWarnsOnce(() => rlx.loadBert(files, { quantized: true }), "quantized");
     await assertWarnsOnce(() => bert.embed("the cat", { maxLength: 3 }), "maxLength");
