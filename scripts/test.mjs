@@ -66,6 +66,7 @@ const LONGEST = [
   "pretrained",
   "site",
   "faults",
+  "browser/onnx",
   "training",
   "model-system",
   "browser/adapters",

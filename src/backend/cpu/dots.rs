@@ -129,13 +129,13 @@ pub(super) fn kernels(blocks: Blocks) -> [Kernel; 2] {
 /// are quicker. Those processors saturate at 16 bits on these operands, which are out of range on purpose. The answer
 /// changes no result.
 #[cfg(target_feature = "relaxed-simd")]
-fn has_dot_instruction() -> bool {
+pub(super) fn has_dot_instruction() -> bool {
     let sums = V::bits(black_box(0x7f7f_7f7f)).byte_dots_add(V::bits(black_box(u32::MAX)), V::zero());
     sums.lanes()[0].to_bits() != 2 * i16::MAX as u32
 }
 
 #[cfg(not(target_feature = "relaxed-simd"))]
-fn has_dot_instruction() -> bool {
+pub(super) fn has_dot_instruction() -> bool {
     false
 }
 
@@ -143,7 +143,13 @@ fn has_dot_instruction() -> bool {
 /// which a block of four-bit weights fits: 16 * 15 * 127 is under 2¹⁵.
 #[cfg(target_feature = "relaxed-simd")]
 #[inline(always)]
-unsafe fn add_dots<const AT_ONCE: bool>(sums: V, weights: V, codes: *const f32, is_short: bool, ones: V) -> V {
+pub(super) unsafe fn add_dots<const AT_ONCE: bool>(
+    sums: V,
+    weights: V,
+    codes: *const f32,
+    is_short: bool,
+    ones: V,
+) -> V {
     let codes = V::splat(*codes);
     match (AT_ONCE, is_short) {
         (true, _) => weights.byte_dots_add(codes, sums),

@@ -31,6 +31,8 @@ mod quantised;
 mod simd;
 mod tiles;
 mod unsigned_dots;
+#[cfg(target_feature = "relaxed-simd")]
+mod whole_dots;
 mod window;
 mod winograd;
 mod words;

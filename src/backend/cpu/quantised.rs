@@ -36,6 +36,8 @@ struct Inputs {
     blocks: usize,
     /// Each one's tag is its block's number times `MC`, plus its row.
     outliers: Range<*mut Rounded>,
+    /// Whether they suit `whole_dots`.
+    are_whole: bool,
 }
 
 impl Inputs {
@@ -51,6 +53,7 @@ impl Inputs {
             are_whole &= rounded.set(values.add(block * Blocks::LEN));
             squares += rounded.step() * rounded.step();
         }
+        self.are_whole &= are_whole;
         if !dots::IS_RELAXED {
             return;
         }
@@ -61,6 +64,11 @@ impl Inputs {
             if is_outlier {
                 let errors = &mut *self.outliers.end;
                 errors.set(values.add(block * Blocks::LEN));
+                if are_whole {
+                    // The one with a step of 1 stays in the row.
+                    self.are_whole &= errors.step() <= 1.0;
+                    std::ptr::swap(errors, self.at(row, first + block));
+                }
                 errors.tag = ((first + block) * MC + row) as u32;
                 self.outliers.end = self.outliers.end.add(1);
             }
@@ -94,6 +102,12 @@ impl Quantised {
     /// Eight columns of every row.
     unsafe fn multiply_panel(&self, inputs: &Inputs, rows: usize, weights: *const f32, sums: *mut f32, pitch: usize) {
         let [one_row, several_rows] = self.kernels;
+        #[cfg(target_feature = "relaxed-simd")]
+        // With few rows, looking at the weights would cost more than it saves.
+        let several_rows = match inputs.are_whole && rows >= 2 * TALLEST {
+            true => super::whole_dots::kernel(self.blocks, weights, inputs.blocks).unwrap_or(several_rows),
+            false => several_rows,
+        };
         let mut row = 0;
         while row < rows {
             let (kernel, done) = if rows - row >= TALLEST { (several_rows, TALLEST) } else { (one_row, 1) };
@@ -131,7 +145,7 @@ impl Driver for Quantised {
 
         let blocks = terms.len().div_ceil(Blocks::LEN);
         let after = start.add(self.task[0] * blocks);
-        let mut inputs = Inputs { start, blocks, outliers: after..after };
+        let mut inputs = Inputs { start, blocks, outliers: after..after, are_whole: true };
         for depth in pieces(terms.clone(), even(terms.len(), KC, Blocks::LEN)) {
             tables.pack_left(
                 &Operand { matrix: &gemm.a, memory: self.memory[0], batch },
